@@ -1,0 +1,34 @@
+name: stepgraph
+channels:
+  - conda-forge
+dependencies:
+  # The core
+  - libboost-headers
+  - range-v3
+  # Optional headers
+  - libonnx=1.22
+  - onnxruntime-cpp=1.24
+  - onednn=3.13.*=omp*
+  - clhpp
+  - ocl-icd
+  - pocl-cpu
+  - clblast
+  - mpich
+  - nlohmann_json
+  - xxhash
+  # Build, tests and examples
+  - gxx
+  - meson
+  - ninja
+  - cmake
+  - pkg-config
+  - catch2
+  - cli11
+  - clang-tools
+  - clangxx
+  - python
+  - onnx=1.22
+  - ruff
+  - mypy
+  # Benchmarks
+  - taskflow

@@ -1,0 +1,51 @@
+// Checked and saturating arithmetic on sizes, offsets and costs.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+namespace stepgraph {
+
+/// Stands for "no limit" wherever a size, a count or a capacity is asked for.
+inline constexpr std::uint64_t unlimited = std::numeric_limits<std::uint64_t>::max();
+
+namespace detail {
+
+using u8 = std::uint8_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using i64 = std::int64_t;
+
+/// The index of nothing.
+inline constexpr u32 none = std::numeric_limits<u32>::max();
+
+// These stick at `unlimited`, so one comparison after a chain of them detects any overflow.
+
+constexpr u64 add(u64 a, u64 b) { return a > unlimited - b ? unlimited : a + b; }
+
+constexpr u64 multiply(u64 a, u64 b) {
+  u64 product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? unlimited : product;
+}
+
+/// `multiple` is at least 1, and need not be a power of two.
+constexpr u64 round_up(u64 value, u64 multiple) {
+  const u64 rest = value % multiple;
+  return rest == 0 ? value : add(value, multiple - rest);
+}
+
+/// Rounds to nearest. Negative numbers and NaN give 0.
+constexpr u64 saturate(double value) {
+  if (!(value > 0)) return 0;
+  if (value >= static_cast<double>(unlimited)) return unlimited;
+  const auto whole = static_cast<u64>(value);
+  return value - static_cast<double>(whole) < 0.5 ? whole : whole + 1;
+}
+
+template <class Range>
+constexpr u32 count(const Range& range) {
+  return static_cast<u32>(range.size());
+}
+
+}  // namespace detail
+}  // namespace stepgraph

@@ -1,0 +1,58 @@
+// Many short lists of indexes in two allocations.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "stepgraph/core/arithmetic.hpp"
+
+namespace stepgraph::detail {
+
+class Lists {
+ public:
+  constexpr u32 size() const { return count(ends_); }
+
+  constexpr std::span<const u32> operator[](u32 list) const {
+    const u32 begin = list == 0 ? 0 : ends_[list - 1];
+    return {items_.data() + begin, ends_[list] - begin};
+  }
+
+  /// Adds an item to the list that the next `close()` ends.
+  constexpr void push(u32 item) { items_.push_back(item); }
+  constexpr void close() { ends_.push_back(count(items_)); }
+
+  constexpr void add(std::span<const u32> list) {
+    for (const u32 item : list) push(item);
+    close();
+  }
+
+  /// For each item below `items`, the lists that hold it, ascending, once for each occurrence.
+  constexpr Lists inverted(u32 items) const {
+    Lists result;
+    result.ends_.resize(items);
+    for (const u32 item : items_) {
+      if (item != none) ++result.ends_[item];
+    }
+    u32 total = 0;
+    for (u32& end : result.ends_) {
+      const u32 length = end;
+      end = total;
+      total += length;
+    }
+    result.items_.resize(total);
+    for (u32 list = 0; list < size(); ++list) {
+      for (const u32 item : (*this)[list]) {
+        if (item != none) result.items_[result.ends_[item]++] = list;
+      }
+    }
+    return result;
+  }
+
+  friend constexpr bool operator==(const Lists&, const Lists&) = default;
+
+ private:
+  std::vector<u32> ends_;
+  std::vector<u32> items_;
+};
+
+}  // namespace stepgraph::detail

@@ -1,0 +1,49 @@
+// The problem that `place()` solves, and the form of its answer.
+#pragma once
+
+#include <vector>
+
+#include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/lists.hpp"
+
+namespace stepgraph::detail {
+
+/// The cost of what cannot be done. Costs are saturating, in any one unit.
+inline constexpr u64 impossible = unlimited;
+
+/// Steps run one after another. A plan costs its nodes, plus a launch for each step, plus its
+/// copies. A value is copied into a memory at most once, and between two devices through the host.
+struct PlacementProblem {
+  struct Device {
+    u64 launch = 0;
+    bool own_memory = false;
+    u64 weight_capacity = unlimited;
+  };
+  struct Value {
+    u32 producer = none;  ///< A node. A value without one starts on the host, unless...
+    u32 follows = none;   ///< ...it is carried over: then it starts where this value is made.
+    bool ends_on_host = false;
+  };
+
+  std::vector<Device> devices;  ///< The most preferred first.
+  std::vector<Value> values;
+  std::vector<u64> copy_cost;  ///< [value * devices + device]: one way, to or from the host.
+
+  // Nodes are in a runnable order.
+  Lists reads;                 ///< For each node, the values that it reads. One may repeat.
+  std::vector<u64> node_cost;  ///< [node * devices + device], or `impossible`.
+  std::vector<u64> node_weight;
+
+  /// Either every node of a group is on `group_device`, or none is. The groups of one device are
+  /// disjoint. A group that is taken stays in one step, unless that would make a cycle.
+  Lists groups;
+  std::vector<u32> group_device;
+};
+
+struct PlacementSolution {
+  Lists steps;  ///< In running order, each with its nodes ascending.
+  std::vector<u32> step_device;
+  u64 cost = 0;
+};
+
+}  // namespace stepgraph::detail
