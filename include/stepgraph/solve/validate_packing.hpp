@@ -1,0 +1,107 @@
+// Checks a packing. It shares no code with the solver.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "stepgraph/core/result.hpp"
+#include "stepgraph/solve/packing_problem.hpp"
+
+namespace stepgraph {
+namespace detail {
+
+struct KeyedBuffer {
+  u64 key = 0;
+  std::size_t buffer = 0;
+
+  constexpr bool operator<(const KeyedBuffer& other) const {
+    return key != other.key ? key < other.key : buffer < other.buffer;
+  }
+};
+
+/// When the buffer at each position dies, under a tree of maxima.
+class DeathTimes {
+ public:
+  constexpr explicit DeathTimes(std::size_t positions)
+      : leaves_(std::bit_ceil(positions + 1)), tree_(2 * leaves_) {}
+
+  constexpr void set(std::size_t position, u64 death) {
+    for (std::size_t node = leaves_ + position; node != 0 && tree_[node] < death; node /= 2) {
+      tree_[node] = death;
+    }
+  }
+
+  /// The highest position below `end` that is alive after `time`, or `end` if there is none.
+  constexpr std::size_t last_alive(std::size_t end, u64 time) const {
+    std::size_t node = leaves_ + end;
+    while (node > 1 && (node % 2 == 0 || tree_[node - 1] <= time)) node /= 2;
+    if (node == 1) return end;
+    for (--node; node < leaves_;) node = (2 * node) + (tree_[(2 * node) + 1] > time ? 1 : 0);
+    return node - leaves_;
+  }
+
+ private:
+  std::size_t leaves_;
+  std::vector<u64> tree_;
+};
+
+constexpr Status validate_offset(std::size_t index, const Buffer& buffer, u64 offset) {
+  const char* fault = nullptr;
+  if (buffer.lower > buffer.upper) {
+    fault = " ends before it starts";
+  } else if (buffer.alignment == 0 || offset % buffer.alignment != 0) {
+    fault = " is misaligned";
+  } else if (buffer.size > unlimited - offset) {
+    fault = " ends past 64 bits";
+  }
+  if (fault == nullptr) return {};
+  return Error(ErrorCode::invalid_argument, "buffer ", index, fault);
+}
+
+}  // namespace detail
+
+/// Succeeds if every offset is aligned, and no two buffers that are alive together overlap.
+/// It takes O(n log n) time.
+constexpr Status validate_packing(std::span<const Buffer> buffers,
+                                  std::span<const std::uint64_t> offsets) {
+  using detail::KeyedBuffer;
+  if (buffers.size() != offsets.size()) {
+    return Error(ErrorCode::invalid_argument, "there are ", buffers.size(), " buffers and ",
+                 offsets.size(), " offsets");
+  }
+  std::vector<KeyedBuffer> by_birth;
+  std::vector<KeyedBuffer> by_offset;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    STEPGRAPH_TRY(detail::validate_offset(i, buffers[i], offsets[i]));
+    if (buffers[i].size == 0 || buffers[i].lower == buffers[i].upper) continue;
+    by_birth.push_back({.key = buffers[i].lower, .buffer = i});
+    by_offset.push_back({.key = offsets[i], .buffer = i});
+  }
+  std::sort(by_birth.begin(), by_birth.end());
+  std::sort(by_offset.begin(), by_offset.end());
+  const auto position = [&](KeyedBuffer sought) {
+    return static_cast<std::size_t>(std::lower_bound(by_offset.begin(), by_offset.end(), sought) -
+                                    by_offset.begin());
+  };
+
+  // Live buffers are disjoint, so only the last one that starts below a newcomer's end can hit it.
+  detail::DeathTimes seen(by_offset.size());
+  for (const auto& [birth, i] : by_birth) {
+    const std::size_t end = position({.key = offsets[i] + buffers[i].size});
+    if (const std::size_t below = seen.last_alive(end, birth); below != end) {
+      const std::size_t other = by_offset[below].buffer;
+      if (offsets[other] + buffers[other].size > offsets[i]) {
+        return Error(ErrorCode::invalid_argument, "buffers ", other, " and ", i,
+                     " overlap at time ", birth);
+      }
+    }
+    seen.set(position({.key = offsets[i], .buffer = i}), buffers[i].upper);
+  }
+  return {};
+}
+
+}  // namespace stepgraph
