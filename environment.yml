@@ -24,7 +24,8 @@ dependencies:
   - pkg-config
   - catch2
   - cli11
-  - clang-tools
+  - clang-tools=22
+  - clang-22  # The built-in headers that clang-tidy reads
   - clangxx
   - python
   - onnx=1.22

@@ -1,0 +1,101 @@
+# Gets the project's tools and configures build folders. Sourced by ./dev and .ci/run, which set
+# `root` and work there. What setting up prints goes to standard error.
+
+debian_core_packages=(g++ meson ninja-build pkg-config libboost-dev librange-v3-dev catch2)
+
+fail() {
+  echo "dev: $*" >&2
+  exit 2
+}
+
+install_debian_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  command -v apt-get >/dev/null ||
+    fail "this needs micromamba, mamba or conda on the path, or Debian's packages: ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing Debian's packages: ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+conda_client() {
+  type -P micromamba || type -P mamba || type -P conda
+}
+
+# Makes or updates the environment FOLDER from FILE, unless it was made here from that very text.
+make_environment() {
+  local folder=$root/$1 file=$2 client wanted action=update
+  wanted=$(echo "$folder" && cat "$file")
+  [[ $(cat "$folder/.made-from" 2>/dev/null) != "$wanted" ]] || return 0
+  client=$(conda_client) || fail "making $1/ from $file needs micromamba, mamba or conda on the path"
+  echo "Making $1/ from $file with ${client##*/}. This takes a minute or two." >&2
+  # An environment that is half made, or was made in another place, cannot be updated.
+  if [[ $(head -n 1 "$folder/.made-from" 2>/dev/null) != "$folder" ]]; then
+    rm -rf "$folder"
+    action=create
+  fi
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    "$client" env "$action" --quiet --prefix "$folder" --file "$file" >&2
+  echo "$wanted" >"$folder/.made-from"
+}
+
+has_environment() {
+  [[ -f $root/.env/.made-from ]]
+}
+
+need_environment() {
+  has_environment || fail "$1 needs conda-forge's tools: put micromamba, mamba or conda on the path"
+}
+
+say_what_is_left_out() {
+  cat >&2 <<'END'
+
+Built with Debian's packages, which cover the core. Left out: the ONNX importer, the ONNX Runtime,
+oneDNN and OpenCL devices, the `stepgraph` command, the ResNet-50 demo, and their tests.
+To get them, put micromamba, mamba or conda on the path and run this again.
+END
+}
+
+set_up() {
+  if has_environment || conda_client >/dev/null; then
+    make_environment .env environment.yml
+    export PATH=$root/.env/bin:$PATH
+    export CXX=${STEPGRAPH_CXX:-$root/.env/bin/g++}
+    local data=("$root"/.env/lib/python3*/site-packages/onnx/backend/test/data)
+    export STEPGRAPH_ONNX_TEST_DATA=${data[-1]}
+  else
+    install_debian_packages "${debian_core_packages[@]}"
+  fi
+}
+
+# Configures the build folder FOLDER with Meson's OPTIONS, and again each time, to find new files.
+# In the environment every optional part is required, so that none drops out unnoticed.
+configure() {
+  local folder=$1 mode=() options=(-Dwerror=true -Doptimization=2 -Ddebug=false -Db_ndebug=true) tools log
+  shift
+  ! has_environment || options+=(-Dauto_features=enabled)
+  tools="$(type -P meson) ${CXX:-} $(cksum "$root/environment.yml")"
+  if [[ $(cat "$folder/.made-with" 2>/dev/null) == "$tools" ]]; then
+    mode=(--reconfigure)
+  elif [[ -d $folder/meson-private ]]; then
+    rm -rf "$folder"
+  fi
+  log=$(meson setup "${mode[@]}" "$folder" "${options[@]}" "$@" 2>&1) || {
+    echo "$log" >&2
+    return 1
+  }
+  echo "$tools" >"$folder/.made-with"
+}
+
+# Builds and runs the tests of the build folder FOLDER, with further arguments for `meson test`.
+test_in() {
+  local folder=$1
+  shift
+  rm -f "$folder/meson-logs/testlog.json"
+  meson test -C "$folder" --print-errorlogs "$@"
+}
