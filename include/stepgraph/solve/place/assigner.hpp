@@ -1,0 +1,202 @@
+// Finds placements that respect support, groups and capacities, whatever they cost.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "stepgraph/solve/place/graph.hpp"
+
+namespace stepgraph::detail::placing {
+
+/// Which of the devices left to a node is tried first.
+enum class Taste : u8 { preferred, fastest, random, roomiest };
+
+/// SplitMix64's output function.
+constexpr u64 mix(u64 x) {
+  x += 0x9e3779b97f4a7c15;
+  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27U)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31U);
+}
+
+/// Keeps the set of devices left to each node, draws the consequences of each choice through the
+/// groups, and backtracks when a node has none left.
+class Assigner {
+ public:
+  constexpr explicit Assigner(const Graph& graph)
+      : graph_(graph), left_(words(graph.nodes, ~u64{0})), room_(words(graph.devices)) {
+    for (u32 device = 0; device < graph.devices; ++device) {
+      room_[device] = graph.problem.devices[device].weight_capacity;
+    }
+    for (u32 node = 0; node < graph.nodes && stuck_ == none; ++node) {
+      u64 able = 0;
+      for (u32 device = 0; device < graph.devices; ++device) {
+        if (graph.node_cost(node, device) != impossible && fits(node, device)) able |= bit(device);
+      }
+      if (!narrow(node, able) || !propagate()) stuck_ = failed_;
+    }
+    trail_.clear();
+    spread_ = 0;
+  }
+
+  /// After construction, a node that proves the problem infeasible, or `none`. After `complete()`
+  /// has failed, the first node that was left without a device.
+  constexpr u32 stuck_node() const { return stuck_; }
+
+  /// The devices that a node may have in some placement.
+  constexpr u64 devices_left(u32 node) const { return left_[node]; }
+
+  /// A device's capacity, less the nodes that can go nowhere else.
+  constexpr u64 room(u32 device) const { return room_[device]; }
+
+  /// Decides the nodes in `order`, or in their own order if that is empty. Gives up once it has
+  /// undone `patience` changes. Leaves `node_device` alone on failure.
+  [[gnu::noinline]] constexpr bool complete(Taste taste, u64 seed, std::span<const u32> order,
+                                            u64 patience, std::vector<u32>& node_device) {
+    std::vector<u64> choices;  // Three words each: position, device and length of the trail.
+    bool alive = true;
+    undone_ = 0;
+    for (u32 position = 0; alive && position < graph_.nodes;) {
+      const u32 node = order.empty() ? position : order[position];
+      if (single(left_[node])) {
+        ++position;
+        continue;
+      }
+      const u32 device = choose(node, taste, seed);
+      for (const u64 word : {u64{position}, u64{device}, u64{trail_.size()}}) {
+        choices.push_back(word);
+      }
+      alive = narrow(node, bit(device)) && propagate();
+      // The latest choice is taken back for free, so that running out of room is no setback.
+      for (u32 depth = 0; !alive && !choices.empty() && (depth == 0 || undone_ < patience);
+           ++depth) {
+        const std::size_t top = choices.size() - 3;
+        position = static_cast<u32>(choices[top]);
+        const u64 others = ~bit(static_cast<u32>(choices[top + 1]));
+        if (depth != 0) backtracking_ = true;
+        undo(static_cast<std::size_t>(choices[top + 2]));
+        for (u32 word = 0; word < 3; ++word) choices.pop_back();
+        alive = narrow(order.empty() ? position : order[position], others) && propagate();
+        if (!alive && stuck_ == none) stuck_ = failed_;
+      }
+    }
+    if (alive) read(node_device);
+    backtracking_ = false;
+    undo(0);
+    return alive;
+  }
+
+  /// Moves `node` to `device` with as few other changes to `node_device` as its groups allow.
+  /// Capacities are left to the caller. Appends each node that changed, and its former device.
+  constexpr bool move(u32 node, u32 device, std::vector<u32>& node_device,
+                      std::vector<u32>& changes) {
+    bool alive = narrow(node, bit(device)) && propagate();
+    for (std::size_t entry = 0; alive && entry < trail_.size(); entry += 2) {
+      const auto other = static_cast<u32>(trail_[entry]);
+      if ((left_[other] & bit(node_device[other])) != 0) continue;
+      const u32 choice = choose(other, Taste::fastest, 0);
+      changes.push_back(other);
+      changes.push_back(node_device[other]);
+      node_device[other] = choice;
+      alive = narrow(other, bit(choice)) && propagate();
+    }
+    undo(0);
+    return alive;
+  }
+
+ private:
+  static constexpr bool single(u64 mask) { return (mask & (mask - 1)) == 0; }
+
+  constexpr bool fits(u32 node, u32 device) const {
+    return graph_.problem.node_weight[node] <= room_[device];
+  }
+  constexpr bool limited(u32 device) const {
+    return graph_.problem.devices[device].weight_capacity != unlimited;
+  }
+
+  constexpr void read(std::vector<u32>& node_device) const {
+    node_device = indexes(graph_.nodes, 0);
+    for (u32 node = 0; node < graph_.nodes; ++node) node_device[node] = lowest(left_[node]);
+  }
+
+  [[gnu::noinline]] constexpr u32 choose(u32 node, Taste taste, u64 seed) const {
+    u32 choice = lowest(left_[node]);
+    u64 best = unlimited;
+    for (u64 rest = left_[node]; taste != Taste::preferred && rest != 0; rest &= rest - 1) {
+      const u32 device = lowest(rest);
+      const u64 key = taste == Taste::fastest  ? graph_.node_cost(node, device)
+                      : taste == Taste::random ? mix(mix(seed) + (u64{node} * 64) + device)
+                                               : unlimited - room_[device];
+      if (key < best) {
+        best = key;
+        choice = device;
+      }
+    }
+    return choice;
+  }
+
+  /// Keeps only the devices in `mask`. A node takes its room when one device is left.
+  [[gnu::noinline]] constexpr bool narrow(u32 node, u64 mask) {
+    const u64 old = left_[node];
+    const u64 now = old & mask;
+    if (now == old) return true;
+    if (now == 0 || (single(now) && !fits(node, lowest(now)))) {
+      failed_ = node;
+      return false;
+    }
+    if (single(now) && limited(lowest(now))) room_[lowest(now)] -= graph_.problem.node_weight[node];
+    trail_.push_back(node);
+    trail_.push_back(old);
+    left_[node] = now;
+    return true;
+  }
+
+  /// A group follows any of its nodes onto its device, or off it.
+  [[gnu::noinline]] constexpr bool propagate() {
+    const PlacementProblem& problem = graph_.problem;
+    for (; spread_ < trail_.size(); spread_ += 2) {
+      const auto node = static_cast<u32>(trail_[spread_]);
+      for (const u32 group : graph_.groups_of[node]) {
+        const u64 device = bit(problem.group_device[group]);
+        const bool taken = left_[node] == device;
+        if (!taken && (trail_[spread_ + 1] & ~left_[node] & device) == 0) continue;
+        if (!spread(problem.groups[group], node, taken ? device : ~device)) return false;
+      }
+    }
+    return true;
+  }
+
+  /// Only the first node of a group tells all the others, which keeps a large group linear.
+  constexpr bool spread(std::span<const u32> members, u32 from, u64 mask) {
+    if (from != members[0]) return narrow(members[0], mask);
+    bool alive = true;
+    for (const u32 member : members) alive = alive && narrow(member, mask);
+    return alive;
+  }
+
+  [[gnu::noinline]] constexpr void undo(std::size_t length) {
+    while (trail_.size() > length) {
+      const u64 old = trail_.back();
+      trail_.pop_back();
+      const auto node = static_cast<u32>(trail_.back());
+      trail_.pop_back();
+      const u32 device = lowest(left_[node]);
+      if (single(left_[node]) && limited(device)) room_[device] += graph_.problem.node_weight[node];
+      left_[node] = old;
+      if (backtracking_) ++undone_;
+    }
+    spread_ = length;
+  }
+
+  const Graph& graph_;
+  std::vector<u64> left_;
+  std::vector<u64> room_;
+  std::vector<u64> trail_;  // Two words for each change: the node, and what it had before.
+  std::size_t spread_ = 0;  // How much of the trail has been propagated.
+  u64 undone_ = 0;
+  bool backtracking_ = false;
+  u32 failed_ = none;
+  u32 stuck_ = none;
+};
+
+}  // namespace stepgraph::detail::placing

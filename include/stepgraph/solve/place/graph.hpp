@@ -1,0 +1,104 @@
+// The relations that a placement problem implies, and the part of its cost that needs no steps.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/lists.hpp"
+#include "stepgraph/solve/placement_problem.hpp"
+
+namespace stepgraph::detail::placing {
+
+/// A set of devices is a mask.
+constexpr u64 bit(u32 index) { return u64{1} << index; }
+constexpr u32 lowest(u64 mask) { return static_cast<u32>(__builtin_ctzll(mask)); }
+
+/// Out of line, so that the solver's many arrays share one copy of the code that makes them.
+[[gnu::noinline]] constexpr std::vector<u32> indexes(std::size_t size, u32 value) {
+  return std::vector<u32>(size, value);
+}
+[[gnu::noinline]] constexpr std::vector<u64> words(std::size_t size, u64 value = 0) {
+  return std::vector<u64>(size, value);
+}
+[[gnu::noinline]] constexpr Lists invert(const Lists& lists, u32 items) {
+  return lists.inverted(items);
+}
+
+struct Graph {
+  constexpr explicit Graph(const PlacementProblem& source)
+      : problem(source),
+        nodes(source.reads.size()),
+        devices(count(source.devices)),
+        values(count(source.values)),
+        groups_of(invert(source.groups, nodes)) {
+    for (u32 node = 0; node < nodes; ++node) {
+      for (const u32 value : problem.reads[node]) {
+        const u32 producer = problem.values[value].producer;
+        if (producer != none) before.push(producer);
+      }
+      before.close();
+    }
+    after = invert(before, nodes);
+    const Lists readers = invert(problem.reads, values);
+    for (u32 value = 0; value < values; ++value) {
+      if (const u32 first = origin(value); first != none) users.push(first);
+      users.add(readers[value]);
+    }
+  }
+
+  constexpr u64 node_cost(u32 node, u32 device) const {
+    return problem.node_cost[(std::size_t{node} * devices) + device];
+  }
+  constexpr u64 copy_cost(u32 value, u32 device) const {
+    return problem.copy_cost[(std::size_t{value} * devices) + device];
+  }
+
+  /// The node in whose memory the value starts, or `none` for the host.
+  constexpr u32 origin(u32 value) const {
+    const PlacementProblem::Value& given = problem.values[value];
+    if (given.producer != none || given.follows == none) return given.producer;
+    return problem.values[given.follows].producer;
+  }
+  constexpr bool visits_host(u32 value) const {
+    return problem.values[value].ends_on_host || origin(value) == none;
+  }
+
+  /// A value that is needed in several memories crosses the link of each of them exactly once,
+  /// whichever of them it starts in.
+  constexpr u64 copies(u32 value, const u32* node_device) const {
+    bool on_host = visits_host(value);
+    u64 memories = 0;
+    for (const u32 node : users[value]) {
+      if (problem.devices[node_device[node]].own_memory) {
+        memories |= bit(node_device[node]);
+      } else {
+        on_host = true;
+      }
+    }
+    if (!on_host && (memories & (memories - 1)) == 0) return 0;
+    u64 total = 0;
+    for (; memories != 0; memories &= memories - 1) {
+      total = add(total, copy_cost(value, lowest(memories)));
+    }
+    return total;
+  }
+
+  constexpr u64 cost_without_launches(const u32* node_device) const {
+    u64 total = 0;
+    for (u32 node = 0; node < nodes; ++node) total = add(total, node_cost(node, node_device[node]));
+    for (u32 value = 0; value < values; ++value) total = add(total, copies(value, node_device));
+    return total;
+  }
+
+  const PlacementProblem& problem;
+  u32 nodes;
+  u32 devices;
+  u32 values;
+  Lists groups_of;  ///< For each node.
+  Lists before;     ///< For each node, the producers of what it reads. One may repeat.
+  Lists after;
+  Lists users;  ///< For each value, its origin and its readers. One may repeat.
+};
+
+}  // namespace stepgraph::detail::placing

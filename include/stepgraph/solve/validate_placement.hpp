@@ -1,0 +1,179 @@
+// Checks a placement against its problem by running it on paper. Shares no code with the solver.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "stepgraph/core/result.hpp"
+#include "stepgraph/solve/placement_problem.hpp"
+
+namespace stepgraph::detail {
+
+class PlacementValidator {
+ public:
+  constexpr PlacementValidator(const PlacementProblem& problem, const PlacementSolution& solution)
+      : problem_(problem), solution_(solution), step_of_(problem.reads.size(), none) {}
+
+  constexpr Status check() {
+    STEPGRAPH_TRY(check_steps());
+    STEPGRAPH_TRY(check_nodes());
+    STEPGRAPH_TRY(check_groups());
+    const u64 actual = cost();
+    if (actual == solution_.cost) return {};
+    return Error(wrong, "the placement costs ", actual, ", not ", solution_.cost);
+  }
+
+ private:
+  static constexpr ErrorCode wrong = ErrorCode::invalid_argument;
+
+  constexpr u32 device_of(u32 node) const { return solution_.step_device[step_of_[node]]; }
+  constexpr std::size_t cell(u32 row, u32 device) const {
+    return (row * problem_.devices.size()) + device;
+  }
+
+  constexpr Status check_steps() {
+    if (solution_.steps.size() != solution_.step_device.size()) {
+      return Error(wrong, "the steps and their devices differ in number");
+    }
+    for (u32 step = 0; step < solution_.steps.size(); ++step) {
+      if (solution_.steps[step].empty()) return Error(wrong, "step ", step, " is empty");
+      if (solution_.step_device[step] >= problem_.devices.size()) {
+        return Error(wrong, "step ", step, " is on an unknown device");
+      }
+      u32 least = 0;
+      for (const u32 node : solution_.steps[step]) {
+        if (node < least || node >= step_of_.size() || step_of_[node] != none) {
+          return Error(wrong, "node ", node, " is unknown, repeated or out of order");
+        }
+        step_of_[node] = step;
+        least = node;
+      }
+    }
+    return {};
+  }
+
+  constexpr Status check_nodes() const {
+    std::vector<u64> load(problem_.devices.size(), 0);
+    for (u32 node = 0; node < step_of_.size(); ++node) {
+      if (step_of_[node] == none) return Error(wrong, "node ", node, " is in no step");
+      const u32 device = device_of(node);
+      if (problem_.node_cost[cell(node, device)] == impossible) {
+        return Error(wrong, "node ", node, " is on a device that cannot run it");
+      }
+      load[device] = add(load[device], problem_.node_weight[node]);
+      if (load[device] > problem_.devices[device].weight_capacity) {
+        return Error(wrong, "node ", node, " is on a device with no room for it");
+      }
+      for (const u32 value : problem_.reads[node]) {
+        const u32 producer = problem_.values[value].producer;
+        if (producer != none && (producer >= node || step_of_[producer] > step_of_[node])) {
+          return Error(wrong, "node ", node, " reads a value before it is made");
+        }
+      }
+    }
+    return {};
+  }
+
+  constexpr Status check_groups() const {
+    std::vector<u32> taken(step_of_.size(), none);  // For each node, its group on its own device.
+    std::vector<u32> split;
+    for (u32 group = 0; group < problem_.groups.size(); ++group) {
+      const std::span<const u32> members = problem_.groups[group];
+      u32 on_device = 0;
+      bool one_step = true;
+      for (const u32 node : members) {
+        if (device_of(node) != problem_.group_device[group]) continue;
+        ++on_device;
+        taken[node] = group;
+        one_step = one_step && step_of_[node] == step_of_[members[0]];
+      }
+      if (on_device != 0 && on_device != members.size()) {
+        return Error(wrong, "group ", group, " is only partly on its device");
+      }
+      if (!one_step) split.push_back(group);
+    }
+    std::vector<u32> seen(split.empty() ? 0 : 2 * step_of_.size(), none);
+    for (const u32 group : split) {
+      if (!on_cycle(group, taken, seen)) {
+        return Error(wrong, "group ", group, " is split between steps without need");
+      }
+    }
+    return {};
+  }
+
+  /// Whether a group depends on itself through another device, with every taken group as one node.
+  /// The search visits `2 * node + 1` once it has left the group's device, and `2 * node` before.
+  constexpr bool on_cycle(u32 group, const std::vector<u32>& taken, std::vector<u32>& seen) const {
+    std::vector<u32> queue;
+    const auto visit = [&](u32 node, bool left) {
+      const u32 entry = (2 * node) + (left || device_of(node) != problem_.group_device[group]);
+      if (seen[entry] != group) queue.push_back(entry);
+      seen[entry] = group;
+    };
+    visit(problem_.groups[group][0], false);
+    for (u32 next = 0; next < count(queue); ++next) {
+      const u32 node = queue[next] / 2;
+      const bool left = queue[next] % 2 == 1;
+      if (left && taken[node] == group) return true;
+      for (const u32 value : problem_.reads[node]) {
+        if (problem_.values[value].producer != none) visit(problem_.values[value].producer, left);
+      }
+      if (taken[node] == none) continue;
+      for (const u32 member : problem_.groups[taken[node]]) visit(member, left);
+    }
+    return false;
+  }
+
+  /// A device's index if the node runs in that device's own memory, or `none` for the host's.
+  constexpr u32 memory_of(u32 node) const {
+    return node != none && problem_.devices[device_of(node)].own_memory ? device_of(node) : none;
+  }
+
+  constexpr u32 first_memory(u32 value) const {
+    const PlacementProblem::Value& given = problem_.values[value];
+    const bool carried = given.producer == none && given.follows != none;
+    return memory_of(carried ? problem_.values[given.follows].producer : given.producer);
+  }
+
+  constexpr u64 cost() const {
+    const std::size_t memories = problem_.devices.size() + 1;
+    std::vector<bool> copied(problem_.values.size() * memories, false);
+    u64 total = 0;
+    const auto copy = [&](u32 value, std::size_t to, u32 link) {
+      if (copied[(value * memories) + to]) return;
+      copied[(value * memories) + to] = true;
+      total = add(total, problem_.copy_cost[cell(value, link)]);
+    };
+    const auto bring = [&](u32 value, u32 memory) {
+      const u32 home = first_memory(value);
+      if (memory == home) return;
+      if (home != none) copy(value, memories - 1, home);
+      if (memory != none) copy(value, memory, memory);
+    };
+    for (u32 step = 0; step < solution_.steps.size(); ++step) {
+      const u32 device = solution_.step_device[step];
+      total = add(total, problem_.devices[device].launch);
+      for (const u32 node : solution_.steps[step]) {
+        total = add(total, problem_.node_cost[cell(node, device)]);
+        for (const u32 value : problem_.reads[node]) bring(value, memory_of(node));
+      }
+    }
+    for (u32 value = 0; value < problem_.values.size(); ++value) {
+      if (problem_.values[value].ends_on_host) bring(value, none);
+    }
+    return total;
+  }
+
+  const PlacementProblem& problem_;
+  const PlacementSolution& solution_;
+  std::vector<u32> step_of_;
+};
+
+/// Succeeds if the solution can run, keeps every constraint, and costs what it says.
+constexpr Status validate_placement(const PlacementProblem& problem,
+                                    const PlacementSolution& solution) {
+  return PlacementValidator(problem, solution).check();
+}
+
+}  // namespace stepgraph::detail
