@@ -1,0 +1,166 @@
+// What makes a type a device. There is no base class. The smallest one is:
+//
+//   struct Cpu {
+//     std::string_view name() const;
+//     Support supports(OperationView<Op>) const;
+//     Status run(const Op&, Request&) const;
+//   };
+//
+// A device that takes whole steps has this in place of `run`:
+//
+//     Result<Step> prepare(StepModel<Op>, PrepareContext&) const;   // or just `Step`
+//
+// where `Step` is any movable type with `Status run(Request&) const`. The device, the model and the
+// `StepModel` outlive it. Many executions may call a device or a step at once.
+//
+// Optional, on a device:
+//
+//     std::string_view version() const;       Part of a cache's key.
+//     Cost launch_cost() const;               Paid for each step.
+//     std::uint64_t weight_capacity() const;  In bytes.
+//     Support supports_control_flow(OperationView<Op>) const;   For a whole `If` or `While`, all
+//                                                               trips included. Needs `prepare`.
+//     std::uint64_t scratch_bytes(OperationView<Op>) const;     Beside `run`.
+//
+// Optional, on a device or on a prepared step:
+//
+//     MemoryPreference memory_preference() const;
+//     State make_state() const;    Or `Result<State>`. One for each execution, which `run` takes as
+//                                  a last argument `State&`. It may have `void end_burst()`.
+//     std::uint64_t scratch_bytes() const;    On a prepared step.
+//
+// A device with its own memory has all of:
+//
+//     Link link() const;                      This alone is enough for planning.
+//     const MemorySpace& memory_space() const;
+//     Result<Memory> allocate(std::uint64_t bytes) const;
+//     Status upload(Request&) const;          The output has its shape already.
+//     Status download(Request&) const;
+//     std::uint64_t stored_size(ElementType, ShapeView) const;   Optional, for a layout of its own.
+//
+// `run`, `upload` and `download` may return `Result<Fence>` in place of `Status`: see
+// `Request::after()`. Outputs must have their shapes by the time that the fence signals.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "stepgraph/core/support.hpp"
+#include "stepgraph/device/prepare_context.hpp"
+#include "stepgraph/device/request.hpp"
+#include "stepgraph/model/model.hpp"
+
+namespace stepgraph {
+
+class MemorySpace;
+
+namespace detail {
+
+template <class T>
+struct Unwrapped {
+  using Type = T;
+};
+template <class T>
+struct Unwrapped<Result<T>> {
+  using Type = T;
+};
+
+template <class T>
+concept Outcome = std::same_as<T, Status> || std::same_as<T, Result<Fence>>;
+
+template <class T>
+concept HasState = requires(const T& runner) { runner.make_state(); };
+
+template <HasState T>
+using StateOf = typename Unwrapped<decltype(std::declval<const T&>().make_state())>::Type;
+
+/// Whether `runner.run(arguments..., request[, state])` is well formed.
+template <class T, class... Arguments>
+concept Runs =
+    (!HasState<T> && requires(const T& runner, Request& request, Arguments... arguments) {
+      { runner.run(arguments..., request) } -> Outcome;
+    }) || requires(const T& runner, Request& request, StateOf<T>& state, Arguments... arguments) {
+      { runner.run(arguments..., request, state) } -> Outcome;
+    };
+
+template <class D, class Op>
+using PreparedOf = typename Unwrapped<decltype(std::declval<const D&>().prepare(
+    std::declval<StepModel<Op>&>(), std::declval<PrepareContext&>()))>::Type;
+
+template <class D>
+concept Named = requires(const D& device) { std::string_view(device.name()); };
+
+template <class D, class Op>
+concept Answers = requires(const D& device, OperationView<Op> operation) {
+  { device.supports(operation) } -> std::convertible_to<Support>;
+};
+
+template <class D, class Op>
+concept AnswersControlFlow = requires(const D& device, OperationView<Op> operation) {
+  { device.supports_control_flow(operation) } -> std::convertible_to<Support>;
+};
+
+template <class D, class Op>
+concept AsksScratch = requires(const D& device, OperationView<Op> operation) {
+  { device.scratch_bytes(operation) } -> std::convertible_to<std::uint64_t>;
+};
+
+template <class T>
+concept StepAsksScratch = requires(const T& step) {
+  { step.scratch_bytes() } -> std::convertible_to<std::uint64_t>;
+};
+
+template <class T>
+concept HasPreference = requires(const T& runner) {
+  { runner.memory_preference() } -> std::convertible_to<MemoryPreference>;
+};
+
+template <class D>
+concept HasVersion = requires(const D& device) { std::string_view(device.version()); };
+
+template <class D>
+concept HasLaunchCost = requires(const D& device) {
+  { device.launch_cost() } -> std::convertible_to<Cost>;
+};
+
+template <class D>
+concept HasCapacity = requires(const D& device) {
+  { device.weight_capacity() } -> std::convertible_to<std::uint64_t>;
+};
+
+template <class D>
+concept HasLink = requires(const D& device) {
+  { device.link() } -> std::convertible_to<Link>;
+};
+
+template <class D>
+concept HasStoredSize = requires(const D& device, ElementType element, ShapeView shape) {
+  { device.stored_size(element, shape) } -> std::convertible_to<std::uint64_t>;
+};
+
+template <class D>
+concept HasOwnMemory = HasLink<D> && requires(const D& device, Request& request) {
+  { device.memory_space() } -> std::same_as<const MemorySpace&>;
+  { device.allocate(std::uint64_t{}) } -> std::convertible_to<Result<Memory>>;
+  { device.upload(request) } -> Outcome;
+  { device.download(request) } -> Outcome;
+};
+
+}  // namespace detail
+
+/// The library calls `run` for each operation, and plans the memory between them.
+template <class D, class Op>
+concept OperationDevice = detail::Named<D> && detail::Answers<D, Op> && detail::Runs<D, const Op&>;
+
+template <class D, class Op>
+concept StepDevice =
+    detail::Named<D> && detail::Answers<D, Op> && detail::Runs<detail::PreparedOf<D, Op>>;
+
+/// To learn what a type misses, write `static_assert(check_device<D, Op>())`.
+template <class D, class Op>
+concept Device = OperationDevice<D, Op> || StepDevice<D, Op>;
+
+}  // namespace stepgraph

@@ -1,0 +1,41 @@
+// What a device is told when it prepares a step.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace stepgraph {
+
+/// What placement minimises.
+enum class Objective : std::uint8_t { latency, energy };
+
+class PrepareContext {
+ public:
+  PrepareContext() = default;
+  PrepareContext(Objective objective, bool caching, std::span<const std::byte> cached)
+      : objective_(objective), caching_(caching), cached_(cached) {}
+
+  Objective objective() const { return objective_; }
+
+  /// Whether what `save()` is given will be kept.
+  bool is_caching() const { return caching_; }
+  /// What this version of this device saved for this step of this model, intact; or nothing.
+  /// Valid until `prepare()` returns. If it will not load, prepare as if there were none.
+  std::span<const std::byte> cached() const { return cached_; }
+  void save(std::vector<std::byte> compiled) { saved_ = std::move(compiled); }
+
+  /// For the library.
+  std::vector<std::byte>& saved() { return saved_; }
+
+ private:
+  Objective objective_ = Objective::latency;
+  bool caching_ = false;
+  std::span<const std::byte> cached_;
+  std::vector<std::byte> saved_;
+};
+
+}  // namespace stepgraph

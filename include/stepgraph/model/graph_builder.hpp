@@ -1,0 +1,281 @@
+// The part of `ModelBuilder` that does not depend on `Op`.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/core/list.hpp"
+#include "stepgraph/model/checks.hpp"
+#include "stepgraph/model/embed.hpp"
+
+namespace stepgraph {
+
+struct WhileOptions {
+  /// For estimating costs.
+  std::uint64_t expected_trips = 16;
+  /// More trips than this are an error. It bounds the stacked outputs, so that they can be static.
+  std::uint64_t max_trips = unlimited;
+};
+
+namespace detail {
+
+/// No call fails: the first mistake is kept, and `finish()` reports it.
+class GraphBuilder {
+ public:
+  constexpr GraphBuilder() { data_.graphs.emplace_back(); }
+
+  constexpr OperandIndex input(std::string_view name, TensorType type) {
+    data_.graphs[0].inputs.push_back(count(data_.operands));
+    return declare(std::move(type), name, OperandRole::input);
+  }
+
+  /// An operand that one operation will write.
+  constexpr OperandIndex temporary(TensorType type, std::string_view name = {}) {
+    return declare(std::move(type), name, OperandRole::temporary);
+  }
+
+  /// Copies `values`: a contiguous range of the element type, or of `std::byte`.
+  template <class Range>
+    requires requires(const Range& range) { std::span(range); }
+  constexpr OperandIndex constant(TensorType type, const Range& values,
+                                  std::string_view name = {}) {
+    const std::span view(values);
+    using T = typename decltype(view)::value_type;
+    check_element(type, element_type_of<T>);
+    if (!std::is_constant_evaluated()) return copy(std::move(type), std::as_bytes(view), name);
+    ConstantRecord record;
+    for (const T& value : view) {
+      for (const std::byte byte : std::bit_cast<std::array<std::byte, sizeof(T)>>(value)) {
+        record.copied.push_back(byte);
+      }
+    }
+    record.length = view.size_bytes();
+    return declare_constant(std::move(type), std::move(record), name);
+  }
+  template <class T>
+  constexpr OperandIndex constant(TensorType type, std::initializer_list<T> values,
+                                  std::string_view name = {}) {
+    return constant(std::move(type), std::span(values.begin(), values.size()), name);
+  }
+
+  /// Shares a region of host memory, which must not change while the model or a plan of it lives.
+  OperandIndex constant(TensorType type, const Memory& region, std::string_view name = {}) {
+    if (!region.is_on_host())
+      fail(malformed("a constant must be in memory that the host can read"));
+    const bool valid = is_valid(type.element_type());
+    const u64 unit = valid ? natural_alignment(type.element_type()) : 1;
+    if (region.size() != 0 && reinterpret_cast<std::uintptr_t>(region.data()) % unit != 0) {
+      fail(malformed("constant '", name, "' is not aligned to ", unit, " bytes"));
+    }
+    return declare_constant(std::move(type), {region.data(), region, {}, region.size()}, name);
+  }
+
+  /// Refers to `values`, which the caller keeps alive and unchanged as long as any plan of the
+  /// model.
+  template <class Range>
+  constexpr OperandIndex reference(TensorType type, const Range& values,
+                                   std::string_view name = {}) {
+    const std::span view(values);
+    check_element(type, element_type_of<typename decltype(view)::value_type>);
+    return declare_constant(std::move(type), {view.data(), {}, {}, view.size_bytes()}, name);
+  }
+
+  /// The value that the last run left. At first it is zeros, with 0 for each unknown dimension.
+  constexpr OperandIndex state(std::string_view name, TensorType type) {
+    data_.states.push_back({count(data_.operands), none});
+    return declare(std::move(type), name, OperandRole::state);
+  }
+
+  /// Says what a state holds for the next run.
+  constexpr void update(OperandIndex current, OperandIndex next) {
+    if (!known(current) || !known(next)) return;
+    for (StateRecord& each : data_.states) {
+      if (each.current != current.value() || each.next != none) continue;
+      each.next = next.value();
+      data_.operands[each.next].is_output = true;
+      return;
+    }
+    fail(malformed(data_.describe_operand(current.value()), " is no state, or is updated twice"));
+  }
+
+  constexpr void output(std::string_view name, OperandIndex operand) {
+    if (!known(operand)) return;
+    data_.graphs[0].outputs.push_back(operand.value());
+    data_.graphs[0].output_names.emplace_back(name);
+    OperandRecord& record = data_.operands[operand.value()];
+    record.is_output = true;
+    if (record.name.empty() && record.role == OperandRole::temporary) record.name.append(name);
+  }
+
+  /// For messages and reports.
+  constexpr void set_name(OperandIndex operand, std::string_view name) {
+    if (known(operand)) data_.operands[operand.value()].name = Text(name);
+  }
+
+  /// `operand` was made by this builder. The reference lasts until the next operand is made.
+  constexpr const TensorType& type_of(OperandIndex operand) const {
+    return data_.operands[operand.value()].type;
+  }
+
+ protected:
+  [[gnu::noinline]] constexpr OperationIndex append(OperationRecord record,
+                                                    List<OperandIndex> inputs,
+                                                    List<OperandIndex> outputs) {
+    for (const OperandIndex in : inputs) data_.reads.push(optional_id(in));
+    for (const OperandIndex out : outputs) data_.writes.push(optional_id(out));
+    data_.reads.close();
+    data_.writes.close();
+    data_.operations.push_back(std::move(record));
+    return OperationIndex(count(data_.operations) - 1);
+  }
+
+  /// Each nested graph's `Op`s start at the given place in the model's list.
+  [[gnu::cold]] constexpr std::vector<OperandIndex> append_if(OperandIndex condition,
+                                                              Nested then_branch,
+                                                              Nested else_branch,
+                                                              List<OperandIndex> inputs) {
+    std::vector<OperandIndex> reads(1, condition);
+    for (const OperandIndex in : inputs) reads.push_back(in);
+    auto types = if_outputs(data_, ids_of(reads), then_branch.data, else_branch.data);
+    OperationRecord record{.traits = {.label = Text("If")}, .kind = OperationKind::if_then_else};
+    return append_control(std::move(record), std::move(types), reads, std::move(then_branch),
+                          std::move(else_branch));
+  }
+
+  [[gnu::cold]] constexpr std::vector<OperandIndex> append_while(Nested condition, Nested body,
+                                                                 List<OperandIndex> carried,
+                                                                 List<OperandIndex> invariants,
+                                                                 WhileOptions options) {
+    std::vector<OperandIndex> reads;
+    for (const OperandIndex in : carried) reads.push_back(in);
+    for (const OperandIndex in : invariants) reads.push_back(in);
+    OperationRecord record{.traits = {.label = Text("While")},
+                           .kind = OperationKind::while_loop,
+                           .carried = count(carried),
+                           .expected_trips = options.expected_trips < options.max_trips
+                                                 ? options.expected_trips
+                                                 : options.max_trips,
+                           .max_trips = options.max_trips};
+    auto types = while_outputs(data_, ids_of(reads), condition.data, body.data, record);
+    return append_control(std::move(record), std::move(types), reads, std::move(condition),
+                          std::move(body));
+  }
+
+  [[gnu::cold]] constexpr Result<GraphData> finish_graph() {
+    STEPGRAPH_TRY(status_);
+    STEPGRAPH_TRY(check_totals());
+    data_.graphs[0].operand_count = count(data_.operands);
+    STEPGRAPH_TRY(check_writers(data_));
+    STEPGRAPH_TRY(check_order(data_));
+    STEPGRAPH_TRY(check_states(data_));
+    STEPGRAPH_TRY(check_names(data_));
+    for (Nested& each : nested_) embed(data_, each);
+    pass_constants_inward(data_);
+    data_.readers = data_.reads.inverted(count(data_.operands));
+    return std::move(data_);
+  }
+
+  constexpr bool failed() const { return !status_; }
+
+ private:
+  constexpr void fail(Error error) {
+    if (status_) status_ = std::move(error);
+  }
+
+  constexpr bool known(OperandIndex operand) {
+    if (operand.value() < data_.operands.size()) return true;
+    fail(operand == omitted ? malformed("an operand that is required is left out")
+                            : malformed("operand ", operand.value(), " is not of this builder"));
+    return false;
+  }
+  constexpr u32 optional_id(OperandIndex operand) {
+    return operand != omitted && known(operand) ? operand.value() : none;
+  }
+  /// Empty once the builder has failed.
+  constexpr std::vector<u32> ids_of(std::span<const OperandIndex> operands) {
+    std::vector<u32> ids;
+    for (const OperandIndex operand : operands) ids.push_back(known(operand) ? operand.value() : 0);
+    if (failed()) ids.clear();
+    return ids;
+  }
+
+  constexpr void check_element(const TensorType& type, ElementType given) {
+    if (given == ElementType::opaque || given == type.element_type()) return;
+    if (!is_valid(type.element_type())) return;
+    fail(malformed("a constant of type ", type, " is given values of type ", name_of(given)));
+  }
+
+  constexpr Status check_totals() const {
+    if (data_.operations.size() + nested_operations_ > limits::operations ||
+        data_.operands.size() + nested_operands_ > limits::operands) {
+      return Error(ErrorCode::limit_exceeded, "a model has at most ", limits::operations,
+                   " operations and ", limits::operands, " operands");
+    }
+    return {};
+  }
+
+  [[gnu::noinline]] constexpr OperandIndex declare(TensorType type, std::string_view name,
+                                                   OperandRole role, u32 value = none) {
+    const OperandIndex index(count(data_.operands));
+    data_.operands.push_back({.type = std::move(type),
+                              .name = Text(name),
+                              .role = role,
+                              .constant = value,
+                              .source = {.operand = index}});
+    if (Status checked = check_operand(data_, index.value()); !checked) fail(checked.error());
+    return index;
+  }
+
+  constexpr OperandIndex declare_constant(TensorType type, ConstantRecord record,
+                                          std::string_view name) {
+    data_.constants.push_back(std::move(record));
+    return declare(std::move(type), name, OperandRole::constant, count(data_.constants) - 1);
+  }
+
+  OperandIndex copy(TensorType type, std::span<const std::byte> bytes, std::string_view name) {
+    const Result<Memory> memory = Memory::allocate(bytes.size());
+    if (!memory) fail(memory.error());
+    if (memory && !bytes.empty()) std::memcpy(memory->data(), bytes.data(), bytes.size());
+    return constant(std::move(type), memory.value_or(Memory()), name);
+  }
+
+  /// A failed call still gives operands, as many as the caller expects.
+  [[gnu::cold]] constexpr std::vector<OperandIndex> append_control(
+      OperationRecord record, Result<std::vector<TensorType>> types, List<OperandIndex> inputs,
+      Nested first, Nested second) {
+    if (!types) fail(types.error());
+    std::vector<OperandIndex> outputs;
+    const bool is_if = record.kind == OperationKind::if_then_else;
+    const std::size_t results = (is_if ? first : second).data.graphs[0].outputs.size();
+    for (std::size_t i = 0; i < results || i < record.carried; ++i) {
+      outputs.push_back(temporary(types ? (*types)[i] : TensorType(ElementType::opaque)));
+    }
+    for (Nested* each : {&first, &second}) {
+      each->parent = count(data_.operations);
+      nested_operations_ += each->data.operations.size();
+      nested_operands_ += each->data.operands.size();
+      if (Status checked = check_totals(); !checked) fail(checked.error());
+      if (!failed()) nested_.push_back(std::move(*each));
+    }
+    append(std::move(record), inputs, outputs);
+    return outputs;
+  }
+
+  GraphData data_;
+  std::vector<Nested> nested_;
+  u64 nested_operations_ = 0;
+  u64 nested_operands_ = 0;
+  Status status_;
+};
+
+}  // namespace detail
+}  // namespace stepgraph
