@@ -118,7 +118,7 @@ class Sequencer {
         }
       }
       urgency[device] = 0;
-      steps.device.push_back(device);
+      append(steps.device, device);
       steps.launches = add(steps.launches, launch(device));
     }
     return steps;

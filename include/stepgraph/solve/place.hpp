@@ -1,48 +1,102 @@
 // Decides which device runs each node, and in which steps.
 #pragma once
 
-#include <utility>
 #include <vector>
 
 #include "stepgraph/solve/form_steps.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
 #include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/place/search.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
 
 namespace stepgraph::detail {
 
-enum class PlacementRule : u8 { cost, priority, random, fastest };
+/// Every rule respects support, groups and capacities.
+enum class PlacementRule : u8 {
+  cost,      ///< Never dearer than one device alone, than `priority` or than `fastest`.
+  priority,  ///< The first device that supports a node and has room.
+  random,
+  fastest,  ///< For each node on its own.
+};
+
+/// The least effort that still searches: one narrow pass. Meant for constant evaluation.
+inline constexpr u64 least_effort = 1;
 
 struct PlaceOptions {
   PlacementRule rule = PlacementRule::cost;
-  u64 seed = 0;
-  u64 effort = 20'000'000;
+  u64 seed = 0;  ///< For `random`.
+  /// For `cost`, in units of work of a few nanoseconds. 0 only compares the simple answers.
+  u64 effort = 100'000'000;
 };
 
 struct PlaceOutcome {
   PlacementSolution solution;
-  u32 stuck_node = none;
+  u32 stuck_node = none;  ///< If nothing feasible was found, a node that had no device left.
 };
 
+namespace placing {
+
+/// By the highest bit of the weight, which is as fine as packing needs.
+constexpr std::vector<u32> heaviest_first(const Graph& graph) {
+  Lists classes;
+  for (const u64 weight : graph.problem.node_weight) {
+    const u32 bits = Tariff::bits(weight);
+    const u64 fraction = bits > 4 ? (weight >> (bits - 4)) % 8 : weight % 8;
+    classes.push((65 * 8) - 1 - ((bits * 8) + static_cast<u32>(fraction)));
+    classes.close();
+  }
+  const Lists nodes = invert(classes, 65 * 8);
+  std::vector<u32> order;
+  for (u32 weight_class = 0; weight_class < nodes.size(); ++weight_class) {
+    for (const u32 node : nodes[weight_class]) append(order, node);
+  }
+  return order;
+}
+
+/// For when a rule runs out of room: treats the problem as bin packing.
+[[gnu::noinline]] constexpr bool pack_weights(const Graph& graph, Assigner& assigner,
+                                              std::vector<u32>& node_device) {
+  const std::vector<u32> order = heaviest_first(graph);
+  const u64 attempts = 2 + (4096 / (graph.nodes + 128));
+  for (u64 attempt = 0; attempt < attempts; ++attempt) {
+    const Taste taste = attempt == 0   ? Taste::preferred
+                        : attempt == 1 ? Taste::roomiest
+                                       : Taste::random;
+    if (assigner.complete(taste, attempt, order, node_device)) return true;
+  }
+  return false;
+}
+
+}  // namespace placing
+
+/// The problem has at most 64 devices. The same problem and options give the same outcome.
 constexpr PlaceOutcome place(const PlacementProblem& problem, const PlaceOptions& options) {
   using placing::Taste;
   const placing::Graph graph(problem);
   placing::Assigner assigner(graph);
   if (assigner.stuck_node() != none) return {{}, assigner.stuck_node()};
+  placing::Search search(graph, assigner);
   std::vector<u32> node_device;
-  const Taste taste = options.rule == PlacementRule::priority ? Taste::preferred
-                      : options.rule == PlacementRule::random ? Taste::random
-                                                              : Taste::fastest;
-  if (!assigner.complete(taste, options.seed, {}, 100'000, node_device)) {
-    return {{}, assigner.stuck_node()};
+
+  const bool by_cost = options.rule == PlacementRule::cost;
+  const Taste taste = options.rule == PlacementRule::random    ? Taste::random
+                      : options.rule == PlacementRule::fastest ? Taste::fastest
+                                                               : Taste::preferred;
+  if (assigner.complete(taste, options.seed, {}, node_device) ||
+      placing::pack_weights(graph, assigner, node_device)) {
+    search.consider(node_device);
   }
-  PlacementSolution best = form_steps(problem, node_device);
-  if (options.rule == PlacementRule::cost &&
-      assigner.complete(Taste::preferred, 0, {}, 100'000, node_device)) {
-    PlacementSolution other = form_steps(problem, node_device);
-    if (other.cost <= best.cost) best = std::move(other);
+  const bool has_choice = by_cost && graph.devices > 1 && graph.nodes != 0;
+  for (u32 device = 0; has_choice && device < graph.devices; ++device) {
+    search.consider(placing::indexes(graph.nodes, device));
   }
-  return {std::move(best), none};
+  if (has_choice && (assigner.complete(Taste::fastest, 0, {}, node_device) ||
+                     (search.found() && placing::pack_weights(graph, assigner, node_device)))) {
+    search.consider(node_device);
+  }
+  if (!search.found()) return {{}, assigner.stuck_node()};
+  if (has_choice && options.effort != 0) search.improve(options.effort);
+  return {search.solution(), none};
 }
 
 }  // namespace stepgraph::detail

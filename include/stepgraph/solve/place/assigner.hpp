@@ -11,14 +11,6 @@ namespace stepgraph::detail::placing {
 /// Which of the devices left to a node is tried first.
 enum class Taste : u8 { preferred, fastest, random, roomiest };
 
-/// SplitMix64's output function.
-constexpr u64 mix(u64 x) {
-  x += 0x9e3779b97f4a7c15;
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31U);
-}
-
 /// Keeps the set of devices left to each node, draws the consequences of each choice through the
 /// groups, and backtracks when a node has none left.
 class Assigner {
@@ -31,7 +23,9 @@ class Assigner {
     for (u32 node = 0; node < graph.nodes && stuck_ == none; ++node) {
       u64 able = 0;
       for (u32 device = 0; device < graph.devices; ++device) {
-        if (graph.node_cost(node, device) != impossible && fits(node, device)) able |= bit(device);
+        const bool small =
+            graph.problem.node_weight[node] <= graph.problem.devices[device].weight_capacity;
+        if (small && graph.node_cost(node, device) != impossible) able |= bit(device);
       }
       if (!narrow(node, able) || !propagate()) stuck_ = failed_;
     }
@@ -52,7 +46,7 @@ class Assigner {
   /// Decides the nodes in `order`, or in their own order if that is empty. Gives up once it has
   /// undone `patience` changes. Leaves `node_device` alone on failure.
   [[gnu::noinline]] constexpr bool complete(Taste taste, u64 seed, std::span<const u32> order,
-                                            u64 patience, std::vector<u32>& node_device) {
+                                            std::vector<u32>& node_device) {
     std::vector<u64> choices;  // Three words each: position, device and length of the trail.
     bool alive = true;
     undone_ = 0;
@@ -64,7 +58,7 @@ class Assigner {
       }
       const u32 device = choose(node, taste, seed);
       for (const u64 word : {u64{position}, u64{device}, u64{trail_.size()}}) {
-        choices.push_back(word);
+        append(choices, word);
       }
       alive = narrow(node, bit(device)) && propagate();
       // The latest choice is taken back for free, so that running out of room is no setback.
@@ -87,7 +81,7 @@ class Assigner {
   }
 
   /// Moves `node` to `device` with as few other changes to `node_device` as its groups allow.
-  /// Capacities are left to the caller. Appends each node that changed, and its former device.
+  /// Capacities are left to the caller. Appends each node that changed.
   constexpr bool move(u32 node, u32 device, std::vector<u32>& node_device,
                       std::vector<u32>& changes) {
     bool alive = narrow(node, bit(device)) && propagate();
@@ -95,8 +89,7 @@ class Assigner {
       const auto other = static_cast<u32>(trail_[entry]);
       if ((left_[other] & bit(node_device[other])) != 0) continue;
       const u32 choice = choose(other, Taste::fastest, 0);
-      changes.push_back(other);
-      changes.push_back(node_device[other]);
+      append(changes, other);
       node_device[other] = choice;
       alive = narrow(other, bit(choice)) && propagate();
     }
@@ -105,6 +98,8 @@ class Assigner {
   }
 
  private:
+  static constexpr u64 patience = 20'000;
+
   static constexpr bool single(u64 mask) { return (mask & (mask - 1)) == 0; }
 
   constexpr bool fits(u32 node, u32 device) const {
@@ -145,8 +140,8 @@ class Assigner {
       return false;
     }
     if (single(now) && limited(lowest(now))) room_[lowest(now)] -= graph_.problem.node_weight[node];
-    trail_.push_back(node);
-    trail_.push_back(old);
+    append(trail_, node);
+    append(trail_, old);
     left_[node] = now;
     return true;
   }

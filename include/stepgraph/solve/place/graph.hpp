@@ -14,6 +14,14 @@ namespace stepgraph::detail::placing {
 constexpr u64 bit(u32 index) { return u64{1} << index; }
 constexpr u32 lowest(u64 mask) { return static_cast<u32>(__builtin_ctzll(mask)); }
 
+/// SplitMix64's output function.
+constexpr u64 mix(u64 x) {
+  x += 0x9e3779b97f4a7c15;
+  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ (x >> 27U)) * 0x94d049bb133111eb;
+  return x ^ (x >> 31U);
+}
+
 /// Out of line, so that the solver's many arrays share one copy of the code that makes them.
 [[gnu::noinline]] constexpr std::vector<u32> indexes(std::size_t size, u32 value) {
   return std::vector<u32>(size, value);
@@ -21,6 +29,8 @@ constexpr u32 lowest(u64 mask) { return static_cast<u32>(__builtin_ctzll(mask));
 [[gnu::noinline]] constexpr std::vector<u64> words(std::size_t size, u64 value = 0) {
   return std::vector<u64>(size, value);
 }
+[[gnu::noinline]] constexpr void append(std::vector<u32>& list, u32 item) { list.push_back(item); }
+[[gnu::noinline]] constexpr void append(std::vector<u64>& list, u64 item) { list.push_back(item); }
 [[gnu::noinline]] constexpr Lists invert(const Lists& lists, u32 items) {
   return lists.inverted(items);
 }
@@ -44,6 +54,10 @@ struct Graph {
     for (u32 value = 0; value < values; ++value) {
       if (const u32 first = origin(value); first != none) users.push(first);
       users.add(readers[value]);
+      size += readers[value].size();
+    }
+    for (u32 device = 0; device < devices; ++device) {
+      if (problem.devices[device].own_memory) own_memory |= bit(device);
     }
   }
 
@@ -70,7 +84,7 @@ struct Graph {
     bool on_host = visits_host(value);
     u64 memories = 0;
     for (const u32 node : users[value]) {
-      if (problem.devices[node_device[node]].own_memory) {
+      if ((own_memory & bit(node_device[node])) != 0) {
         memories |= bit(node_device[node]);
       } else {
         on_host = true;
@@ -95,6 +109,9 @@ struct Graph {
   u32 nodes;
   u32 devices;
   u32 values;
+  u64 size =
+      u64{1} + nodes + values;  ///< Nodes, values and reads: the work of one look at everything.
+  u64 own_memory = 0;
   Lists groups_of;  ///< For each node.
   Lists before;     ///< For each node, the producers of what it reads. One may repeat.
   Lists after;

@@ -58,19 +58,19 @@ class Units {
     std::vector<u32> open;
     std::vector<u32> path;
     for (u32 root = 0; root < graph_.nodes; ++root) {
-      if (unit_of_[root] == none) path.push_back(root);
+      if (unit_of_[root] == none) append(path, root);
       while (!path.empty()) {
         const u32 node = path.back();
         if (height[node] == none) {
           height[node] = low[node] = count(open);
-          open.push_back(node);
+          append(open, node);
         }
         const u32 next = neighbour(node, edge[node]);
         if (next == none) {
           path.pop_back();
           if (low[node] == height[node]) close_unit(open, height[node]);
         } else if (height[next] == none) {
-          path.push_back(next);
+          append(path, next);
         } else {
           if (unit_of_[next] == none && low[next] < low[node]) low[node] = low[next];
           ++edge[node];

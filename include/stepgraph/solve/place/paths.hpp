@@ -1,0 +1,251 @@
+// Finds cheap paths through a trellis that keep to the devices' capacities.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "stepgraph/solve/place/beam.hpp"
+#include "stepgraph/solve/place/tariff.hpp"
+#include "stepgraph/solve/place/trellis.hpp"
+
+namespace stepgraph::detail::placing {
+
+/// Puts a Lagrangian price on each scarce device's room, then searches along the trellis for a
+/// path that fits, guided by the lower bounds that the prices give.
+class Paths {
+ public:
+  constexpr Paths(const Trellis& trellis, Tariff& tariff)
+      : trellis_(trellis),
+        tariff_(tariff),
+        nodes_(count(trellis.order)),
+        states_(count(trellis.first_arc) - 1),
+        limits_(count(tariff.limits)) {}
+
+  constexpr u64 work() const { return work_; }
+
+  /// The cheapest path at the present prices, which may not fit.
+  [[gnu::noinline]] constexpr void cheapest(std::vector<u32>& node_device) {
+    tables_ = 1;
+    fill_tables();
+    loads_ = words(limits_);
+    const Arc* arcs = trellis_.arcs.data();
+    const u64* ahead = ahead_.data();
+    u32 state = 0;
+    for (const u32 node : trellis_.order) {
+      const u64 weight = limits_ == 0 ? 0 : tariff_.weight(node);
+      const Arc* arc = arcs + trellis_.first_arc[state];
+      while (add(arc->cost + tariff_.toll(arc->device, weight), ahead[arc->to]) != ahead[state])
+        ++arc;
+      node_device[node] = arc->device;
+      state = arc->to;
+      if (weight == 0 || tariff_.limit_of[arc->device] == none) continue;
+      u64& load = loads_[tariff_.limit_of[arc->device]];
+      load = add(load, weight);
+    }
+  }
+
+  /// Subgradient ascent. Leaves the prices that gave the highest bound in the tariff.
+  [[gnu::noinline]] constexpr void tune_prices(u32 rounds, std::vector<u32>& scratch) {
+    std::vector<u64> best_rates = words(limits_);
+    u64 best_bound = 0;
+    u64 stride = full_price() == 0 ? Tariff::whole / 4 : full_price() / 4;
+    bool overshot = false;
+    for (u32 round = 0; round < rounds; ++round) {
+      cheapest(scratch);
+      const u64 bound = add(ahead_[0], bit(62) - full_price());
+      if (bound > best_bound) {
+        best_bound = bound;
+        for (u32 i = 0; i < limits_; ++i) best_rates[i] = tariff_.limits[i].rate;
+        if (round != 0 && !overshot && stride < top_price) stride *= 2;
+      } else {
+        overshot = true;
+        stride = limits_ == 1 ? stride / 2 : stride / 8 * 7;
+      }
+      if (!move_prices(stride)) break;
+    }
+    for (u32 i = 0; i < limits_; ++i) tariff_.limits[i].rate = best_rates[i];
+  }
+
+  /// Carries `width` partial paths at a time. Returns how many whole ones fit: see `read()`.
+  [[gnu::noinline]] constexpr u32 search(u32 width, u32 tables, u32 devices) {
+    tables_ = tables;
+    fill_tables();
+    const std::size_t most = std::size_t{width} * devices;
+    const u32 stride = loads_at + limits_;
+    std::vector<u64> labels = words(std::size_t{width} * stride);
+    std::vector<u64> next = words((most + 1) * stride);
+    std::vector<u64> scores = words(most * 2);
+    std::vector<u32> kept = indexes(most, 0);
+    grain_ = Tariff::bits(width) + 3;
+    u32 size = 1;
+    for (u32 position = 0; position < nodes_ && size != 0; ++position) {
+      table_.reset(size * devices);
+      last_ = position + 1 == nodes_;
+      for (u32 label = 0; label < size; ++label) {
+        extend(&labels[std::size_t{label} * stride], trellis_.order[position], next.data(),
+               scores.data());
+      }
+      const u32 found = table_.size();
+      const u32 quota = last_ && width > finalists ? finalists : width;
+      for (u32 label = 0; label < found; ++label) kept[label] = found > quota ? none : 0;
+      if (found > quota) keep_lowest(scores.data(), found, quota, kept.data());
+      size = 0;
+      for (u32 label = 0; label < found; ++label) {
+        if (kept[label] == none) continue;
+        u64* row = &labels[std::size_t{size++} * stride];
+        for (u32 at = 0; at < stride; ++at) row[at] = next[(std::size_t{label} * stride) + at];
+        append(history_, row[history_at]);
+        row[history_at] = history_.size();
+      }
+    }
+    return size;
+  }
+
+  constexpr void read(u32 finalist, std::vector<u32>& node_device) const {
+    u64 entry = history_.size() - finalist;
+    for (u32 position = nodes_; position-- > 0;) {
+      const u64 choice = history_[static_cast<std::size_t>(entry - 1)];
+      node_device[trellis_.order[position]] = static_cast<u32>(choice % 64);
+      entry = choice / 64;
+    }
+  }
+
+  /// In sixteenths of the tuned prices. A path that has used more or less room than the best one
+  /// gets a tighter bound from another price, and the highest tells when the rest cannot fit.
+  static constexpr std::array<u64, 10> factors{16, 1024, 0, 20, 12, 17, 15, 32, 8, 96};
+
+ private:
+  static constexpr u64 top_price = Tariff::whole * 8;
+  static constexpr u32 finalists = 4;
+
+  // A label is a partial path, as a row of words that ends with its load on each limit.
+  static constexpr u32 cost_at = 0;
+  static constexpr u32 toll_at = 1;
+  static constexpr u32 state_at = 2;
+  static constexpr u32 history_at = 3;
+  static constexpr u32 loads_at = 4;
+
+  static constexpr u64 units(const Tariff::Limit& limit) { return limit.room >> limit.shift; }
+
+  constexpr u64 full_price() const {
+    u64 total = 0;
+    for (const Tariff::Limit& limit : tariff_.limits) total += units(limit) * limit.rate;
+    return total;
+  }
+
+  /// How far a limit's load is from its room, in thousandths of the room.
+  constexpr u64 gap(u32 index) const {
+    const Tariff::Limit& limit = tariff_.limits[index];
+    const u64 load = loads_[index];
+    if (load <= limit.room && limit.rate == 0) return 0;
+    const u64 distance = load > limit.room ? load - limit.room : limit.room - load;
+    const u64 share = multiply(distance >> limit.shift, 1000) / (units(limit) + 1);
+    return share < 64'000 ? share + 1 : 64'000;
+  }
+
+  constexpr bool move_prices(u64 stride) {
+    u64 widest = 0;
+    for (u32 i = 0; i < limits_; ++i) widest = gap(i) > widest ? gap(i) : widest;
+    for (u32 i = 0; i < limits_ && widest != 0; ++i) {
+      Tariff::Limit& limit = tariff_.limits[i];
+      const u64 change = stride / widest * gap(i) / (units(limit) + 1);
+      const u64 top = top_price / (units(limit) + 1);
+      if (loads_[i] > limit.room) {
+        limit.rate = limit.rate + change < top ? limit.rate + change : top;
+      } else {
+        limit.rate -= change < limit.rate ? change : limit.rate;
+      }
+    }
+    return widest != 0;
+  }
+
+  /// For each state and each factor, the cheapest way to the end.
+  [[gnu::noinline]] constexpr void fill_tables() {
+    if (ahead_.size() != std::size_t{states_} * tables_)
+      ahead_ = words(std::size_t{states_} * tables_);
+    u64* ahead = ahead_.data();
+    const Arc* arcs = trellis_.arcs.data();
+    const u32* first_arc = trellis_.first_arc.data();
+    const u64* factor = factors.data();
+    for (u32 position = nodes_, state = states_ - 1; position-- > 0;) {
+      const u64 weight = limits_ == 0 ? 0 : tariff_.weight(trellis_.order[position]);
+      for (const u32 first = trellis_.first_state[position]; state > first;) {
+        u64* best = ahead + (std::size_t{--state} * tables_);
+        for (u32 table = 0; table < tables_; ++table) best[table] = unlimited;
+        for (u32 index = first_arc[state]; index < first_arc[state + 1]; ++index) {
+          const Arc& arc = arcs[index];
+          const u64 toll = tariff_.toll(arc.device, weight);
+          const u64* rest = ahead + (std::size_t{arc.to} * tables_);
+          for (u32 table = 0; table < tables_; ++table) {
+            const u64 total = add(arc.cost + (toll * factor[table] / 16), rest[table]);
+            if (total < best[table]) best[table] = total;
+          }
+        }
+      }
+    }
+    work_ += trellis_.arcs.size() * (u64{2} + tables_);
+  }
+
+  /// A lower bound on the whole path's cost, plus a constant that keeps it positive.
+  constexpr u64 bound(const u64* label, u64 full) const {
+    const u64* ahead = ahead_.data() + (label[state_at] * tables_);
+    u64 highest = 0;
+    for (u32 table = 0; table < tables_; ++table) {
+      const u64 unused = (full - label[toll_at]) / 16 * factors[table];
+      const u64 total = add(ahead[table], bit(62) - unused);
+      if (total > highest) highest = total;
+    }
+    return add(label[cost_at], highest);
+  }
+
+  /// Of the labels with one state and much the same loads, only the best bound stays.
+  constexpr void extend(const u64* label, u32 node, u64* next, u64* scores) {
+    const u32 stride = loads_at + limits_;
+    const u64 weight = tariff_.weight(node);
+    const u64 full = full_price();
+    const auto state = static_cast<u32>(label[state_at]);
+    for (u32 index = trellis_.first_arc[state]; index < trellis_.first_arc[state + 1]; ++index) {
+      const Arc& arc = trellis_.arcs[index];
+      const u32 limit = tariff_.limit_of[arc.device];
+      work_ += 16 + (2 * limits_) + tables_;
+      if (limit != none && weight > tariff_.limits[limit].room - label[loads_at + limit]) continue;
+      const u32 fresh = table_.size();
+      u64* row = next + (std::size_t{fresh} * stride);
+      row[cost_at] = add(label[cost_at], arc.cost);
+      row[toll_at] = label[toll_at] + tariff_.toll(arc.device, weight);
+      row[state_at] = arc.to;
+      row[history_at] = (label[history_at] * 64) + arc.device;
+      u64 key = mix(arc.to);
+      for (u32 i = 0; i < limits_; ++i) {
+        row[loads_at + i] = label[loads_at + i] + (i == limit ? weight : 0);
+        const u32 bits = Tariff::bits(tariff_.limits[i].room);
+        key = mix(key + (row[loads_at + i] >> (bits > grain_ ? bits - grain_ : 0)));
+      }
+      const u64 score = bound(row, full);
+      if (score == unlimited) continue;
+      const u32 same = table_.number(key);
+      if (same != fresh && score >= scores[same]) continue;
+      scores[same] = score;
+      for (u32 at = 0; same != fresh && at < stride; ++at) {
+        next[(std::size_t{same} * stride) + at] = row[at];
+      }
+    }
+  }
+
+  const Trellis& trellis_;
+  Tariff& tariff_;
+  u32 nodes_;
+  u32 states_;
+  u32 limits_;
+  u32 tables_ = 1;
+  u32 grain_ = 0;  // Loads are compared to this many bits.
+  bool last_ = false;
+  std::vector<u64> ahead_;  // [state * tables + table]
+  std::vector<u64> loads_;  // Of the last `cheapest()` path.
+  std::vector<u64>
+      history_;  // For each label ever kept: its parent's entry plus one, and a device.
+  KeyTable table_;
+  u64 work_ = 0;
+};
+
+}  // namespace stepgraph::detail::placing

@@ -1,0 +1,178 @@
+// An order in which to decide the nodes, and what must be remembered at each point of it.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "stepgraph/solve/place/graph.hpp"
+
+namespace stepgraph::detail::placing {
+
+/// Finishes one branch before it starts the next, and makes a constant just before its use, so
+/// that few values are alive at once.
+[[gnu::noinline]] constexpr std::vector<u32> depth_first_order(const Graph& graph) {
+  enum Mark : u8 { fresh, expanded, listed };
+  std::vector<u32> depth = indexes(graph.nodes, 0);
+  std::vector<u32> mark = indexes(graph.nodes, fresh);
+  std::vector<u32> order;
+  std::vector<u32> stack;
+  for (u32 root = 0; root < graph.nodes; ++root) {
+    for (const u32 producer : graph.before[root]) {
+      if (depth[producer] >= depth[root]) depth[root] = depth[producer] + 1;
+    }
+    if (graph.after[root].empty()) append(stack, root);
+    while (!stack.empty()) {
+      const u32 node = stack.back();
+      if (mark[node] != fresh) {
+        if (mark[node] == expanded) append(order, node);
+        mark[node] = listed;
+        stack.pop_back();
+        continue;
+      }
+      mark[node] = expanded;
+      u32 deepest = none;
+      for (const u32 producer : graph.before[node]) {
+        if (mark[producer] != fresh) continue;
+        const bool deeper = deepest == none || depth[producer] > depth[deepest];
+        if (deepest != none) append(stack, deeper ? deepest : producer);
+        if (deeper) deepest = producer;
+      }
+      if (deepest != none) append(stack, deepest);
+    }
+  }
+  return order;
+}
+
+/// A node's use of a value or of a group.
+struct Touch {
+  u32 item = 0;     ///< A value, or the number of values plus a group.
+  u32 slot = none;  ///< Where states remember the item. `none` if there was no slot left.
+  u32 next = none;  ///< The next node on the route that touches it.
+  bool first = false;
+  bool waits = false;  ///< A read that no other read of the node already orders after its producer.
+  bool timed = false;  ///< A later node waits for the value, so its step must be remembered.
+};
+
+class Route {
+ public:
+  /// `slot_limit` is at most 64.
+  [[gnu::noinline]] constexpr Route(const Graph& graph, std::span<const u32> nodes, u32 slot_limit)
+      : order(nodes), graph_(graph), slot_limit_(slot_limit) {
+    list_touches();
+    link_touches();
+    give_slots();
+    time_values();
+  }
+
+  std::span<const u32> order;
+  std::vector<Touch> touches;  ///< Of each node, those that are not `first` come first.
+  std::vector<u32> starts;     ///< For each position and the end, an index into `touches`.
+  u32 slots = 0;
+  bool overflowed = false;
+
+ private:
+  constexpr u32 items() const { return graph_.values + graph_.problem.groups.size(); }
+
+  constexpr void list_touches() {
+    const Lists values_of = invert(graph_.users, graph_.nodes);
+    std::vector<u32> toucher = indexes(items(), none);
+    std::vector<u32> opened;
+    for (const u32 node : order) {
+      append(starts, count(touches));
+      const std::span<const u32> values = values_of[node];
+      const std::span<const u32> groups = graph_.groups_of[node];
+      for (std::size_t i = 0; i < values.size() + groups.size(); ++i) {
+        const u32 item = i < values.size() ? values[i] : graph_.values + groups[i - values.size()];
+        if (toucher[item] == none) {
+          append(opened, item);
+        } else if (toucher[item] != node) {
+          add_touch(item, false);
+        }
+        toucher[item] = node;
+      }
+      for (; !opened.empty(); opened.pop_back()) add_touch(opened.back(), true);
+    }
+    append(starts, count(touches));
+  }
+
+  [[gnu::noinline]] constexpr void add_touch(u32 item, bool first) {
+    touches.push_back({.item = item, .first = first});
+  }
+
+  constexpr void link_touches() {
+    std::vector<u32> next = indexes(items(), none);
+    last_position_ = indexes(items(), 0);
+    for (u32 position = graph_.nodes; position-- > 0;) {
+      for (Touch& touch : at(position)) {
+        touch.next = next[touch.item];
+        if (touch.next == none) last_position_[touch.item] = position;
+        next[touch.item] = order[position];
+      }
+    }
+  }
+
+  constexpr std::span<Touch> at(u32 position) {
+    return {touches.data() + starts[position], touches.data() + starts[position + 1]};
+  }
+
+  constexpr u32 producer(u32 item) const {
+    return item < graph_.values ? graph_.problem.values[item].producer : none;
+  }
+
+  /// The last quarter of the slots is kept for items that give them back soon.
+  constexpr u32 free_slot(u64 used, u32 lifetime) {
+    const u32 limit = lifetime <= slot_limit_ / 4 ? slot_limit_ : slot_limit_ - (slot_limit_ / 4);
+    if (static_cast<u32>(__builtin_popcountll(used)) >= limit) {
+      overflowed = true;
+      return none;
+    }
+    const u32 slot = lowest(~used);
+    if (slot >= slots) slots = slot + 1;
+    return slot;
+  }
+
+  constexpr void give_slots() {
+    std::vector<u32> slot_of = indexes(items(), none);
+    std::vector<u64> ancestors = words(slot_limit_);  // The slots that a slot's value depends on.
+    u64 used = 0;
+    for (u32 position = 0; position < graph_.nodes; ++position) {
+      const u32 node = order[position];
+      u64 direct = 0;
+      u64 indirect = 0;
+      for (const Touch& touch : at(position)) {
+        if (slot_of[touch.item] == none || producer(touch.item) == none) continue;
+        direct |= bit(slot_of[touch.item]);
+        indirect |= ancestors[slot_of[touch.item]];
+      }
+      u64 all = direct | indirect;
+      for (Touch& touch : at(position)) {
+        if (touch.first)
+          slot_of[touch.item] = free_slot(used, last_position_[touch.item] - position);
+        touch.slot = slot_of[touch.item];
+        if (touch.slot == none) continue;
+        const u64 self = bit(touch.slot);
+        touch.waits = !touch.first && (direct & ~indirect & self) != 0;
+        used = touch.next == none ? used & ~self : used | self;
+        if (!touch.first) continue;
+        all &= ~self;
+        for (u32 slot = 0; slot < slots; ++slot) ancestors[slot] &= ~self;
+        ancestors[touch.slot] = producer(touch.item) == node ? all : 0;
+      }
+    }
+  }
+
+  constexpr void time_values() {
+    std::vector<u32> awaited = indexes(items(), 0);
+    for (std::size_t index = touches.size(); index-- > 0;) {
+      Touch& touch = touches[index];
+      touch.timed = awaited[touch.item] != 0;
+      if (touch.waits) awaited[touch.item] = 1;
+    }
+  }
+
+  const Graph& graph_;
+  u32 slot_limit_;
+  std::vector<u32> last_position_;
+};
+
+}  // namespace stepgraph::detail::placing
