@@ -17,7 +17,7 @@ dependencies:
   - nlohmann_json
   - xxhash
   # Build, tests and examples
-  - gxx
+  - gxx=16  # Warnings are errors, and a new compiler brings new ones
   - meson
   - ninja
   - cmake

@@ -79,7 +79,7 @@ recipes = {
       dependency('clblast', required: get_option('opencl')),
     ],
   },
-  'mpi': {'packages': [dependency('mpich', 'ompi-c', required: get_option('mpi'))]},
+  'mpi': {'packages': [dependency('mpi', language: 'cpp', required: get_option('mpi'))]},
 }
 
 # What was found, by name. A part that is missing is a disabler in `stepgraph_NAME_dep`, so the

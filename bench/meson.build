@@ -13,7 +13,7 @@ foreach source : listing.stdout().split()
   foreach line : fs.read(source).split('\n')
     if line.startswith('// Needs:')
       foreach need : line.split(':')[1].split()
-        bench_deps += bench_packages.get(need, disabler())
+        bench_deps += need in bench_packages ? bench_packages[need] : disabler()
       endforeach
     endif
   endforeach
