@@ -36,8 +36,8 @@ struct PlaceOutcome {
 
 namespace placing {
 
-/// By the highest bit of the weight, which is as fine as packing needs.
-constexpr std::vector<u32> heaviest_first(const Graph& graph) {
+/// By the four highest bits of the weight, which is as fine as packing needs.
+[[gnu::noinline]] constexpr std::vector<u32> heaviest_first(const Graph& graph) {
   Lists classes;
   for (const u64 weight : graph.problem.node_weight) {
     const u32 bits = Tariff::bits(weight);
@@ -53,47 +53,44 @@ constexpr std::vector<u32> heaviest_first(const Graph& graph) {
   return order;
 }
 
-/// For when a rule runs out of room: treats the problem as bin packing.
-[[gnu::noinline]] constexpr bool pack_weights(const Graph& graph, Assigner& assigner,
-                                              std::vector<u32>& node_device) {
-  const std::vector<u32> order = heaviest_first(graph);
-  const u64 attempts = 2 + (4096 / (graph.nodes + 128));
-  for (u64 attempt = 0; attempt < attempts; ++attempt) {
-    const Taste taste = attempt == 0   ? Taste::preferred
-                        : attempt == 1 ? Taste::roomiest
-                                       : Taste::random;
-    if (assigner.complete(taste, attempt, order, node_device)) return true;
+/// If the rule runs out of room, treats the problem as bin packing.
+[[gnu::noinline]] constexpr void follow_rule(const Graph& graph, Assigner& assigner, Taste taste,
+                                             u64 seed, Search& search) {
+  std::vector<u32> node_device;
+  bool found = assigner.complete(taste, seed, {}, node_device);
+  if (!found) {
+    const std::vector<u32> order = heaviest_first(graph);
+    const u32 attempts = 2 + (4096 / (graph.nodes + 128));
+    for (u32 attempt = 0; !found && attempt < attempts; ++attempt) {
+      const Taste packing = attempt == 0   ? Taste::preferred
+                            : attempt == 1 ? Taste::roomiest
+                                           : Taste::random;
+      found = assigner.complete(packing, attempt, order, node_device);
+    }
   }
-  return false;
+  if (found) search.consider(node_device);
 }
 
 }  // namespace placing
 
 /// The problem has at most 64 devices. The same problem and options give the same outcome.
-constexpr PlaceOutcome place(const PlacementProblem& problem, const PlaceOptions& options) {
+[[gnu::noinline]] constexpr PlaceOutcome place(const PlacementProblem& problem,
+                                               const PlaceOptions& options) {
   using placing::Taste;
   const placing::Graph graph(problem);
   placing::Assigner assigner(graph);
   if (assigner.stuck_node() != none) return {{}, assigner.stuck_node()};
   placing::Search search(graph, assigner);
-  std::vector<u32> node_device;
-
-  const bool by_cost = options.rule == PlacementRule::cost;
   const Taste taste = options.rule == PlacementRule::random    ? Taste::random
                       : options.rule == PlacementRule::fastest ? Taste::fastest
                                                                : Taste::preferred;
-  if (assigner.complete(taste, options.seed, {}, node_device) ||
-      placing::pack_weights(graph, assigner, node_device)) {
-    search.consider(node_device);
-  }
-  const bool has_choice = by_cost && graph.devices > 1 && graph.nodes != 0;
+  placing::follow_rule(graph, assigner, taste, options.seed, search);
+  const bool has_choice =
+      options.rule == PlacementRule::cost && graph.devices > 1 && graph.nodes != 0;
   for (u32 device = 0; has_choice && device < graph.devices; ++device) {
     search.consider(placing::indexes(graph.nodes, device));
   }
-  if (has_choice && (assigner.complete(Taste::fastest, 0, {}, node_device) ||
-                     (search.found() && placing::pack_weights(graph, assigner, node_device)))) {
-    search.consider(node_device);
-  }
+  if (has_choice) placing::follow_rule(graph, assigner, Taste::fastest, 0, search);
   if (!search.found()) return {{}, assigner.stuck_node()};
   if (has_choice && options.effort != 0) search.improve(options.effort);
   return {search.solution(), none};

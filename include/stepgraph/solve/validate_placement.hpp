@@ -120,7 +120,10 @@ class PlacementValidator {
         if (problem_.values[value].producer != none) visit(problem_.values[value].producer, left);
       }
       if (taken[node] == none) continue;
-      for (const u32 member : problem_.groups[taken[node]]) visit(member, left);
+      const std::span<const u32> members = problem_.groups[taken[node]];
+      for (const u32 member : members.first(node == members[0] ? members.size() : 1)) {
+        visit(member, left);
+      }
     }
     return false;
   }

@@ -8,8 +8,9 @@
 
 namespace stepgraph::detail::placing {
 
-/// Which of the devices left to a node is tried first.
-enum class Taste : u8 { preferred, fastest, random, roomiest };
+/// Which of the devices left to a node is tried first. `hinted` follows a given placement, but
+/// gives up a device once it is full, so as not to scatter small nodes over its last room.
+enum class Taste : u8 { preferred, fastest, random, roomiest, hinted };
 
 /// Keeps the set of devices left to each node, draws the consequences of each choice through the
 /// groups, and backtracks when a node has none left.
@@ -17,9 +18,14 @@ class Assigner {
  public:
   constexpr explicit Assigner(const Graph& graph)
       : graph_(graph), left_(words(graph.nodes, ~u64{0})), room_(words(graph.devices)) {
+    u64 total_room = 0;
     for (u32 device = 0; device < graph.devices; ++device) {
       room_[device] = graph.problem.devices[device].weight_capacity;
+      total_room = add(total_room, room_[device]);
     }
+    u64 total_weight = 0;
+    for (const u64 weight : graph.problem.node_weight) total_weight = add(total_weight, weight);
+    overweight_ = total_weight > total_room;
     for (u32 node = 0; node < graph.nodes && stuck_ == none; ++node) {
       u64 able = 0;
       for (u32 device = 0; device < graph.devices; ++device) {
@@ -43,39 +49,43 @@ class Assigner {
   /// A device's capacity, less the nodes that can go nowhere else.
   constexpr u64 room(u32 device) const { return room_[device]; }
 
-  /// Decides the nodes in `order`, or in their own order if that is empty. Gives up once it has
-  /// undone `patience` changes. Leaves `node_device` alone on failure.
+  /// The changes undone so far.
+  constexpr u64 work() const { return work_; }
+
+  /// Decides the nodes in `order`, or in their own order if that is empty. Backtracks only so far.
+  /// `node_device` gets the answer, and is left alone on failure.
   [[gnu::noinline]] constexpr bool complete(Taste taste, u64 seed, std::span<const u32> order,
                                             std::vector<u32>& node_device) {
-    std::vector<u64> choices;  // Three words each: position, device and length of the trail.
+    const auto node_at = [&](u32 position) { return order.empty() ? position : order[position]; };
+    std::vector<u32> choices;  // Three numbers each: position, device and length of the trail.
+    u64 patience = overweight_ ? 0 : 20'000;
     bool alive = true;
-    undone_ = 0;
+    full_ = 0;
     for (u32 position = 0; alive && position < graph_.nodes;) {
-      const u32 node = order.empty() ? position : order[position];
+      const u32 node = node_at(position);
       if (single(left_[node])) {
         ++position;
         continue;
       }
-      const u32 device = choose(node, taste, seed);
-      for (const u64 word : {u64{position}, u64{device}, u64{trail_.size()}}) {
-        append(choices, word);
-      }
+      const u32 device =
+          taste == Taste::hinted ? follow(node, node_device[node]) : choose(node, taste, seed);
+      append(choices, position);
+      append(choices, device);
+      append(choices, count(trail_));
       alive = narrow(node, bit(device)) && propagate();
       // The latest choice is taken back for free, so that running out of room is no setback.
-      for (u32 depth = 0; !alive && !choices.empty() && (depth == 0 || undone_ < patience);
-           ++depth) {
-        const std::size_t top = choices.size() - 3;
-        position = static_cast<u32>(choices[top]);
-        const u64 others = ~bit(static_cast<u32>(choices[top + 1]));
-        if (depth != 0) backtracking_ = true;
-        undo(static_cast<std::size_t>(choices[top + 2]));
-        for (u32 word = 0; word < 3; ++word) choices.pop_back();
-        alive = narrow(order.empty() ? position : order[position], others) && propagate();
+      for (bool latest = true; !alive && !choices.empty() && (latest || patience != 0);
+           latest = false) {
+        const u64 start = work_;
+        undo(pop(choices));
+        if (!latest) patience -= work_ - start < patience ? work_ - start : patience;
+        const u64 others = ~bit(pop(choices));
+        position = pop(choices);
+        alive = narrow(node_at(position), others) && propagate();
         if (!alive && stuck_ == none) stuck_ = failed_;
       }
     }
     if (alive) read(node_device);
-    backtracking_ = false;
     undo(0);
     return alive;
   }
@@ -88,7 +98,8 @@ class Assigner {
     for (std::size_t entry = 0; alive && entry < trail_.size(); entry += 2) {
       const auto other = static_cast<u32>(trail_[entry]);
       if ((left_[other] & bit(node_device[other])) != 0) continue;
-      const u32 choice = choose(other, Taste::fastest, 0);
+      const u32 choice =
+          (left_[other] & bit(device)) != 0 ? device : choose(other, Taste::fastest, 0);
       append(changes, other);
       node_device[other] = choice;
       alive = narrow(other, bit(choice)) && propagate();
@@ -98,8 +109,11 @@ class Assigner {
   }
 
  private:
-  static constexpr u64 patience = 20'000;
-
+  static constexpr u32 pop(std::vector<u32>& stack) {
+    const u32 top = stack.back();
+    stack.pop_back();
+    return top;
+  }
   static constexpr bool single(u64 mask) { return (mask & (mask - 1)) == 0; }
 
   constexpr bool fits(u32 node, u32 device) const {
@@ -130,6 +144,11 @@ class Assigner {
     return choice;
   }
 
+  constexpr u32 follow(u32 node, u32 hint) const {
+    const u64 open = (left_[node] & ~full_) != 0 ? left_[node] & ~full_ : left_[node];
+    return (open & bit(hint)) != 0 ? hint : lowest(open);
+  }
+
   /// Keeps only the devices in `mask`. A node takes its room when one device is left.
   [[gnu::noinline]] constexpr bool narrow(u32 node, u64 mask) {
     const u64 old = left_[node];
@@ -137,6 +156,7 @@ class Assigner {
     if (now == old) return true;
     if (now == 0 || (single(now) && !fits(node, lowest(now)))) {
       failed_ = node;
+      full_ |= now;
       return false;
     }
     if (single(now) && limited(lowest(now))) room_[lowest(now)] -= graph_.problem.node_weight[node];
@@ -178,7 +198,7 @@ class Assigner {
       const u32 device = lowest(left_[node]);
       if (single(left_[node]) && limited(device)) room_[device] += graph_.problem.node_weight[node];
       left_[node] = old;
-      if (backtracking_) ++undone_;
+      ++work_;
     }
     spread_ = length;
   }
@@ -188,8 +208,9 @@ class Assigner {
   std::vector<u64> room_;
   std::vector<u64> trail_;  // Two words for each change: the node, and what it had before.
   std::size_t spread_ = 0;  // How much of the trail has been propagated.
-  u64 undone_ = 0;
-  bool backtracking_ = false;
+  u64 work_ = 0;
+  u64 full_ = 0;             // The devices that have refused a node.
+  bool overweight_ = false;  // All the weights exceed all the room, so backtracking is futile.
   u32 failed_ = none;
   u32 stuck_ = none;
 };

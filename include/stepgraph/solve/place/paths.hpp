@@ -19,7 +19,8 @@ class Paths {
         tariff_(tariff),
         nodes_(count(trellis.order)),
         states_(count(trellis.first_arc) - 1),
-        limits_(count(tariff.limits)) {}
+        limits_(count(tariff.limits)),
+        factors_(words(limits_ + 1, 16)) {}
 
   constexpr u64 work() const { return work_; }
 
@@ -28,13 +29,14 @@ class Paths {
     tables_ = 1;
     fill_tables();
     loads_ = words(limits_);
+    if (ahead_[0] == unlimited) return;
     const Arc* arcs = trellis_.arcs.data();
     const u64* ahead = ahead_.data();
     u32 state = 0;
     for (const u32 node : trellis_.order) {
       const u64 weight = limits_ == 0 ? 0 : tariff_.weight(node);
       const Arc* arc = arcs + trellis_.first_arc[state];
-      while (add(arc->cost + tariff_.toll(arc->device, weight), ahead[arc->to]) != ahead[state])
+      while (join(arc->cost + tariff_.toll(arc->device, weight), ahead[arc->to]) != ahead[state])
         ++arc;
       node_device[node] = arc->device;
       state = arc->to;
@@ -48,11 +50,11 @@ class Paths {
   [[gnu::noinline]] constexpr void tune_prices(u32 rounds, std::vector<u32>& scratch) {
     std::vector<u64> best_rates = words(limits_);
     u64 best_bound = 0;
-    u64 stride = full_price() == 0 ? Tariff::whole / 4 : full_price() / 4;
+    u64 stride = tariff_.full_price() == 0 ? Tariff::whole / 4 : tariff_.full_price() / 4;
     bool overshot = false;
     for (u32 round = 0; round < rounds; ++round) {
       cheapest(scratch);
-      const u64 bound = add(ahead_[0], bit(62) - full_price());
+      const u64 bound = add(ahead_[0], bit(62) - tariff_.full_price());
       if (bound > best_bound) {
         best_bound = bound;
         for (u32 i = 0; i < limits_; ++i) best_rates[i] = tariff_.limits[i].rate;
@@ -67,8 +69,8 @@ class Paths {
   }
 
   /// Carries `width` partial paths at a time. Returns how many whole ones fit: see `read()`.
-  [[gnu::noinline]] constexpr u32 search(u32 width, u32 tables, u32 devices) {
-    tables_ = tables;
+  [[gnu::noinline]] constexpr u32 search(u32 width, bool frugal, u32 devices) {
+    choose_factors(frugal);
     fill_tables();
     const std::size_t most = std::size_t{width} * devices;
     const u32 stride = loads_at + limits_;
@@ -76,17 +78,16 @@ class Paths {
     std::vector<u64> next = words((most + 1) * stride);
     std::vector<u64> scores = words(most * 2);
     std::vector<u32> kept = indexes(most, 0);
-    grain_ = Tariff::bits(width) + 3;
+    grain_ = Tariff::bits(width);
     u32 size = 1;
     for (u32 position = 0; position < nodes_ && size != 0; ++position) {
       table_.reset(size * devices);
-      last_ = position + 1 == nodes_;
       for (u32 label = 0; label < size; ++label) {
         extend(&labels[std::size_t{label} * stride], trellis_.order[position], next.data(),
                scores.data());
       }
       const u32 found = table_.size();
-      const u32 quota = last_ && width > finalists ? finalists : width;
+      const u32 quota = position + 1 == nodes_ && width > finalists ? finalists : width;
       for (u32 label = 0; label < found; ++label) kept[label] = found > quota ? none : 0;
       if (found > quota) keep_lowest(scores.data(), found, quota, kept.data());
       size = 0;
@@ -110,28 +111,22 @@ class Paths {
     }
   }
 
-  /// In sixteenths of the tuned prices. A path that has used more or less room than the best one
-  /// gets a tighter bound from another price, and the highest tells when the rest cannot fit.
-  static constexpr std::array<u64, 10> factors{16, 1024, 0, 20, 12, 17, 15, 32, 8, 96};
-
  private:
   static constexpr u64 top_price = Tariff::whole * 8;
   static constexpr u32 finalists = 4;
 
   // A label is a partial path, as a row of words that ends with its load on each limit.
   static constexpr u32 cost_at = 0;
-  static constexpr u32 toll_at = 1;
-  static constexpr u32 state_at = 2;
-  static constexpr u32 history_at = 3;
-  static constexpr u32 loads_at = 4;
+  static constexpr u32 state_at = 1;
+  static constexpr u32 history_at = 2;
+  static constexpr u32 loads_at = 3;
+
+  /// Saturates below `unlimited`, which marks a state with no way to the end.
+  static constexpr u64 join(u64 arc, u64 rest) {
+    return rest == unlimited ? rest : arc < bit(62) - rest ? arc + rest : bit(62);
+  }
 
   static constexpr u64 units(const Tariff::Limit& limit) { return limit.room >> limit.shift; }
-
-  constexpr u64 full_price() const {
-    u64 total = 0;
-    for (const Tariff::Limit& limit : tariff_.limits) total += units(limit) * limit.rate;
-    return total;
-  }
 
   /// How far a limit's load is from its room, in thousandths of the room.
   constexpr u64 gap(u32 index) const {
@@ -159,14 +154,29 @@ class Paths {
     return widest != 0;
   }
 
-  /// For each state and each factor, the cheapest way to the end.
+  /// A path that has used more or less room than the best one gets a tighter bound from other
+  /// prices, and the highest tells when the rest cannot fit. The first tables vary all the prices
+  /// together, and the others vary one of them.
+  constexpr void choose_factors(bool frugal) {
+    constexpr std::array<u64, 10> factors{16, 1024, 0, 20, 12, 17, 15, 32, 8, 96};
+    const u32 joint = frugal ? 4 : count(factors);
+    const u32 own = frugal || limits_ == 1 || limits_ > 4 ? 0 : 4;
+    tables_ = joint + (own * limits_);
+    factors_ = words(std::size_t{limits_} * tables_, 16);
+    for (u32 limit = 0; limit < limits_; ++limit) {
+      u64* row = factors_.data() + (std::size_t{limit} * tables_);
+      for (u32 i = 0; i < joint; ++i) row[i] = factors[i];
+      for (u32 i = 0; i < own; ++i) row[joint + (own * limit) + i] = factors[i + 1];
+    }
+  }
+
+  /// For each state and each table, the cheapest way to the end.
   [[gnu::noinline]] constexpr void fill_tables() {
     if (ahead_.size() != std::size_t{states_} * tables_)
       ahead_ = words(std::size_t{states_} * tables_);
     u64* ahead = ahead_.data();
     const Arc* arcs = trellis_.arcs.data();
     const u32* first_arc = trellis_.first_arc.data();
-    const u64* factor = factors.data();
     for (u32 position = nodes_, state = states_ - 1; position-- > 0;) {
       const u64 weight = limits_ == 0 ? 0 : tariff_.weight(trellis_.order[position]);
       for (const u32 first = trellis_.first_state[position]; state > first;) {
@@ -175,9 +185,11 @@ class Paths {
         for (u32 index = first_arc[state]; index < first_arc[state + 1]; ++index) {
           const Arc& arc = arcs[index];
           const u64 toll = tariff_.toll(arc.device, weight);
+          const u64* factor =
+              factors_.data() + (toll == 0 ? 0 : tariff_.limit_of[arc.device] * tables_);
           const u64* rest = ahead + (std::size_t{arc.to} * tables_);
           for (u32 table = 0; table < tables_; ++table) {
-            const u64 total = add(arc.cost + (toll * factor[table] / 16), rest[table]);
+            const u64 total = join(arc.cost + (toll * factor[table] / 16), rest[table]);
             if (total < best[table]) best[table] = total;
           }
         }
@@ -187,11 +199,17 @@ class Paths {
   }
 
   /// A lower bound on the whole path's cost, plus a constant that keeps it positive.
-  constexpr u64 bound(const u64* label, u64 full) const {
+  constexpr u64 bound(const u64* label) const {
     const u64* ahead = ahead_.data() + (label[state_at] * tables_);
+    const Tariff::Limit* limits = tariff_.limits.data();
+    const u64* factors = factors_.data();
     u64 highest = 0;
     for (u32 table = 0; table < tables_; ++table) {
-      const u64 unused = (full - label[toll_at]) / 16 * factors[table];
+      u64 unused = 0;
+      for (u32 i = 0; i < limits_; ++i) {
+        const u64 room = (limits[i].room - label[loads_at + i]) >> limits[i].shift;
+        unused += room * limits[i].rate * factors[(i * tables_) + table] / 16;
+      }
       const u64 total = add(ahead[table], bit(62) - unused);
       if (total > highest) highest = total;
     }
@@ -202,17 +220,15 @@ class Paths {
   constexpr void extend(const u64* label, u32 node, u64* next, u64* scores) {
     const u32 stride = loads_at + limits_;
     const u64 weight = tariff_.weight(node);
-    const u64 full = full_price();
     const auto state = static_cast<u32>(label[state_at]);
     for (u32 index = trellis_.first_arc[state]; index < trellis_.first_arc[state + 1]; ++index) {
       const Arc& arc = trellis_.arcs[index];
       const u32 limit = tariff_.limit_of[arc.device];
-      work_ += 16 + (2 * limits_) + tables_;
+      work_ += 16 + (limits_ * (tables_ + 2));
       if (limit != none && weight > tariff_.limits[limit].room - label[loads_at + limit]) continue;
       const u32 fresh = table_.size();
       u64* row = next + (std::size_t{fresh} * stride);
       row[cost_at] = add(label[cost_at], arc.cost);
-      row[toll_at] = label[toll_at] + tariff_.toll(arc.device, weight);
       row[state_at] = arc.to;
       row[history_at] = (label[history_at] * 64) + arc.device;
       u64 key = mix(arc.to);
@@ -221,7 +237,7 @@ class Paths {
         const u32 bits = Tariff::bits(tariff_.limits[i].room);
         key = mix(key + (row[loads_at + i] >> (bits > grain_ ? bits - grain_ : 0)));
       }
-      const u64 score = bound(row, full);
+      const u64 score = bound(row);
       if (score == unlimited) continue;
       const u32 same = table_.number(key);
       if (same != fresh && score >= scores[same]) continue;
@@ -237,9 +253,9 @@ class Paths {
   u32 nodes_;
   u32 states_;
   u32 limits_;
+  std::vector<u64> factors_;  // [limit * tables + table], in sixteenths of the tuned price.
   u32 tables_ = 1;
-  u32 grain_ = 0;  // Loads are compared to this many bits.
-  bool last_ = false;
+  u32 grain_ = 0;           // Loads are compared to this many bits.
   std::vector<u64> ahead_;  // [state * tables + table]
   std::vector<u64> loads_;  // Of the last `cheapest()` path.
   std::vector<u64>

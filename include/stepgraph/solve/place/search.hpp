@@ -9,6 +9,7 @@
 #include "stepgraph/solve/place/assigner.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/place/paths.hpp"
+#include "stepgraph/solve/place/pipeline.hpp"
 #include "stepgraph/solve/place/route.hpp"
 #include "stepgraph/solve/place/tariff.hpp"
 #include "stepgraph/solve/place/trellis.hpp"
@@ -49,26 +50,17 @@ class Search {
 
   /// Needs a placement to start from. Makes one narrow pass however small `effort` is.
   [[gnu::noinline]] constexpr void improve(u64 effort) {
+    // Small problems stop gaining long before the default effort is spent.
     const u64 enough = multiply(multiply(graph_.nodes + 20, graph_.nodes + 20), 1000);
     effort_ = add(work_, effort < enough ? effort : enough);
     Tariff tariff(graph_, assigner_);
     const std::vector<u32> order = depth_first_order(graph_);
-    const bool frugal = effort / graph_.size < 1000;
-    const Route route(graph_, order, frugal ? 16 : 64);
-    u32 width = frugal ? 4 : 8;
-    for (u32 idle = 0; idle < 2;) {
-      const u64 start = work_;
-      const u64 former = cost_;
-      const bool exhaustive = pass(route, tariff, width, frugal);
-      const u64 passes_left = work_ < effort_ ? (effort_ - work_) / (work_ - start) : 0;
-      if (passes_left == 0 || (exhaustive && tariff.limits.empty())) break;
-      if (passes_left >= 6 && width < widest) {
-        width *= 4;
-      } else {
-        idle += cost_ < former ? 0 : 2;
-      }
-    }
-    polish();
+    frugal_ = effort / graph_.size < 1000;
+    if (!tariff.limits.empty()) start_with_limits(order, tariff);
+    Beam beam{.width = frugal_ ? 4U : 8U, .placements = {}};
+    widen(order, tariff, beam);
+    if (work_ < effort_) vary(order, tariff, beam);
+    if (work_ < effort_) polish();
   }
 
  private:
@@ -97,51 +89,146 @@ class Search {
     return true;
   }
 
-  /// Returns whether the trellis held every placement.
-  constexpr bool pass(const Route& route, Tariff& tariff, u32 width, bool frugal) {
+  /// Prices room by the nodes' own costs, so that the first trellis holds paths that nearly fit.
+  [[gnu::noinline]] constexpr void start_with_limits(std::span<const u32> order, Tariff& tariff) {
     tariff.fit(cost_);
+    std::vector<u32> node_device = indexes(graph_.nodes, 0);
+    if (Pipeline(graph_, order, tariff).cut(assigner_, node_device)) repair(order, node_device);
+    tariff.fit(cost_);
+    const Trellis trellis = without_copies(graph_, order, tariff);
+    Paths paths(trellis, tariff);
+    paths.tune_prices(tariff.limits.size() == 1 ? 12 : 24, node_device);
+    work_ += paths.work();
+  }
+
+  constexpr void repair(std::span<const u32> order, std::vector<u32>& hint) {
+    work_ += graph_.size * 4;
+    if (assigner_.complete(Taste::hinted, 0, order, hint)) consider(hint);
+  }
+
+  /// Makes wider and wider passes. Prices need several narrow ones to settle first.
+  [[gnu::noinline]] constexpr void widen(std::span<const u32> order, Tariff& tariff, Beam& beam) {
+    const Route route(graph_, order, slots());
+    const u32 patience = tariff.limits.empty() ? 1 : 4;
+    for (u32 repeats = 0, idle = 0; idle < patience;) {
+      const u64 start = work_;
+      const u64 former = cost_;
+      const u64 price = tariff.full_price();
+      const bool exhaustive = pass(route, tariff, beam);
+      const u64 passes_left = work_ < effort_ ? (effort_ - work_) / (work_ - start) : 0;
+      if (passes_left == 0 || (exhaustive && tariff.limits.empty())) return;
+      const bool settled =
+          tariff.full_price() <= price + (price / 8) && tariff.full_price() >= price - (price / 8);
+      if (passes_left < 12 || beam.width >= widest) {
+        idle += cost_ < former ? 0 : exhaustive ? patience : 1;
+        if (cost_ == former) tariff.shake(passes_);
+      } else if (settled || exhaustive || ++repeats == 3) {
+        beam.width *= 4;
+        repeats = 0;
+      }
+    }
+  }
+
+  /// A trellis only estimates how branches share launches, so try other ways of estimating that.
+  [[gnu::noinline]] constexpr void vary(const std::vector<u32>& order, Tariff& tariff, Beam& beam) {
+    std::vector<u32> given = indexes(graph_.nodes, 0);
+    for (u32 node = 0; node < graph_.nodes; ++node) given[node] = node;
+    beam.width = beam.width < 64 ? beam.width : 64;
+    beam.long_memory = true;
+    for (u32 variant = 0; variant < 4 && work_ < effort_; ++variant) {
+      beam.late_steps = variant / 2 == 1;
+      const Route route(graph_, variant % 2 == 0 ? order : given, slots());
+      pass(route, tariff, beam);
+    }
+  }
+
+  constexpr u32 slots() const { return frugal_ ? 16 : 64; }
+
+  /// Returns whether the trellis held every placement.
+  [[gnu::noinline]] constexpr bool pass(const Route& route, Tariff& tariff, Beam& beam) {
+    tariff.fit(cost_);
+    remember(beam, 0, best_);
     Trellis trellis;
-    TrellisBuilder(graph_, route, tariff, best_.data(), width).build(trellis);
+    TrellisBuilder(graph_, route, tariff, beam).build(trellis);
     Paths paths(trellis, tariff);
     std::vector<u32> node_device = indexes(graph_.nodes, 0);
-    const bool limited = !tariff.limits.empty();
-    if (limited) paths.tune_prices(frugal ? 10 : tariff.limits.size() == 1 ? 20 : 48, node_device);
     paths.cheapest(node_device);
-    consider(node_device);
-    const u32 tables = frugal ? 4 : count(Paths::factors);
-    const u32 finalists = limited ? paths.search(width * 2, tables, graph_.devices) : 0;
-    for (u32 finalist = 0; finalist < finalists; ++finalist) {
-      paths.read(finalist, node_device);
+    if (tariff.limits.empty()) {
       consider(node_device);
+    } else {
+      // Prices that are tuned on a trellis without the paths of earlier prices would swing.
+      remember(beam, 1 + (passes_++ % 6), node_device);
+      repair(route.order, node_device);
+      paths.tune_prices(frugal_ ? 10 : tariff.limits.size() == 1 ? 20 : 48, node_device);
+      paths.cheapest(node_device);
+      repair(route.order, node_device);
+      for (u32 left = paths.search(beam.width * (frugal_ ? 2 : 4), frugal_, graph_.devices);
+           left-- > 0;) {
+        paths.read(left, node_device);
+        consider(node_device);
+      }
     }
     work_ += trellis.work + paths.work();
     return !trellis.pruned && !route.overflowed;
   }
 
-  /// Moves one node at a time, with its groups, judged by the exact cost.
-  constexpr void polish() {
-    if (work_ >= effort_) return;
+  constexpr void remember(Beam& beam, std::size_t index,
+                          const std::vector<u32>& node_device) const {
+    std::size_t at = index * graph_.nodes;
+    for (const u32 device : node_device) {
+      if (at == beam.placements.size()) append(beam.placements, 0);
+      beam.placements[at++] = device;
+    }
+  }
+
+  /// Local search, judged by the exact cost.
+  [[gnu::noinline]] constexpr void polish() {
     const Lists values_of = invert(graph_.users, graph_.nodes);
     std::vector<u32> trial = best_;
-    std::vector<u32> changes;
-    u64 slack = 0;  // What a move can hope to save in launches.
-    for (const PlacementProblem::Device& device : graph_.problem.devices) {
-      slack = add(slack, device.launch);
+    for (bool improved = true; improved && work_ < effort_;) {
+      improved = move_nodes(values_of, trial);
+      improved = move_steps(trial) || improved;
     }
-    for (u32 node = 0, idle = 0; idle < graph_.nodes && work_ < effort_; ++idle) {
-      for (u64 rest = assigner_.devices_left(node); rest != 0; rest &= rest - 1) {
-        if (lowest(rest) == best_[node]) continue;
+  }
+
+  /// Moves one node at a time, with its groups. `trial` is the best placement before and after.
+  [[gnu::noinline]] constexpr bool move_nodes(const Lists& values_of, std::vector<u32>& trial) {
+    u64 slack = 0;  // What a move can hope to save in launches.
+    for (const PlacementProblem::Device& device : graph_.problem.devices)
+      slack = add(slack, device.launch);
+    std::vector<u32> changes;
+    bool improved = false;
+    for (u32 node = 0; node < graph_.nodes && work_ < effort_; ++node) {
+      const u64 others = assigner_.devices_left(node) & ~bit(best_[node]);
+      for (u64 rest = others; rest != 0; rest &= rest - 1) {
+        const u64 start = assigner_.work();
         changes.clear();
         if (assigner_.move(node, lowest(rest), trial, changes) &&
             local_cost(values_of, changes, trial) <=
-                add(local_cost(values_of, changes, best_), slack) &&
-            consider(trial)) {
-          idle = 0;
+                add(local_cost(values_of, changes, best_), slack)) {
+          improved = consider(trial) || improved;
         }
         for (const u32 changed : changes) trial[changed] = best_[changed];
+        work_ += 8 * (1 + assigner_.work() - start);
       }
-      node = (node + 1) % graph_.nodes;
     }
+    return improved;
+  }
+
+  /// A launch is saved only when the last node leaves its step, which single moves rarely reach.
+  constexpr bool move_steps(std::vector<u32>& trial) {
+    bool improved = false;
+    for (u32 step = 0; step < steps_.device.size(); ++step) {
+      for (u32 device = 0;
+           device < graph_.devices && step < steps_.device.size() && work_ < effort_; ++device) {
+        for (u32 node = 0; node < graph_.nodes; ++node) {
+          if (steps_.step_of[node] == step) trial[node] = device;
+        }
+        improved = consider(trial) || improved;
+        trial = best_;
+      }
+    }
+    return improved;
   }
 
   [[gnu::noinline]] constexpr u64 local_cost(const Lists& values_of, const std::vector<u32>& nodes,
@@ -164,6 +251,8 @@ class Search {
   Steps steps_;
   u64 cost_ = unlimited;
   u64 rank_ = 0;
+  bool frugal_ = false;  // There is little effort for each node.
+  u32 passes_ = 0;
   u64 work_ = 0;
   u64 effort_ = 0;
 };

@@ -65,6 +65,22 @@ class Tariff {
     return ((amount < limit.room ? amount : limit.room) >> limit.shift) * limit.rate;
   }
 
+  /// The price of all the room that there is.
+  constexpr u64 full_price() const {
+    u64 total = 0;
+    for (const Limit& limit : limits) total += (limit.room >> limit.shift) * limit.rate;
+    return total;
+  }
+
+  /// The best path that fits need not be near the best at the tuned prices, so try others.
+  constexpr void shake(u32 turn) {
+    for (Limit& limit : limits) {
+      const u64 change = limit.rate / 16 * (1 + (mix(turn) % 6));
+      limit.rate = turn % 2 == 0 ? limit.rate - change : limit.rate + change;
+      turn = static_cast<u32>(mix(turn));
+    }
+  }
+
   static constexpr u32 bits(u64 value) {
     return value == 0 ? 0 : 64 - static_cast<u32>(__builtin_clzll(value));
   }

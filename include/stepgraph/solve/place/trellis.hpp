@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "stepgraph/solve/place/beam.hpp"
+#include "stepgraph/solve/place/frontier.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/place/route.hpp"
 #include "stepgraph/solve/place/tariff.hpp"
@@ -20,6 +21,8 @@ struct Arc {
 
 /// State 0 is the start, and the last state is the end.
 struct Trellis {
+  [[gnu::noinline]] constexpr void add_arc(const Arc& arc) { arcs.push_back(arc); }
+
   std::span<const u32> order;
   std::vector<Arc> arcs;
   std::vector<u32> first_arc;    ///< For each state, and one more.
@@ -28,26 +31,45 @@ struct Trellis {
   u64 work = 0;
 };
 
-/// A state is a row of words: its cheapest priced cost, the devices of the last eight steps, then
-/// the route's slots. A node joins the first step of its device that is late enough, or else gets
-/// a new step, so parallel branches share launches.
+/// The trellis of a problem whose launches and copies are free, and which has no groups.
+constexpr Trellis without_copies(const Graph& graph, std::span<const u32> order,
+                                 const Tariff& tariff) {
+  Trellis trellis;
+  trellis.order = order;
+  for (u32 position = 0; position <= graph.nodes; ++position) {
+    append(trellis.first_state, position);
+    append(trellis.first_arc, count(trellis.arcs));
+    if (position == graph.nodes) break;
+    const u32 node = order[position];
+    for (u64 rest = tariff.devices_left(node); rest != 0; rest &= rest - 1) {
+      trellis.add_arc(
+          {tariff.scaled(graph.node_cost(node, lowest(rest))), position + 1, lowest(rest)});
+    }
+  }
+  append(trellis.first_arc, count(trellis.arcs));
+  return trellis;
+}
+
 class TrellisBuilder {
  public:
-  /// Keeps about `width` states in a layer, and always those of the placement `known`.
   constexpr TrellisBuilder(const Graph& graph, const Route& route, const Tariff& tariff,
-                           const u32* known, u32 width)
+                           const Beam& beam)
       : graph_(graph),
         route_(route),
         tariff_(tariff),
-        known_(known),
-        width_(width),
-        stride_(slots_at + route.slots),
-        most_((width + graph.devices + 2) * graph.devices),
+        frontier_(graph, route, tariff, beam),
+        known_(beam.placements.data()),
+        width_(beam.width),
+        stride_(Frontier::slots_at + route.slots),
+        kept_paths_(count(beam.placements) / graph.nodes),
+        most_((width_ + kept_paths_ + 1) * graph.devices),
         rows_(words(std::size_t{most_} * stride_)),
         next_rows_(words(rows_.size())),
         scores_(words(std::size_t{most_} * 2)),
         kept_(indexes(most_, 0)),
+        band_best_(indexes(width_, 0)),
         fixed_(words(graph.devices)),
+        path_states_(indexes(kept_paths_, 0)),
         slot_touch_(indexes(route.slots, none)) {}
 
   [[gnu::noinline]] constexpr void build(Trellis& trellis) {
@@ -57,6 +79,7 @@ class TrellisBuilder {
       const u32 first_state = count(trellis.first_arc);
       append(trellis.first_state, first_state);
       expand(position, trellis);
+      follow_paths(route_.order[position], trellis, first_state);
       trellis.pruned = choose_survivors(position) || trellis.pruned;
       keep_survivors(trellis, first_state, first_arc);
     }
@@ -67,122 +90,8 @@ class TrellisBuilder {
   }
 
  private:
-  static constexpr u32 cost_at = 0;
-  static constexpr u32 steps_at = 1;  // A byte each, the latest lowest: the device plus one.
-  static constexpr u32 slots_at = 2;
-  static constexpr u64 window = 8;
-
-  // A group's slot is `taken` or `declined`. A value's is `alone` with a device, or `shared` with
-  // a bit for each device that has it, and above those its step's age: 1 for the latest step.
-  static constexpr u64 taken = 1;
-  static constexpr u64 declined = 2;
-  static constexpr u32 memory_bits = 56;  // Later devices share a bit, and may miss a copy's cost.
-  static constexpr u64 alone = bit(56);
-  static constexpr u64 shared = bit(57);
-  static constexpr u32 age_shift = 60;
-  static constexpr u64 memories = bit(age_shift) - 1;
-
-  constexpr u64 link(u32 value, u32 device) const {
-    return tariff_.scaled(graph_.copy_cost(value, device));
-  }
-
-  /// Makes a value available to a device, and returns what that costs.
-  constexpr u64 bring(u64& slot, u32 value, u32 device) const {
-    const bool own = (graph_.own_memory & bit(device)) != 0;
-    if ((slot & memories) == 0) slot |= own ? alone | device : shared;
-    u64 cost = 0;
-    if ((slot & alone) != 0) {
-      const auto home = static_cast<u32>(slot % 64);
-      if (home == device) return 0;
-      cost = link(value, home);
-      slot = (slot & ~memories) | shared | bit(home % memory_bits);
-    }
-    if (!own || (slot & bit(device % memory_bits)) != 0) return cost;
-    slot |= bit(device % memory_bits);
-    return cost + link(value, device);
-  }
-
-  /// For an item without a slot, assumes that its other users stay where they are known to be.
-  constexpr u64 untracked(u32 item, u32 node, u32 device) {
-    if (item >= graph_.values) {
-      const u32 owner = graph_.problem.group_device[item - graph_.values];
-      return (device == owner) == (known_[node] == owner) ? 0 : impossible;
-    }
-    const std::span<const u32> users = graph_.users[item];
-    u64 slot = graph_.visits_host(item) ? shared : 0;
-    for (std::size_t i = 0; i < users.size() && i < 16; ++i, work_ += 4) {
-      if (users[i] != node) bring(slot, item, known_[users[i]]);
-    }
-    return bring(slot, item, device);
-  }
-
-  /// The part of an arc's cost that no state changes. Its lowest bits break ties.
-  constexpr u64 fixed_cost(u32 node, u32 device) {
-    u64 cost = tariff_.scaled(graph_.node_cost(node, device)) + (u64{device} * 4);
-    for (const Touch* touch = begin_; touch != end_; ++touch) {
-      if (touch->slot == none) cost = add(cost, untracked(touch->item, node, device));
-    }
-    return cost;
-  }
-
-  /// Finds or makes a step on `device` no older than `age`, and sets `age` to that step's.
-  constexpr u64 join_step(u64* row, u32 device, u64& age) const {
-    const u64 steps = row[steps_at];
-    for (u64 step = age; step > 0; --step) {
-      const u64 occupant = (steps >> (8 * (step - 1))) & 0xffU;
-      if (occupant == 0) age = step;
-      if (occupant != device + 1) continue;
-      age = step;
-      return 0;
-    }
-    const u64 later = (u64{1} << (8 * (age - 1))) - 1;
-    row[steps_at] = ((steps & ~later) << 8U) | ((later + 1) * (device + 1)) | (steps & later);
-    for (u32 at = slots_at; at < stride_; ++at) {
-      const u64 other = row[at] >> age_shift;
-      if (other >= age && other < window) row[at] += bit(age_shift);
-    }
-    return tariff_.scaled(graph_.problem.devices[device].launch) + 1;
-  }
-
-  /// Puts the current node on `device`. Returns the launch and the copies, or `impossible`.
-  constexpr u64 advance(u64* row, u32 device) const {
-    u64 age = window;
-    for (const Touch* touch = begin_; touch != end_; ++touch) {
-      if (!touch->waits) continue;
-      const u64 made = row[slots_at + touch->slot] >> age_shift;
-      if (made < age) age = made;
-    }
-    u64 cost = join_step(row, device, age);
-    for (const Touch* touch = begin_; touch != end_; ++touch) {
-      if (touch->slot == none) continue;
-      u64& slot = row[slots_at + touch->slot];
-      if (touch->item >= graph_.values) {
-        const u32 owner = graph_.problem.group_device[touch->item - graph_.values];
-        const u64 choice = owner == device ? taken : declined;
-        if (!touch->first && slot != choice) return impossible;
-        slot = choice;
-      } else {
-        if (touch->first && graph_.visits_host(touch->item)) slot = shared;
-        cost += bring(slot, touch->item, device);
-        if (touch->first) slot |= age << age_shift;
-        if (!touch->timed) slot &= memories;
-      }
-      if (touch->next == none) slot = 0;
-    }
-    return cost;
-  }
-
-  /// Steps older than every awaited value are left out, so that states merge again after a branch.
-  constexpr u64 key(const u64* row) const {
-    u64 hash = 0;
-    u64 oldest = 0;
-    for (u32 at = slots_at; at < stride_; ++at) {
-      hash = (hash ^ (hash >> 29U) ^ row[at]) * 0x9fb21c651e98df25;
-      hash ^= hash >> 47U;
-      if (row[at] >> age_shift > oldest) oldest = row[at] >> age_shift;
-    }
-    return oldest == 0 ? mix(hash) : mix(mix(hash) + (row[steps_at] << (8 * (window - oldest))));
-  }
+  static constexpr u32 cost_at = Frontier::cost_at;
+  static constexpr u32 toll_at = Frontier::toll_at;
 
   constexpr void copy_row(const u64* from, u64* to) const {
     for (u32 at = 0; at < stride_; ++at) to[at] = from[at];
@@ -190,17 +99,16 @@ class TrellisBuilder {
 
   constexpr void expand(u32 position, Trellis& trellis) {
     const u32 node = route_.order[position];
-    begin_ = route_.touches.data() + route_.starts[position];
-    end_ = route_.touches.data() + route_.starts[position + 1];
+    const u64 work = frontier_.visit(position);
     const u64 weight = tariff_.weight(node);
     u64* fixed = fixed_.data();
     u64 devices = 0;
     for (u64 rest = tariff_.devices_left(node); rest != 0; rest &= rest - 1) {
-      fixed[lowest(rest)] = fixed_cost(node, lowest(rest));
+      fixed[lowest(rest)] = frontier_.fixed_cost(node, lowest(rest));
+      work_ += work;
       if (fixed[lowest(rest)] != impossible) devices |= bit(lowest(rest));
     }
     table_.reset(most_);
-    const u32 known_from = known_state_;
     u64* next_rows = next_rows_.data();
     const u64* from = rows_.data();
     for (u32 state = 0; state < states_; ++state, from += stride_) {
@@ -210,16 +118,31 @@ class TrellisBuilder {
         const u32 fresh = table_.size();
         u64* row = next_rows + (std::size_t{fresh} * stride_);
         copy_row(from, row);
-        work_ += 16 + stride_ + (4 * static_cast<u64>(end_ - begin_));
-        const u64 cost = advance(row, device);
+        work_ += work;
+        const u64 cost = frontier_.advance(row, device);
         if (cost == impossible) continue;
-        row[cost_at] = add(row[cost_at], cost + fixed[device] + tariff_.toll(device, weight));
-        const u32 to = table_.number(key(row));
+        const u64 toll = tariff_.toll(device, weight);
+        row[toll_at] += toll;
+        row[cost_at] = add(row[cost_at], cost + fixed[device] + toll);
+        const u32 to = table_.number(position + 1 == graph_.nodes ? 0 : frontier_.key(row));
         u64* same = next_rows + (std::size_t{to} * stride_);
         if (row[cost_at] < same[cost_at]) copy_row(row, same);
-        if (state == known_from && device == known_[node]) known_state_ = to;
-        trellis.arcs.push_back({cost + fixed[device], to, device});
+        trellis.add_arc({cost + fixed[device], to, device});
       }
+    }
+  }
+
+  constexpr void follow_paths(u32 node, const Trellis& trellis, u32 first_state) {
+    const u32* device = known_ + node;
+    for (u32 path = 0; path < kept_paths_; ++path) {
+      u32& state = path_states_[path];
+      if (state == none) continue;
+      const u32 end =
+          state + 1 < states_ ? trellis.first_arc[first_state + state + 1] : count(trellis.arcs);
+      u32 index = trellis.first_arc[first_state + state];
+      while (index < end && trellis.arcs[index].device != device[std::size_t{path} * graph_.nodes])
+        ++index;
+      state = index < end ? trellis.arcs[index].to : none;
     }
   }
 
@@ -234,22 +157,44 @@ class TrellisBuilder {
     const u64* rows = next_rows_.data();
     const u32 size = table_.size();
     const u32 next_device = guided(guide, next_node);
-    const u64 launch = tariff_.scaled(graph_.problem.devices[next_device].launch);
     for (u32 state = 0; state < size; ++state) {
       const u64* row = rows + (std::size_t{state} * stride_);
-      scores[state] = row[cost_at] + ((row[steps_at] & 0xffU) == next_device + 1 ? 0 : launch);
+      scores[state] = row[cost_at] + frontier_.switch_cost(row, next_device);
     }
     for (u32 slot = 0; slot < route_.slots; ++slot) {
       if (slot_touch_[slot] == none) continue;
       const Touch& touch = route_.touches[slot_touch_[slot]];
       const u32 device = guided(guide, touch.next);
       for (u32 state = 0; state < size; ++state) {
-        u64 held = rows[(std::size_t{state} * stride_) + slots_at + slot];
-        scores[state] += bring(held, touch.item, device);
+        u64 held = rows[(std::size_t{state} * stride_) + Frontier::slots_at + slot];
+        scores[state] += frontier_.bring(held, touch.item, device);
       }
       work_ += size;
     }
     work_ += u64{8} * size;
+  }
+
+  /// The best scores are all alike, but a path may have to use more room here, or less, to fit.
+  constexpr void keep_bands(u32 bands) {
+    const u32 size = table_.size();
+    const auto toll = [&](u32 state) {
+      return next_rows_[(std::size_t{state} * stride_) + toll_at];
+    };
+    u64 least = unlimited;
+    u64 most = 0;
+    for (u32 state = 0; state < size; ++state) {
+      least = toll(state) < least ? toll(state) : least;
+      most = toll(state) > most ? toll(state) : most;
+    }
+    u32* best = band_best_.data();
+    for (u32 band = 0; band < bands; ++band) best[band] = none;
+    for (u32 state = 0; state < size; ++state) {
+      u32& other = best[(toll(state) - least) / (((most - least) / bands) + 1)];
+      if (other == none || scores_[state] < scores_[other]) other = state;
+    }
+    for (u32 band = 0; band < bands; ++band) {
+      if (best[band] != none) kept_[best[band]] = 0;
+    }
   }
 
   /// Cost so far would always drop the state that has just paid to move to a better device, so
@@ -269,9 +214,14 @@ class TrellisBuilder {
     const u32 guides = graph_.devices < width_ ? graph_.devices + 1 : width_;
     for (u32 guide = 0; guide < guides; ++guide) {
       score(guide + 1 == guides ? none : guide, route_.order[position + 1]);
-      keep_lowest(scores_.data(), size, width_ / guides, kept);
+      const u32 quota = width_ / guides;
+      const u32 bands = tariff_.limits.empty() ? 0 : quota * 3 / 4;
+      keep_lowest(scores_.data(), size, quota - bands, kept);
+      if (bands != 0) keep_bands(bands);
     }
-    kept[known_state_] = 0;
+    for (const u32 state : path_states_) {
+      if (state != none) kept[state] = 0;
+    }
     return true;
   }
 
@@ -284,7 +234,9 @@ class TrellisBuilder {
       copy_row(next_rows_.data() + (std::size_t{state} * stride_),
                rows_.data() + (std::size_t{kept[state]} * stride_));
     }
-    known_state_ = kept[known_state_];
+    for (u32& state : path_states_) {
+      if (state != none) state = kept[state];
+    }
 
     const u32 next_layer = count(trellis.first_arc);
     const u32 arc_count = count(trellis.arcs);
@@ -306,21 +258,22 @@ class TrellisBuilder {
   const Graph& graph_;
   const Route& route_;
   const Tariff& tariff_;
+  Frontier frontier_;
   const u32* known_;
   u32 width_;
   u32 stride_;
+  u32 kept_paths_;
   u32 most_;  // States in a layer before it is pruned.
   std::vector<u64> rows_;
   std::vector<u64> next_rows_;
   std::vector<u64> scores_;
   std::vector<u32> kept_;
+  std::vector<u32> band_best_;
   std::vector<u64> fixed_;
-  std::vector<u32> slot_touch_;  // The latest touch of the value in each slot.
+  std::vector<u32> path_states_;  // Where each of the beam's placements is, or `none`.
+  std::vector<u32> slot_touch_;   // The latest touch of the value in each slot.
   KeyTable table_;
-  const Touch* begin_ = nullptr;  // The touches of the current node.
-  const Touch* end_ = nullptr;
   u32 states_ = 1;
-  u32 known_state_ = 0;
   u64 work_ = 0;
 };
 

@@ -1,0 +1,192 @@
+// What the choices so far leave for the rest of a route, and how one more choice changes that.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/place/route.hpp"
+#include "stepgraph/solve/place/tariff.hpp"
+
+namespace stepgraph::detail::placing {
+
+/// How to build a trellis.
+struct Beam {
+  u32 width = 0;             ///< About how many states a layer keeps.
+  bool long_memory = false;  ///< Tells states apart by steps that only a new branch could join.
+  bool late_steps = false;   ///< Puts a new step last, instead of as early as it can go.
+  /// Placements, end to end, whose paths are kept. The first is the guess at what is not tracked.
+  std::vector<u32> placements;
+};
+
+/// Works on states. A state is a row of words that ends with the route's slots. A node joins the
+/// first step of its device that is late enough, or else gets a new step, so parallel branches
+/// share launches. Only the last eight steps are remembered.
+class Frontier {
+ public:
+  static constexpr u32 cost_at = 0;  ///< Of the cheapest way here, with its tolls.
+  static constexpr u32 toll_at = 1;
+  static constexpr u32 steps_at = 2;  ///< A byte each, the latest lowest: the device plus one.
+  static constexpr u32 slots_at = 3;
+
+  constexpr Frontier(const Graph& graph, const Route& route, const Tariff& tariff, const Beam& beam)
+      : graph_(graph),
+        route_(route),
+        tariff_(tariff),
+        beam_(beam),
+        known_(beam.placements.data()),
+        stride_(slots_at + route.slots) {}
+
+  /// Makes the node at `position` the current one. Returns the work of one `advance()`.
+  constexpr u64 visit(u32 position) {
+    begin_ = route_.touches.data() + route_.starts[position];
+    end_ = route_.touches.data() + route_.starts[position + 1];
+    return 16 + stride_ + (4 * static_cast<u64>(end_ - begin_));
+  }
+
+  /// The part of an arc's cost that no state changes. Its lowest bits break ties.
+  constexpr u64 fixed_cost(u32 node, u32 device) const {
+    u64 cost = tariff_.scaled(graph_.node_cost(node, device)) + (u64{device} * 4);
+    for (const Touch* touch = begin_; touch != end_; ++touch) {
+      if (touch->slot == none) cost = add(cost, untracked(touch->item, node, device));
+    }
+    return cost;
+  }
+
+  /// Puts the current node on `device`. Returns the launch and the copies, or `impossible`.
+  constexpr u64 advance(u64* row, u32 device) const {
+    u64 age = window;
+    for (const Touch* touch = begin_; touch != end_; ++touch) {
+      if (!touch->waits) continue;
+      const u64 made = row[slots_at + touch->slot] >> age_shift;
+      if (made < age) age = made;
+    }
+    u64 cost = age == window && rides_along(device) ? 0 : join_step(row, device, age);
+    for (const Touch* touch = begin_; touch != end_; ++touch) {
+      if (touch->slot == none) continue;
+      u64& slot = row[slots_at + touch->slot];
+      if (touch->item >= graph_.values) {
+        const u64 choice = owner(touch->item) == device ? taken : declined;
+        if (!touch->first && slot != choice) return impossible;
+        slot = choice;
+      } else {
+        if (touch->first && graph_.visits_host(touch->item)) slot = shared;
+        cost += bring(slot, touch->item, device);
+        if (touch->first) slot |= age << age_shift;
+        if (!touch->timed) slot &= memories;
+      }
+      if (touch->next == none) slot = 0;
+    }
+    return cost;
+  }
+
+  /// Steps older than every awaited value are left out, so that states merge again after a branch.
+  constexpr u64 key(const u64* row) const {
+    u64 hash = 0;
+    u64 oldest = beam_.long_memory ? window : 0;
+    for (u32 at = slots_at; at < stride_; ++at) {
+      hash = (hash ^ (hash >> 29U) ^ row[at]) * 0x9fb21c651e98df25;
+      hash ^= hash >> 47U;
+      if (row[at] >> age_shift > oldest) oldest = row[at] >> age_shift;
+    }
+    return oldest == 0 ? mix(hash) : mix(mix(hash) + (row[steps_at] << (8 * (window - oldest))));
+  }
+
+  /// What it would cost to run a node on `device` in the latest step.
+  constexpr u64 switch_cost(const u64* row, u32 device) const {
+    return (row[steps_at] & 0xffU) == device + 1 ? 0 : launch(device);
+  }
+
+  /// Makes a value available to a device, and returns what that costs.
+  constexpr u64 bring(u64& slot, u32 value, u32 device) const {
+    const bool own = (graph_.own_memory & bit(device)) != 0;
+    if ((slot & memories) == 0) slot |= own ? alone | device : shared;
+    u64 cost = 0;
+    if ((slot & alone) != 0) {
+      const auto home = static_cast<u32>(slot % 64);
+      if (home == device) return 0;
+      cost = link(value, home);
+      slot = (slot & ~memories) | shared | bit(home % memory_bits);
+    }
+    if (!own || (slot & bit(device % memory_bits)) != 0) return cost;
+    slot |= bit(device % memory_bits);
+    return cost + link(value, device);
+  }
+
+ private:
+  static constexpr u64 window = 8;
+
+  // A group's slot is `taken` or `declined`. A value's is `alone` with a device, or `shared` with
+  // a bit for each device that has it, and above those its step's age: 1 for the latest step.
+  static constexpr u64 taken = 1;
+  static constexpr u64 declined = 2;
+  static constexpr u32 memory_bits = 56;  // Later devices share a bit, and may miss a copy's cost.
+  static constexpr u64 alone = bit(56);
+  static constexpr u64 shared = bit(57);
+  static constexpr u32 age_shift = 60;
+  static constexpr u64 memories = bit(age_shift) - 1;
+
+  constexpr u64 launch(u32 device) const {
+    return tariff_.scaled(graph_.problem.devices[device].launch);
+  }
+  constexpr u64 link(u32 value, u32 device) const {
+    return tariff_.scaled(graph_.copy_cost(value, device));
+  }
+
+  /// For an item without a slot, assumes that its other users stay where they are known to be.
+  [[gnu::noinline]] constexpr u64 untracked(u32 item, u32 node, u32 device) const {
+    if (item >= graph_.values) {
+      return (device == owner(item)) == (known_[node] == owner(item)) ? 0 : impossible;
+    }
+    const std::span<const u32> users = graph_.users[item];
+    u64 slot = graph_.visits_host(item) ? shared : 0;
+    for (std::size_t i = 0; i < users.size() && i < 16; ++i) {
+      if (users[i] != node) bring(slot, item, known_[users[i]]);
+    }
+    return bring(slot, item, device);
+  }
+
+  /// Finds or makes a step on `device` no older than `age`, and sets `age` to that step's.
+  constexpr u64 join_step(u64* row, u32 device, u64& age) const {
+    const u64 steps = row[steps_at];
+    for (u64 step = age; step > 0; --step) {
+      const u64 occupant = (steps >> (8 * (step - 1))) & 0xffU;
+      if (occupant == 0) age = step;
+      if (occupant != device + 1) continue;
+      age = step;
+      return 0;
+    }
+    if (beam_.late_steps) age = 1;
+    const u64 later = (u64{1} << (8 * (age - 1))) - 1;
+    row[steps_at] = ((steps & ~later) << 8U) | ((later + 1) * (device + 1)) | (steps & later);
+    for (u32 at = slots_at; at < stride_; ++at) {
+      const u64 other = row[at] >> age_shift;
+      if (other >= age && other < window) row[at] += bit(age_shift);
+    }
+    return launch(device) + 1;
+  }
+
+  /// Whether the node only feeds later nodes of a group that `device` takes, and so has their step.
+  constexpr bool rides_along(u32 device) const {
+    bool grouped = false;
+    for (const Touch* touch = begin_; touch != end_; ++touch) {
+      if (touch->waits) return false;
+      grouped = grouped || (touch->item >= graph_.values && touch->next != none &&
+                            owner(touch->item) == device);
+    }
+    return grouped;
+  }
+
+  constexpr u32 owner(u32 item) const { return graph_.problem.group_device[item - graph_.values]; }
+
+  const Graph& graph_;
+  const Route& route_;
+  const Tariff& tariff_;
+  const Beam& beam_;
+  const u32* known_;
+  u32 stride_;
+  const Touch* begin_ = nullptr;  // The touches of the current node.
+  const Touch* end_ = nullptr;
+};
+
+}  // namespace stepgraph::detail::placing

@@ -1,0 +1,109 @@
+// Cuts an order of the nodes into one stretch for each device, where little has to be copied.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/place/tariff.hpp"
+
+namespace stepgraph::detail::placing {
+
+/// Prices on room cannot tell equal devices apart, so a model that is spread over several of them
+/// needs this start. The stretches are in the devices' order, and may be empty. Groups are ignored,
+/// and so is support: the answer is only a hint.
+class Pipeline {
+ public:
+  constexpr Pipeline(const Graph& graph, std::span<const u32> order, const Tariff& tariff)
+      : graph_(graph),
+        order_(order),
+        tariff_(tariff),
+        position_(indexes(graph.nodes, 0)),
+        least_(words(std::size_t{graph.nodes} + 1, unlimited)),
+        start_(indexes(least_.size() * graph.devices, none)) {}
+
+  /// Returns false if the stretches cannot hold all the weights.
+  [[gnu::noinline]] constexpr bool cut(const Assigner& assigner, std::vector<u32>& node_device) {
+    for (u32 position = 0; position < graph_.nodes; ++position)
+      position_[order_[position]] = position;
+    least_[0] = 0;
+    for (u32 device = 0; device < graph_.devices; ++device)
+      add_stretch(device, assigner.room(device));
+    u32 end = graph_.nodes;
+    for (u32 device = graph_.devices; device-- > 0;) {
+      const u32 start = start_[(device * least_.size()) + end];
+      while (start != none && end > start) node_device[order_[--end]] = device;
+    }
+    return end == 0;
+  }
+
+ private:
+  /// For each position, the change in the cost of copying what is alive there. Sums may wrap.
+  constexpr std::vector<u64> crossings(u32 device) const {
+    std::vector<u64> change = words(least_.size() + 1);
+    for (u32 value = 0; (graph_.own_memory & bit(device)) != 0 && value < graph_.values; ++value) {
+      u32 first = graph_.nodes;
+      u32 last = 0;
+      for (const u32 node : graph_.users[value]) {
+        if (position_[node] < first) first = position_[node];
+        if (position_[node] > last) last = position_[node];
+      }
+      if (first >= last) continue;
+      change[first + 1] += tariff_.scaled(graph_.copy_cost(value, device));
+      change[last + 1] -= tariff_.scaled(graph_.copy_cost(value, device));
+    }
+    return change;
+  }
+
+  /// The best start for each end is the minimum of a sliding window, kept in a monotone queue.
+  constexpr void add_stretch(u32 device, u64 room) {
+    const std::vector<u64> change = crossings(device);
+    const u64 launch = tariff_.scaled(graph_.problem.devices[device].launch);
+    std::vector<u64> entry = words(least_.size());  // For a start: its cost, less `run` there.
+    std::vector<u32> queue = indexes(least_.size(), 0);
+    u32 head = 0;
+    u32 tail = 0;
+    u32 earliest = 0;
+    u64 crossing = 0;
+    u64 run = 0;
+    u64 load = 0;
+    for (u32 end = 0; end <= graph_.nodes; ++end) {
+      crossing += change[end];
+      if (least_[end] != unlimited) {
+        entry[end] = bit(62) + least_[end] + crossing + launch - run;
+        while (head < tail && entry[queue[tail - 1]] > entry[end]) --tail;
+        queue[tail++] = end;
+      }
+      while (head < tail && queue[head] < earliest) ++head;
+      if (head < tail && entry[queue[head]] + run + crossing - bit(62) < least_[end]) {
+        least_[end] = entry[queue[head]] + run + crossing - bit(62);
+        start_[(device * least_.size()) + end] = queue[head];
+      }
+      if (end == graph_.nodes) break;
+      const u32 node = order_[end];
+      const u32 runner = tariff_.allows(node, device) ? device : lowest(tariff_.devices_left(node));
+      run += tariff_.scaled(graph_.node_cost(node, runner));
+      if (room == unlimited) continue;
+      while (earliest < end && weight(end, device) > room - load)
+        load -= weight(earliest++, device);
+      if (weight(end, device) > room) {
+        earliest = end + 1;
+      } else {
+        load += weight(end, device);
+      }
+    }
+  }
+
+  constexpr u64 weight(u32 position, u32 device) const {
+    return tariff_.allows(order_[position], device) ? tariff_.weight(order_[position]) : 0;
+  }
+
+  const Graph& graph_;
+  std::span<const u32> order_;
+  const Tariff& tariff_;
+  std::vector<u32> position_;
+  std::vector<u64> least_;  // For each prefix of the order, with the devices so far.
+  std::vector<u32> start_;  // [device * (nodes + 1) + end], or `none` for an empty stretch.
+};
+
+}  // namespace stepgraph::detail::placing
