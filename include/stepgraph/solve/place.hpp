@@ -1,4 +1,5 @@
 // Decides which device runs each node, and in which steps.
+// The solver's functions outside its inner loops are `cold`, which makes them quicker to compile.
 #pragma once
 
 #include <vector>
@@ -19,7 +20,7 @@ enum class PlacementRule : u8 {
   fastest,  ///< For each node on its own.
 };
 
-/// The least effort that still searches: one narrow pass. Meant for constant evaluation.
+/// The least effort that still searches: one narrow pass. Use it in constant evaluation.
 inline constexpr u64 least_effort = 1;
 
 struct PlaceOptions {
@@ -37,7 +38,7 @@ struct PlaceOutcome {
 namespace placing {
 
 /// By the four highest bits of the weight, which is as fine as packing needs.
-[[gnu::noinline]] constexpr std::vector<u32> heaviest_first(const Graph& graph) {
+[[gnu::cold]] constexpr std::vector<u32> heaviest_first(const Graph& graph) {
   Lists classes;
   for (const u64 weight : graph.problem.node_weight) {
     const u32 bits = Tariff::bits(weight);
@@ -54,8 +55,8 @@ namespace placing {
 }
 
 /// If the rule runs out of room, treats the problem as bin packing.
-[[gnu::noinline]] constexpr void follow_rule(const Graph& graph, Assigner& assigner, Taste taste,
-                                             u64 seed, Search& search) {
+[[gnu::cold]] constexpr void follow_rule(const Graph& graph, Assigner& assigner, Taste taste,
+                                         u64 seed, Search& search) {
   std::vector<u32> node_device;
   bool found = assigner.complete(taste, seed, {}, node_device);
   if (!found) {
@@ -74,8 +75,8 @@ namespace placing {
 }  // namespace placing
 
 /// The problem has at most 64 devices. The same problem and options give the same outcome.
-[[gnu::noinline]] constexpr PlaceOutcome place(const PlacementProblem& problem,
-                                               const PlaceOptions& options) {
+[[gnu::cold]] constexpr PlaceOutcome place(const PlacementProblem& problem,
+                                           const PlaceOptions& options) {
   using placing::Taste;
   const placing::Graph graph(problem);
   placing::Assigner assigner(graph);

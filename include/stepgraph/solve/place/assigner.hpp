@@ -16,7 +16,7 @@ enum class Taste : u8 { preferred, fastest, random, roomiest, hinted };
 /// groups, and backtracks when a node has none left.
 class Assigner {
  public:
-  constexpr explicit Assigner(const Graph& graph)
+  [[gnu::cold]] constexpr explicit Assigner(const Graph& graph)
       : graph_(graph), left_(words(graph.nodes, ~u64{0})), room_(words(graph.devices)) {
     u64 total_room = 0;
     for (u32 device = 0; device < graph.devices; ++device) {
@@ -54,8 +54,8 @@ class Assigner {
 
   /// Decides the nodes in `order`, or in their own order if that is empty. Backtracks only so far.
   /// `node_device` gets the answer, and is left alone on failure.
-  [[gnu::noinline]] constexpr bool complete(Taste taste, u64 seed, std::span<const u32> order,
-                                            std::vector<u32>& node_device) {
+  [[gnu::cold]] constexpr bool complete(Taste taste, u64 seed, std::span<const u32> order,
+                                        std::vector<u32>& node_device) {
     const auto node_at = [&](u32 position) { return order.empty() ? position : order[position]; };
     std::vector<u32> choices;  // Three numbers each: position, device and length of the trail.
     u64 patience = overweight_ ? 0 : 20'000;
@@ -92,8 +92,8 @@ class Assigner {
 
   /// Moves `node` to `device` with as few other changes to `node_device` as its groups allow.
   /// Capacities are left to the caller. Appends each node that changed.
-  constexpr bool move(u32 node, u32 device, std::vector<u32>& node_device,
-                      std::vector<u32>& changes) {
+  [[gnu::cold]] constexpr bool move(u32 node, u32 device, std::vector<u32>& node_device,
+                                    std::vector<u32>& changes) {
     bool alive = narrow(node, bit(device)) && propagate();
     for (std::size_t entry = 0; alive && entry < trail_.size(); entry += 2) {
       const auto other = static_cast<u32>(trail_[entry]);
@@ -123,7 +123,7 @@ class Assigner {
     return graph_.problem.devices[device].weight_capacity != unlimited;
   }
 
-  constexpr void read(std::vector<u32>& node_device) const {
+  [[gnu::cold]] constexpr void read(std::vector<u32>& node_device) const {
     node_device = indexes(graph_.nodes, 0);
     for (u32 node = 0; node < graph_.nodes; ++node) node_device[node] = lowest(left_[node]);
   }

@@ -97,20 +97,10 @@ class Frontier {
     return (row[steps_at] & 0xffU) == device + 1 ? 0 : launch(device);
   }
 
-  /// Makes a value available to a device, and returns what that costs.
-  constexpr u64 bring(u64& slot, u32 value, u32 device) const {
-    const bool own = (graph_.own_memory & bit(device)) != 0;
-    if ((slot & memories) == 0) slot |= own ? alone | device : shared;
-    u64 cost = 0;
-    if ((slot & alone) != 0) {
-      const auto home = static_cast<u32>(slot % 64);
-      if (home == device) return 0;
-      cost = link(value, home);
-      slot = (slot & ~memories) | shared | bit(home % memory_bits);
-    }
-    if (!own || (slot & bit(device % memory_bits)) != 0) return cost;
-    slot |= bit(device % memory_bits);
-    return cost + link(value, device);
+  /// What it would cost to touch an item on `device`. A group that rules this out costs the most.
+  constexpr u64 reach_cost(u64 slot, u32 item, u32 device) const {
+    if (item < graph_.values) return bring(slot, item, device);
+    return (slot == taken) == (owner(item) == device) ? 0 : Tariff::whole;
   }
 
  private:
@@ -131,6 +121,22 @@ class Frontier {
   }
   constexpr u64 link(u32 value, u32 device) const {
     return tariff_.scaled(graph_.copy_cost(value, device));
+  }
+
+  /// Makes a value available to a device, and returns what that costs.
+  constexpr u64 bring(u64& slot, u32 value, u32 device) const {
+    const bool own = (graph_.own_memory & bit(device)) != 0;
+    if ((slot & memories) == 0) slot |= own ? alone | device : shared;
+    u64 cost = 0;
+    if ((slot & alone) != 0) {
+      const auto home = static_cast<u32>(slot % 64);
+      if (home == device) return 0;
+      cost = link(value, home);
+      slot = (slot & ~memories) | shared | bit(home % memory_bits);
+    }
+    if (!own || (slot & bit(device % memory_bits)) != 0) return cost;
+    slot |= bit(device % memory_bits);
+    return cost + link(value, device);
   }
 
   /// For an item without a slot, assumes that its other users stay where they are known to be.

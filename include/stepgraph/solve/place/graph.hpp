@@ -31,12 +31,12 @@ constexpr u64 mix(u64 x) {
 }
 [[gnu::noinline]] constexpr void append(std::vector<u32>& list, u32 item) { list.push_back(item); }
 [[gnu::noinline]] constexpr void append(std::vector<u64>& list, u64 item) { list.push_back(item); }
-[[gnu::noinline]] constexpr Lists invert(const Lists& lists, u32 items) {
+[[gnu::cold]] constexpr Lists invert(const Lists& lists, u32 items) {
   return lists.inverted(items);
 }
 
 struct Graph {
-  constexpr explicit Graph(const PlacementProblem& source)
+  [[gnu::cold]] constexpr explicit Graph(const PlacementProblem& source)
       : problem(source),
         nodes(source.reads.size()),
         devices(count(source.devices)),

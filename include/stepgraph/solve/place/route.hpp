@@ -10,7 +10,7 @@ namespace stepgraph::detail::placing {
 
 /// Finishes one branch before it starts the next, and makes a constant just before its use, so
 /// that few values are alive at once.
-[[gnu::noinline]] constexpr std::vector<u32> depth_first_order(const Graph& graph) {
+[[gnu::cold]] constexpr std::vector<u32> depth_first_order(const Graph& graph) {
   enum Mark : u8 { fresh, expanded, listed };
   std::vector<u32> depth = indexes(graph.nodes, 0);
   std::vector<u32> mark = indexes(graph.nodes, fresh);
@@ -56,7 +56,7 @@ struct Touch {
 class Route {
  public:
   /// `slot_limit` is at most 64.
-  [[gnu::noinline]] constexpr Route(const Graph& graph, std::span<const u32> nodes, u32 slot_limit)
+  [[gnu::cold]] constexpr Route(const Graph& graph, std::span<const u32> nodes, u32 slot_limit)
       : order(nodes), graph_(graph), slot_limit_(slot_limit) {
     list_touches();
     link_touches();
@@ -73,7 +73,7 @@ class Route {
  private:
   constexpr u32 items() const { return graph_.values + graph_.problem.groups.size(); }
 
-  constexpr void list_touches() {
+  [[gnu::cold]] constexpr void list_touches() {
     const Lists values_of = invert(graph_.users, graph_.nodes);
     std::vector<u32> toucher = indexes(items(), none);
     std::vector<u32> opened;
@@ -99,7 +99,7 @@ class Route {
     touches.push_back({.item = item, .first = first});
   }
 
-  constexpr void link_touches() {
+  [[gnu::cold]] constexpr void link_touches() {
     std::vector<u32> next = indexes(items(), none);
     last_position_ = indexes(items(), 0);
     for (u32 position = graph_.nodes; position-- > 0;) {
@@ -131,7 +131,7 @@ class Route {
     return slot;
   }
 
-  constexpr void give_slots() {
+  [[gnu::cold]] constexpr void give_slots() {
     std::vector<u32> slot_of = indexes(items(), none);
     std::vector<u64> ancestors = words(slot_limit_);  // The slots that a slot's value depends on.
     u64 used = 0;
@@ -161,7 +161,7 @@ class Route {
     }
   }
 
-  constexpr void time_values() {
+  [[gnu::cold]] constexpr void time_values() {
     std::vector<u32> awaited = indexes(items(), 0);
     for (std::size_t index = touches.size(); index-- > 0;) {
       Touch& touch = touches[index];

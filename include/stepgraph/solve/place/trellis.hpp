@@ -32,8 +32,8 @@ struct Trellis {
 };
 
 /// The trellis of a problem whose launches and copies are free, and which has no groups.
-constexpr Trellis without_copies(const Graph& graph, std::span<const u32> order,
-                                 const Tariff& tariff) {
+[[gnu::cold]] constexpr Trellis without_copies(const Graph& graph, std::span<const u32> order,
+                                               const Tariff& tariff) {
   Trellis trellis;
   trellis.order = order;
   for (u32 position = 0; position <= graph.nodes; ++position) {
@@ -52,8 +52,8 @@ constexpr Trellis without_copies(const Graph& graph, std::span<const u32> order,
 
 class TrellisBuilder {
  public:
-  constexpr TrellisBuilder(const Graph& graph, const Route& route, const Tariff& tariff,
-                           const Beam& beam)
+  [[gnu::cold]] constexpr TrellisBuilder(const Graph& graph, const Route& route,
+                                         const Tariff& tariff, const Beam& beam)
       : graph_(graph),
         route_(route),
         tariff_(tariff),
@@ -166,8 +166,8 @@ class TrellisBuilder {
       const Touch& touch = route_.touches[slot_touch_[slot]];
       const u32 device = guided(guide, touch.next);
       for (u32 state = 0; state < size; ++state) {
-        u64 held = rows[(std::size_t{state} * stride_) + Frontier::slots_at + slot];
-        scores[state] += frontier_.bring(held, touch.item, device);
+        const u64 held = rows[(std::size_t{state} * stride_) + Frontier::slots_at + slot];
+        scores[state] += frontier_.reach_cost(held, touch.item, device);
       }
       work_ += size;
     }
@@ -203,7 +203,7 @@ class TrellisBuilder {
     for (u32 index = route_.starts[position]; index < route_.starts[position + 1]; ++index) {
       const Touch& touch = route_.touches[index];
       if (touch.slot == none) continue;
-      slot_touch_[touch.slot] = touch.next != none && touch.item < graph_.values ? index : none;
+      slot_touch_[touch.slot] = touch.next != none ? index : none;
     }
     const u32 size = table_.size();
     const bool crowded = size > width_;
@@ -271,7 +271,7 @@ class TrellisBuilder {
   std::vector<u32> band_best_;
   std::vector<u64> fixed_;
   std::vector<u32> path_states_;  // Where each of the beam's placements is, or `none`.
-  std::vector<u32> slot_touch_;   // The latest touch of the value in each slot.
+  std::vector<u32> slot_touch_;   // The latest touch of the item in each slot.
   KeyTable table_;
   u32 states_ = 1;
   u64 work_ = 0;
