@@ -1,0 +1,205 @@
+// Collects a program's calls, and tracks where each operand is and who still needs it.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/backends/onednn/program.hpp"
+#include "stepgraph/backends/onednn/recipe.hpp"
+#include "stepgraph/backends/onednn/weights.hpp"
+#include "stepgraph/solve/pack.hpp"
+
+namespace stepgraph::detail::dnn {
+
+inline constexpr u64 cache_line = 64;
+
+class Builder {
+ public:
+  Builder(const Recipe& recipe, const dnnl::engine& engine, PackedWeights& weights)
+      : recipe_(recipe), engine_(engine), weights_(weights) {}
+
+  const Recipe& recipe() const { return recipe_; }
+  const dnnl::engine& engine() const { return engine_; }
+  PackedWeights& weights() const { return weights_; }
+
+  /// Whether the calls so far have made it.
+  bool is_ready(Operand operand) const {
+    return operand.is_constant() || values_.contains(operand.id());
+  }
+  View view(Operand operand) { return value(operand).view; }
+  /// The elements of an int64 operand; none if it is left out.
+  Dims integers(Operand operand) { return operand ? value(operand).integers : Dims(); }
+
+  void define(Operand operand, const View& view) {
+    const u32 uses = recipe_.use_count(operand);
+    values_[operand.id()] = {view, {}, uses};
+    readers_left_[view.region] += uses;
+  }
+  void define(Operand operand, const Dims& dims, Dims integers) {
+    values_[operand.id()] = {dense_view(none, dims, row_major(dims.size())), std::move(integers)};
+  }
+  /// Notes that one reader is done with it.
+  void release(Operand operand) {
+    const auto found = values_.find(operand.id());
+    if (found == values_.end() || found->second.view.region == none) return;
+    --found->second.uses_left;
+    --readers_left_[found->second.view.region];
+  }
+
+  /// Marks a node as done by another's post-operations.
+  void absorb(const Node& node) { absorbed_.insert(&node); }
+  bool is_absorbed(const Node& node) const { return absorbed_.contains(&node); }
+
+  View add_region(const Region& region, const Dims& dims, const Order& order) {
+    program_.regions.push_back(region);
+    readers_left_.push_back(0);
+    return dense_view(count(program_.regions) - 1, dims, order);
+  }
+  View allocate(const Dims& dims, const Order& order) {
+    return add_region({.bytes = bytes_of(dims)}, dims, order);
+  }
+  /// `data` must outlive the program.
+  View refer_to(const void* data, const Dims& dims = {}) {
+    return add_region({.place = Region::Place::constant, .data = data}, dims,
+                      row_major(dims.size()));
+  }
+  View constant(std::vector<float> values, const Dims& dims) {
+    return refer_to(program_.constants.emplace_back(std::move(values)).data(), dims);
+  }
+  View zeros(const Dims& dims) { return broadcast(constant({0}, {}), dims); }
+
+  /// Whether the one reader that `view` is being fetched for may overwrite it.
+  bool is_spare(const View& view) const {
+    return is_whole_scratch(view) && readers_left_[view.region] <= 1;
+  }
+  /// Where to write an elementwise result of a view that is dense in `order`.
+  View in_place_of(const View& view, const Order& order) {
+    return is_spare(view) ? view : allocate(view.dims, order);
+  }
+
+  void emit(const dnnl::primitive_desc_base& primitive, std::vector<Argument> arguments) {
+    const Descriptor scratchpad = primitive.scratchpad_desc();
+    if (scratchpad.get_size() != 0) {
+      const View room = add_region({.bytes = scratchpad.get_size()}, {}, {});
+      arguments.emplace_back(DNNL_ARG_SCRATCHPAD, room, scratchpad);
+    }
+    if (!is_vectorised(primitive)) ++program_.reference_kernels;
+    program_.calls.push_back({dnnl::primitive(primitive.get()), std::move(arguments)});
+  }
+
+  void copy(View from, View to) {
+    if (to.size() == 0) return;
+    const Order order = order_of(to);
+    from = permuted(from, order);
+    to = permuted(to, order);
+    collapse({&from, &to});
+    const Descriptor source = describe(from.dims, from.strides);
+    const Descriptor target = describe(to.dims, to.strides);
+    emit(dnnl::reorder::primitive_desc(engine_, source, engine_, target, attributes()),
+         {{DNNL_ARG_FROM, from, source}, {DNNL_ARG_TO, to, target}});
+  }
+
+  /// `view` itself, or a copy, with no gaps and its axes in `order`.
+  View dense(const View& view, const Order& order) {
+    if (is_dense(view, order)) return view;
+    View result = allocate(view.dims, order);
+    copy(view, result);
+    return result;
+  }
+  /// The same for a node's only tensor. Its later readers get the copy too.
+  View convert(Operand operand, const Order& order) {
+    const View result = dense(view(operand), order);
+    Value& held = value(operand);
+    readers_left_[held.view.region] -= held.uses_left;
+    readers_left_[result.region] += held.uses_left;
+    return held.view = result;
+  }
+  View reshape(const View& view, const Dims& dims) {
+    const std::optional<View> same = reshaped(view, dims);
+    return same ? *same : *reshaped(dense(view, row_major(view.rank())), dims);
+  }
+
+  Program finish() && {
+    for (std::size_t i = 0; i < recipe_.outputs().size(); ++i) deliver(i);
+    lay_out_scratch();
+    return std::move(program_);
+  }
+
+ private:
+  struct Value {
+    View view;
+    Dims integers{};
+    u32 uses_left = 0;
+  };
+
+  static u64 bytes_of(const Dims& dims) { return static_cast<u64>(product(dims)) * sizeof(float); }
+
+  Value& value(Operand operand) {
+    require(static_cast<bool>(operand), "an input is missing");
+    if (operand.is_constant() && !values_.contains(operand.id())) {
+      if (has_type(operand, ElementType::i64)) {
+        const auto given = operand.values<i64>();
+        define(operand, dims_of(operand), {given.begin(), given.end()});
+      } else {
+        define(operand, refer_to(operand.values().data(), dims_of(operand)));
+      }
+    }
+    return values_.at(operand.id());
+  }
+
+  bool is_whole_scratch(const View& view) const {
+    const Region& region = program_.regions[view.region];
+    return region.place == Region::Place::scratch && view.offset == 0 &&
+           region.bytes == bytes_of(view.dims) && is_dense(view, order_of(view));
+  }
+
+  /// A result that is already laid out as an output is made in the output's own memory.
+  void deliver(std::size_t position) {
+    const Value& result = value(recipe_.outputs()[position]);
+    program_.outputs.push_back({result.view.dims, result.integers});
+    if (result.view.region == none) return;
+    const Order order = row_major(result.view.rank());
+    const Region output{.place = Region::Place::output, .position = position};
+    if (is_whole_scratch(result.view) && is_dense(result.view, order)) {
+      program_.regions[result.view.region] = output;
+    } else {
+      copy(result.view, add_region(output, result.view.dims, order));
+    }
+  }
+
+  void lay_out_scratch() {
+    std::vector<Buffer> buffers(program_.regions.size());
+    for (u64 time = 0; time < program_.calls.size(); ++time) {
+      for (const Argument& argument : program_.calls[time].arguments) {
+        const Region& region = program_.regions[argument.region];
+        if (region.place != Region::Place::scratch) continue;
+        Buffer& buffer = buffers[argument.region];
+        const u64 first = buffer.upper == 0 ? time : buffer.lower;
+        buffer = {first, time + 1, round_up(region.bytes, cache_line), cache_line};
+      }
+    }
+    // A new shape waits for this, so the search is kept to about a millisecond.
+    const Packing packing = pack(buffers, {.effort = 300'000}).value();
+    for (std::size_t index = 0; index < buffers.size(); ++index) {
+      Region& region = program_.regions[index];
+      if (region.place == Region::Place::scratch) region.position = packing.offsets()[index];
+    }
+    program_.scratch_bytes = packing.size();
+  }
+
+  const Recipe& recipe_;
+  const dnnl::engine& engine_;
+  PackedWeights& weights_;
+  Program program_;
+  std::unordered_map<u32, Value> values_;
+  std::vector<u32> readers_left_;  // For each region, over all its views.
+  std::unordered_set<const Node*> absorbed_;
+};
+
+}  // namespace stepgraph::detail::dnn

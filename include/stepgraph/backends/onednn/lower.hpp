@@ -1,0 +1,91 @@
+// Builds the program of a recipe for one set of input shapes.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/backends/onednn/lower_elementwise.hpp"
+#include "stepgraph/backends/onednn/lower_matmul.hpp"
+#include "stepgraph/backends/onednn/lower_statistics.hpp"
+#include "stepgraph/backends/onednn/lower_views.hpp"
+#include "stepgraph/backends/onednn/lower_windows.hpp"
+
+namespace stepgraph::detail::dnn {
+
+/// A key holds all that a program depends on. For each input: its rank, its dimensions, and, if it
+/// is int64 and so part of a shape, its elements.
+inline void write_key(std::vector<i64>& key, ShapeView shape, std::span<const i64> integers = {}) {
+  key.push_back(std::ssize(shape));
+  key.insert(key.end(), shape.begin(), shape.end());
+  key.insert(key.end(), integers.begin(), integers.end());
+}
+
+inline void define_inputs(Builder& builder, const std::vector<i64>& key) {
+  auto next = key.begin();
+  const auto take = [&](i64 length) {
+    next += length;
+    return Dims(next - length, next);
+  };
+  for (u64 position = 0; const Operand input : builder.recipe().inputs()) {
+    const Dims dims = take(*next++);
+    const Region region{.place = Region::Place::input, .position = position++};
+    if (has_type(input, ElementType::i64)) {
+      builder.define(input, dims, take(product(dims)));
+    } else {
+      builder.define(input, builder.add_region(region, dims, row_major(dims.size())));
+    }
+  }
+}
+
+inline void lower(Builder& builder, const Node& node) {
+  switch (node.kind) {
+    case Kind::convolution:
+      return lower_convolution(builder, node);
+    case Kind::matmul:
+      return lower_matmul(builder, node);
+    case Kind::pooling:
+      return lower_pooling(builder, node);
+    case Kind::mean:
+      return lower_mean(builder, node);
+    case Kind::batch_norm:
+      return lower_batch_norm(builder, node);
+    case Kind::layer_norm:
+      return lower_layer_norm(builder, node);
+    case Kind::softmax:
+      return lower_softmax(builder, node);
+    case Kind::activation:
+      return lower_function(builder, node, node.inputs[0], node.function);
+    case Kind::binary:
+      return lower_binary(builder, node);
+    case Kind::concat:
+      return lower_concat(builder, node);
+    case Kind::view:
+      return lower_view(builder, node);
+    case Kind::integers:
+      return lower_integers(builder, node);
+  }
+}
+
+inline Result<Program> build_program(const Recipe& recipe, const dnnl::engine& engine,
+                                     PackedWeights& weights, const std::vector<i64>& key) {
+  Builder builder(recipe, engine, weights);
+  define_inputs(builder, key);
+  for (const Node& node : recipe.nodes()) {
+    const Status lowered = guarded(ErrorCode::device_failed, [&] {
+      if (!builder.is_absorbed(node)) lower(builder, node);
+      return Status();
+    });
+    if (!lowered) {
+      return Error(lowered.error().code(), node.op().type(), " (operation ",
+                   node.operation.index().value(), "): ", lowered.error().cause());
+    }
+    for (const Operand input : node.inputs) builder.release(input);
+  }
+  Program program = std::move(builder).finish();
+  program.key = key;
+  return program;
+}
+
+}  // namespace stepgraph::detail::dnn

@@ -1,0 +1,113 @@
+// Activations, arithmetic and concatenation, in whatever layout their inputs have.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/backends/onednn/tail.hpp"
+
+namespace stepgraph::detail::dnn {
+
+inline void lower_function(Builder& builder, const Node& node, Operand input, Function function) {
+  const View given = builder.view(input);
+  if (define_if_empty(builder, node, given.dims)) return;
+  const Order order = order_of(given);
+  const View source = builder.dense(given, order);
+  const View target = builder.in_place_of(source, order);
+  const Descriptor flat = describe_rows({source.size()});
+  builder.emit(
+      dnnl::eltwise_forward::primitive_desc(builder.engine(), inference, function.algorithm, flat,
+                                            flat, function.alpha, function.beta, attributes()),
+      {{DNNL_ARG_SRC, source, flat}, {DNNL_ARG_DST, target, flat}});
+  builder.define(node.outputs[0], target);
+}
+
+/// The shapes that oneDNN is shown for `whole` and `part`, which are dense in `order`: as few axes
+/// as the broadcast allows, in the order of memory.
+inline std::pair<Dims, Dims> simplest_broadcast(View whole, View part, const Order& order) {
+  part = permuted(broadcast(part, whole.dims), order);
+  whole = permuted(whole, order);
+  collapse({&whole, &part});
+  for (std::size_t axis = 0; axis < part.rank(); ++axis) {
+    if (part.strides[axis] == 0) part.dims[axis] = 1;
+  }
+  // One value for each row is a broadcast that the kernel knows as one for each channel.
+  const std::size_t rank = whole.rank() + (whole.rank() == 2 && part.dims[1] == 1 ? 1 : 0);
+  return {with_rank(whole, rank).dims, with_rank(part, rank).dims};
+}
+
+inline void lower_binary(Builder& builder, const Node& node) {
+  for (const Operand input : node.inputs) {
+    const std::optional<Function> function = function_of(node, input, builder.view(input).rank());
+    if (function) return lower_function(builder, node, input, *function);
+  }
+  View a = builder.view(node.inputs[0]);
+  View b = builder.view(node.inputs[1]);
+  const Dims dims = broadcast_dims(a.dims, b.dims);
+  if (define_if_empty(builder, node, dims)) return;
+  const Algorithm algorithm = node.function.algorithm;
+  const bool commutes = algorithm != Algorithm::binary_sub && algorithm != Algorithm::binary_div;
+  if (commutes && b.size() == product(dims) && (a.size() < b.size() || builder.is_spare(b))) {
+    std::swap(a, b);
+  }
+  a = broadcast(a, dims);
+  const Order order = order_of(a);
+  a = builder.dense(a, order);
+  b = builder.dense(with_rank(b, dims.size()), order);
+
+  Tail tail(builder, node, dims, order, Tail::Fuses::activations);
+  const auto make = [&] {
+    const auto [whole, part] = simplest_broadcast(a, b, order);
+    const Descriptor layout = describe_rows(whole);
+    return dnnl::binary::primitive_desc(builder.engine(), algorithm, layout, describe_rows(part),
+                                        layout, tail.attributes_for(layout));
+  };
+  dnnl::binary::primitive_desc primitive = make();
+  if (!is_vectorised(primitive)) {
+    b = builder.dense(broadcast(b, dims), order);
+    primitive = make();
+  }
+  tail.emit(
+      primitive,
+      {{DNNL_ARG_SRC_0, a, primitive.src0_desc()}, {DNNL_ARG_SRC_1, b, primitive.src1_desc()}},
+      builder.is_spare(a) ? &a : nullptr);
+}
+
+inline void lower_concat(Builder& builder, const Node& node) {
+  std::vector<View> parts;
+  for (const Operand input : node.inputs) parts.push_back(builder.view(input));
+  const View largest = std::ranges::max(parts, {}, &View::size);
+  const std::size_t axis = axis_of(node.op().get_int("axis", 1), largest.rank());
+  Dims dims = largest.dims;
+  dims[axis] = 0;
+  for (const View& part : parts) {
+    require(part.rank() == dims.size() &&
+                without_axis(part, axis).dims == without_axis(largest, axis).dims,
+            "cannot join ", Shape(part.dims), " to ", Shape(largest.dims));
+    dims[axis] += part.dims[axis];
+  }
+  if (define_if_empty(builder, node, dims)) return;
+  std::erase_if(parts, [](const View& part) { return part.size() == 0; });
+  if (parts.size() == 1) return builder.define(node.outputs[0], largest);
+
+  const Order order = order_of(largest);
+  i64 rows = 1;
+  for (std::size_t i = 0; order[i] != axis; ++i) rows *= dims[order[i]];
+  std::vector<Descriptor> layouts;
+  std::vector<Argument> arguments;
+  for (int name = DNNL_ARG_MULTIPLE_SRC; const View& part : parts) {
+    layouts.push_back(describe_rows({rows, part.size() / rows}));
+    arguments.emplace_back(name++, builder.dense(part, order), layouts.back());
+  }
+  const View target = builder.allocate(dims, order);
+  const Descriptor joined = describe_rows({rows, target.size() / rows});
+  arguments.emplace_back(DNNL_ARG_DST, target, joined);
+  builder.emit(dnnl::concat::primitive_desc(builder.engine(), joined, 1, layouts, attributes()),
+               std::move(arguments));
+  builder.define(node.outputs[0], target);
+}
+
+}  // namespace stepgraph::detail::dnn

@@ -1,0 +1,113 @@
+// The unit that the device lowers to a primitive: one ONNX operation, or several fused.
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "stepgraph/backends/onednn/view.hpp"
+#include "stepgraph/model/model.hpp"
+#include "stepgraph/onnx/op.hpp"
+
+namespace stepgraph::detail::dnn {
+
+using OnnxOperation = OperationView<onnx::Op>;
+using Algorithm = dnnl::algorithm;
+
+enum class Kind : u8 {
+  convolution,
+  matmul,
+  pooling,
+  mean,
+  batch_norm,
+  layer_norm,
+  softmax,
+  activation,
+  binary,
+  concat,
+  view,      // Gives its input other sizes and strides.
+  integers,  // Arithmetic on shapes, done once for each program.
+};
+
+/// The argument of an elementwise primitive or post-operation.
+struct Function {
+  Algorithm algorithm = Algorithm::undef;
+  float alpha = 0;
+  float beta = 0;
+};
+
+struct Node {
+  Kind kind;
+  OnnxOperation operation;  // The first of those that it stands for.
+  std::vector<Operand> inputs{};
+  std::vector<Operand> outputs{};
+  Function function{};
+  // For each output channel: result * scale + shift. An empty one changes nothing.
+  std::vector<float> scale{};
+  std::vector<float> shift{};
+  float factor = 1;  // Of a matrix product's result.
+
+  const onnx::Op& op() const { return *operation; }
+  Operand input(std::size_t position) const {
+    return position < inputs.size() ? inputs[position] : operation.input(none);
+  }
+};
+
+inline Node node_of(Kind kind, OnnxOperation operation, Function function = {}) {
+  return {kind,
+          operation,
+          {operation.inputs().begin(), operation.inputs().end()},
+          {operation.outputs().begin(), operation.outputs().end()},
+          function};
+}
+
+inline bool has_type(Operand operand, ElementType type) {
+  return operand && operand.type().element_type() == type;
+}
+
+inline Dims dims_of(Operand operand) { return {operand.shape().begin(), operand.shape().end()}; }
+
+inline std::vector<float> floats_of(Operand constant) {
+  return {constant.values<float>().begin(), constant.values<float>().end()};
+}
+
+/// The value of a constant with one element, unless its rank is above `rank`.
+inline std::optional<float> scalar_of(Operand operand, std::size_t rank = 0) {
+  if (!has_type(operand, ElementType::f32) || operand.values<float>().size() != 1) return {};
+  if (operand.type().rank() > rank) return {};
+  return operand.values<float>()[0];
+}
+
+/// Whether it multiplies by a constant matrix, which is packed.
+inline bool has_packed_matrix(const Node& node) {
+  return node.kind == Kind::matmul && node.inputs[1].is_constant() &&
+         node.inputs[1].type().rank() == 2;
+}
+
+/// What `node` does to `operand`, of this rank, if it is a function of that alone.
+inline std::optional<Function> function_of(const Node& node, Operand operand, std::size_t rank) {
+  if (node.kind == Kind::activation) return node.function;
+  if (node.kind != Kind::binary) return {};
+  const bool first = node.inputs[0] == operand;
+  const std::optional<float> other = scalar_of(node.inputs[first ? 1 : 0], rank);
+  if (!other) return {};
+  const auto linear = [](float a, float b) { return Function{Algorithm::eltwise_linear, a, b}; };
+  switch (node.function.algorithm) {
+    case Algorithm::binary_add:
+      return linear(1, *other);
+    case Algorithm::binary_sub:
+      return first ? linear(1, -*other) : linear(-1, *other);
+    case Algorithm::binary_mul:
+      return linear(*other, 0);
+    case Algorithm::binary_div:
+      if (first && std::isnormal(1 / *other)) return linear(1 / *other, 0);
+      return {};
+    default:
+      return {};
+  }
+}
+
+}  // namespace stepgraph::detail::dnn

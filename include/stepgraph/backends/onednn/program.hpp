@@ -1,0 +1,158 @@
+// A step's primitives for one set of shapes, and one execution's handles for running them.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <deque>
+#include <memory>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "stepgraph/backends/onednn/view.hpp"
+#include "stepgraph/device/request.hpp"
+
+namespace stepgraph::detail::dnn {
+
+using Descriptor = dnnl::memory::desc;
+
+inline Descriptor describe(const Dims& dims, const Dims& strides) {
+  return {dims, dnnl::memory::data_type::f32, strides};
+}
+inline Descriptor describe_dense(const Dims& dims, const Order& order) {
+  return describe(dims, dense_strides(dims, order));
+}
+inline Descriptor describe_rows(const Dims& dims) {
+  return describe_dense(dims, row_major(dims.size()));
+}
+/// Leaves the layout to the primitive.
+inline Descriptor describe_any(const Dims& dims) {
+  return {dims, dnnl::memory::data_type::f32, dnnl::memory::format_tag::any};
+}
+
+/// The scratchpad is the caller's, so any thread may run the primitive, and several at once.
+inline dnnl::primitive_attr attributes(const dnnl::post_ops& post_operations = {}) {
+  dnnl::primitive_attr result;
+  result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  result.set_post_ops(post_operations);
+  return result;
+}
+
+inline bool is_vectorised(const dnnl::primitive_desc_base& primitive) {
+  return primitive.get(true) != nullptr &&
+         std::string_view(primitive.impl_info_str()).find("ref") == std::string_view::npos;
+}
+
+struct Region {
+  enum class Place : u8 { scratch, input, output, constant };
+
+  Place place = Place::scratch;
+  u64 bytes = 0;
+  u64 position = 0;            // An offset in the scratch, or the number of an input or an output.
+  const void* data = nullptr;  // Of a constant.
+};
+
+struct Argument {
+  Argument(int role, const View& view, Descriptor layout)
+      : name(role), region(view.region), offset(view.offset), descriptor(std::move(layout)) {}
+
+  int name;
+  u32 region;
+  i64 offset;
+  Descriptor descriptor;
+};
+
+struct Call {
+  dnnl::primitive primitive;
+  std::vector<Argument> arguments;
+};
+
+/// Immutable once built, and shared between executions.
+struct Program {
+  struct Output {
+    Shape shape;
+    Dims integers;  // The whole value, if it follows from shapes.
+  };
+
+  std::vector<i64> key;  // See `write_key()`.
+  std::vector<Region> regions;
+  std::vector<Call> calls;
+  std::vector<Output> outputs;
+  std::deque<std::vector<float>> constants;
+  u64 scratch_bytes = 0;
+  u64 reference_kernels = 0;
+};
+
+/// A program with oneDNN's memory objects, which hold addresses and so belong to one execution.
+class BoundProgram {
+ public:
+  BoundProgram(std::shared_ptr<const Program> program, const dnnl::engine& engine)
+      : program_(std::move(program)), bases_(program_->regions.size()) {
+    for (const Call& call : program_->calls) {
+      for (const Argument& argument : call.arguments) {
+        memories_.emplace_back(argument.descriptor, engine, nullptr);
+        arguments_.push_back({argument.name, memories_.back().get()});
+      }
+    }
+  }
+
+  const Program& program() const { return *program_; }
+
+  Status run(Request& request, void* scratch, dnnl::stream& stream) {
+    for (std::size_t position = 0; position < program_->outputs.size(); ++position) {
+      const Program::Output& output = program_->outputs[position];
+      STEPGRAPH_TRY(request.resize_output(position, output.shape));
+      if (output.integers.empty()) continue;
+      std::memcpy(request.output(position).data(), output.integers.data(),
+                  output.integers.size() * sizeof(i64));
+    }
+    if (locate(request, scratch)) bind();
+    const dnnl_exec_arg_t* arguments = arguments_.data();
+    for (const Call& call : program_->calls) {
+      STEPGRAPH_TRY(request.check());
+      const auto given = static_cast<int>(call.arguments.size());
+      dnnl::error::wrap_c_api(
+          dnnl_primitive_execute(call.primitive.get(), stream.get(), given, arguments),
+          "oneDNN could not run a primitive");
+      arguments += given;
+    }
+    stream.wait();
+    return {};
+  }
+
+ private:
+  /// Returns whether any region has moved since the last run.
+  bool locate(const Request& request, void* scratch) {
+    bool moved = false;
+    for (std::size_t index = 0; index < bases_.size(); ++index) {
+      const Region& region = program_->regions[index];
+      const void* base = region.data;
+      if (region.place == Region::Place::input) base = request.input(region.position).data();
+      if (region.place == Region::Place::output) base = request.output(region.position).data();
+      if (region.place == Region::Place::scratch) {
+        base = static_cast<std::byte*>(scratch) + region.position;
+      }
+      moved = std::exchange(bases_[index], base) != base || moved;
+    }
+    return moved;
+  }
+
+  void bind() {
+    auto memory = memories_.begin();
+    for (const Call& call : program_->calls) {
+      for (const Argument& argument : call.arguments) {
+        const float* first = static_cast<const float*>(bases_[argument.region]) + argument.offset;
+        (memory++)->set_data_handle(const_cast<float*>(first));
+      }
+    }
+  }
+
+  std::shared_ptr<const Program> program_;
+  std::vector<const void*> bases_;
+  std::vector<dnnl::memory> memories_;
+  std::vector<dnnl_exec_arg_t> arguments_;
+};
+
+}  // namespace stepgraph::detail::dnn

@@ -1,0 +1,98 @@
+// Weights in the layouts that oneDNN's kernels want, packed once for all shapes and executions.
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/backends/onednn/node.hpp"
+#include "stepgraph/backends/onednn/program.hpp"
+#include "stepgraph/core/memory.hpp"
+
+namespace stepgraph::detail::dnn {
+
+/// A node's weights as the model holds them, with their axes in oneDNN's order.
+struct PlainWeights {
+  View view;
+  int channel_axes;  // A bit for each axis that the node's `scale` runs along.
+};
+
+/// Takes a constant's pages out of resident memory, if a file can supply them again.
+inline void release_pages(Operand constant) {
+  const Memory memory = constant.memory();
+  if (memory.file_descriptor() < 0 || memory.is_writable()) return;
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(memory.data()) % page;
+  ::madvise(memory.data() - lead, lead + memory.size(), MADV_DONTNEED);
+}
+
+/// Not thread-safe. What it hands out stays valid and unchanged as long as it lives.
+class PackedWeights {
+ public:
+  explicit PackedWeights(dnnl::engine engine) : engine_(std::move(engine)) {}
+
+  /// `make(layout)` gives a primitive descriptor, or an empty one. A layout that is packed already
+  /// wins over the preferred one, unless it would need another kernel.
+  template <class Make>
+  std::pair<dnnl::primitive_desc, const void*> choose(const Node& node, const PlainWeights& plain,
+                                                      const Make& make) {
+    const dnnl::primitive_desc preferred = make(describe_any(plain.view.dims));
+    require(preferred.get(true) != nullptr, "oneDNN has no kernel for these shapes");
+    std::vector<Copy>& copies = copies_[&node];
+    for (const Copy& copy : copies) {
+      if (copy.layout == preferred.weights_desc(0)) return {preferred, copy.memory.data()};
+    }
+    for (const Copy& copy : copies) {
+      const dnnl::primitive_desc other = make(copy.layout);
+      if (other.get(true) != nullptr &&
+          std::string_view(other.impl_info_str()) == preferred.impl_info_str()) {
+        return {other, copy.memory.data()};
+      }
+    }
+    copies.push_back(pack(node, plain, preferred.weights_desc(0)));
+    return {preferred, copies.back().memory.data()};
+  }
+
+  u64 bytes() const { return bytes_; }
+
+ private:
+  struct Copy {
+    Descriptor layout;
+    Memory memory;
+  };
+
+  Copy pack(const Node& node, const PlainWeights& plain, const Descriptor& layout) {
+    const auto wrap = [&](const Descriptor& descriptor, const void* data) {
+      return dnnl::memory(descriptor, engine_, const_cast<void*>(data));
+    };
+    Copy copy{layout, Memory::allocate(layout.get_size()).value()};
+    const dnnl::memory from =
+        wrap(describe(plain.view.dims, plain.view.strides), node.inputs[1].values().data());
+    const dnnl::memory to = wrap(layout, copy.memory.data());
+    std::unordered_map<int, dnnl::memory> arguments{{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}};
+    dnnl::primitive_attr scaling;
+    if (!node.scale.empty()) {
+      scaling.set_scales_mask(DNNL_ARG_FROM, plain.channel_axes);
+      arguments[DNNL_ARG_ATTR_SCALES | DNNL_ARG_FROM] =
+          wrap(describe_rows({std::ssize(node.scale)}), node.scale.data());
+    }
+    dnnl::stream stream(engine_);
+    dnnl::reorder(from, to, scaling).dnnl::primitive::execute(stream, arguments);
+    stream.wait();
+    release_pages(node.inputs[1]);
+    bytes_ += copy.memory.size();
+    return copy;
+  }
+
+  dnnl::engine engine_;
+  std::unordered_map<const Node*, std::vector<Copy>> copies_;
+  u64 bytes_ = 0;
+};
+
+}  // namespace stepgraph::detail::dnn
