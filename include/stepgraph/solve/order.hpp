@@ -4,75 +4,173 @@
 #include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/core/lists.hpp"
-#include "stepgraph/solve/pack/sort.hpp"
+#include "stepgraph/solve/order_problem.hpp"
+#include "stepgraph/solve/order_search.hpp"
+#include "stepgraph/solve/pack/array.hpp"
 
 namespace stepgraph::detail {
+namespace ordering {
 
-/// Nodes are given in a runnable order. A value has at most one writer; with none, it is alive from
-/// the start. It dies after its last reader, or after its writer if nothing reads it. A value of no
-/// bytes only orders its writer before its readers.
-struct OrderProblem {
-  Lists reads;   ///< For each node, value ids. Repeats and `none` are allowed.
-  Lists writes;  ///< For each node, value ids. `none` is allowed.
-  std::vector<u64> value_bytes;
-  std::vector<u8> kept;  ///< For each value, whether it stays alive to the end.
-};
-
-/// The most bytes alive while a node runs, its inputs and outputs included.
-constexpr u64 peak_bytes(const OrderProblem& problem, const std::vector<u32>& order) {
-  const u32 nodes = count(order);
-  const u32 values = count(problem.value_bytes);
-  std::vector<u32> first(values);
-  std::vector<u32> last(values);
-  for (u32 time = 0; time < nodes; ++time) {
-    for (const u32 value : problem.writes[order[time]]) {
-      if (value != none) first[value] = last[value] = time;
-    }
-    for (const u32 value : problem.reads[order[time]]) {
-      if (value != none) last[value] = time;
+/// Runs `nodes`, then takes them all back. A node that is harmless within `limit` runs early.
+[[gnu::noinline]] constexpr Order follow(Progress& progress, const Array<u32>& nodes, u64 limit) {
+  Order order;
+  Array<u32> woken;
+  for (const u32 node : nodes) {
+    if (progress.node(node).place == none) continue;
+    order.append(progress, node, limit == 0 ? nullptr : &woken);
+    while (!woken.empty()) {
+      const u32 next = woken.pop();
+      if (progress.harmless(next, limit)) order.append(progress, next, &woken);
     }
   }
-  std::vector<u64> change(nodes + 2);
-  for (u32 value = 0; value < values; ++value) {
-    change[first[value]] += problem.value_bytes[value];
-    if (problem.kept[value] == 0) change[last[value] + 1] -= problem.value_bytes[value];
-  }
-  u64 live = 0;
-  u64 peak = 0;
-  for (u32 time = 0; time < nodes; ++time) {
-    live += change[time];
-    if (live > peak) peak = live;
-  }
-  return peak;
-}
-
-/// Runs each node as late as its first reader allows.
-constexpr std::vector<u32> order_on_demand(const OrderProblem& problem) {
-  const u32 nodes = problem.reads.size();
-  const Lists writers = problem.writes.inverted(count(problem.value_bytes));
-  std::vector<u32> first_reader(nodes, none);
-  std::vector<u64> root(nodes);
-  for (u32 node = nodes; node-- > 0;) {
-    if (first_reader[node] == none) root[node] = node;
-    for (const u32 value : problem.reads[node]) {
-      if (value == none) continue;
-      for (const u32 writer : writers[value]) {
-        if (first_reader[writer] == none || root[node] < root[writer]) root[writer] = root[node];
-        first_reader[writer] = node;
-      }
-    }
-  }
-  std::vector<u32> order = first_indexes(nodes);
-  sort_by_key(order, root.data());
+  for (u32 i = order.nodes.size(); i-- > 0;) progress.undo(order.nodes[i]);
   return order;
 }
 
-/// A runnable order whose peak is below the given order's, or else the given order.
-constexpr std::vector<u32> order_for_memory(const OrderProblem& problem) {
-  std::vector<u32> given = first_indexes(problem.reads.size());
-  std::vector<u32> other = order_on_demand(problem);
-  return peak_bytes(problem, other) < peak_bytes(problem, given) ? other : given;
+/// Sethi and Ullman's rule: of a node's inputs, first compute the one that needs the most room
+/// beyond its result. That is known only along edges that nothing else shares, so whatever depends
+/// on a shared value goes before whatever does not.
+[[gnu::noinline]] constexpr Array<u32> hungriest_first(const Progress& progress) {
+  struct Inputs {
+    u64 bytes = 0;
+    u64 most_extra = 0;  ///< The most that one of them needs beyond its result.
+    u64 need = 0;        ///< What that one needs.
+    bool shared = false;
+  };
+  Array<Inputs> inputs(progress.size());
+  Array<u64> keys(progress.size());
+  for (u32 n = 0; n < progress.size(); ++n) {
+    const Inputs& own = inputs[n];
+    const u64 result = progress.node(n).writes;
+    const u64 running = add(own.bytes, result);
+    const u64 need = own.need > running ? own.need : running;
+    const Ids followers = progress.followers(n);
+    const bool forks = followers.first != followers.last && *followers.first != followers.last[-1];
+    const u64 extra = forks ? 0 : need - result;
+    keys[n] = ((unlimited - extra) / 2) + (own.shared || forks ? 0 : (unlimited / 2) + 1);
+    for (const u32 follower : followers) {
+      Inputs& theirs = inputs[follower];
+      theirs.bytes = add(theirs.bytes, result);
+      theirs.shared = theirs.shared || own.shared || forks;
+      if (extra <= theirs.most_extra) continue;
+      theirs.most_extra = extra;
+      theirs.need = need;
+    }
+  }
+  return packing::sorted_indexes(keys);
+}
+
+/// Depth first from the nodes that nothing follows, so that each runs only when it is needed. A
+/// node's inputs are computed in the order that their writers have in `preference`.
+[[gnu::noinline]] constexpr Array<u32> on_demand(const Progress& progress,
+                                                 const Array<u32>& preference) {
+  const u32 length = progress.size();
+  Array<u32> next(length + 1);
+  for (u32 n = 0; n < length; ++n) next[n + 1] = next[n] + progress.node(n).waiting;
+  Array<u32> writers(next[length]);
+  Array<u32> ends(length);
+  for (u32 n = 0; n < length; ++n) ends[n] = next[n];
+  for (const u32 n : preference) {
+    for (const u32 follower : progress.followers(n)) writers[ends[follower]++] = n;
+  }
+  Array<bool> seen(length);
+  Array<u32> order;
+  Array<u32> stack;
+  for (u32 root = 0; root < length; ++root) {
+    if (progress.followers(root).first == progress.followers(root).last) stack.push(root);
+    while (!stack.empty()) {
+      const u32 node = stack.back();
+      if (next[node] == ends[node]) {
+        order.push(stack.pop());
+      } else if (const u32 writer = writers[next[node]++]; !seen[writer]) {
+        seen[writer] = true;
+        stack.push(writer);
+      }
+    }
+  }
+  return order;
+}
+
+/// Wherever two orders have run the same nodes, the same bytes are alive. So between any two such
+/// points, `best` can take the stretch of `other` if that is lower.
+[[gnu::noinline]] constexpr void splice(Order& best, const Order& other) {
+  const u32 length = best.nodes.size();
+  Array<u32> position(length);
+  for (u32 i = 0; i < length; ++i) position[best.nodes[i]] = i;
+  for (u32 first = 0, end = 1, furthest = 0; end <= length; ++end) {
+    if (position[other.nodes[end - 1]] > furthest) furthest = position[other.nodes[end - 1]];
+    if (furthest >= end) continue;
+    if (end - first > 1 && other.peak(first, end) < best.peak(first, end)) {
+      for (u32 i = first; i < end; ++i) {
+        best.nodes[i] = other.nodes[i];
+        best.usage[i] = other.usage[i];
+      }
+    }
+    first = end;
+  }
+}
+
+/// Splices in the order `nodes`, with its harmless nodes brought forward.
+[[gnu::noinline]] constexpr void offer(Progress& progress, Order& best, const Array<u32>& nodes) {
+  splice(best, follow(progress, nodes, unlimited));
+  splice(best, follow(progress, nodes, best.peak() - 1));
+}
+
+/// No order is below this: a node's inputs and outputs are alive while it runs.
+constexpr u64 largest_node(const OrderProblem& problem, const Progress& progress) {
+  const u64* const value_bytes = problem.value_bytes.data();
+  u64 largest = 0;
+  for (u32 n = 0; n < progress.size(); ++n) {
+    u64 bytes = progress.node(n).writes;
+    for (const u32 value : progress.inputs(n)) bytes += value_bytes[value];
+    if (bytes > largest) largest = bytes;
+  }
+  return largest;
+}
+
+constexpr bool has_choice(const Progress& progress) {
+  for (u32 n = 0; n + 1 < progress.size(); ++n) {
+    const Ids followers = progress.followers(n);
+    if (followers.first == followers.last || *followers.first != n + 1) return true;
+  }
+  return false;
+}
+
+/// Empty if it finds no order with a lower peak than `given`.
+constexpr Array<u32> better_order(const OrderProblem& problem, const Array<u32>& given) {
+  constexpr u64 most_effort = 4'000'000;
+  Progress progress(problem);
+  if (!has_choice(progress)) return {};
+  Order best = follow(progress, given, 0);
+  const u64 given_peak = best.peak();
+  const u64 least_peak = largest_node(problem, progress);
+  if (given_peak <= least_peak) return {};
+  offer(progress, best, on_demand(progress, hungriest_first(progress)));
+  if (best.peak() > least_peak) offer(progress, best, on_demand(progress, given));
+  if (best.peak() > least_peak) offer(progress, best, given);
+  const u64 effort = 20'000 + (100 * u64{given.size()});
+  if (best.peak() > least_peak && 16 * u64{given.size()} < most_effort) {
+    OrderSearch(progress, best).improve(least_peak, effort < most_effort ? effort : most_effort);
+  }
+  Array<u32> better;
+  if (best.peak() < given_peak) better.swap(best.nodes);
+  return better;
+}
+
+}  // namespace ordering
+
+/// A runnable order whose peak of live bytes is below the given order's, or else the given order.
+/// It takes O(n log n) time in the size of the graph.
+[[gnu::noinline]] constexpr std::vector<u32> order_for_memory(const OrderProblem& problem) {
+  packing::Array<u32> order(problem.reads.size());
+  for (u32 n = 0; n < order.size(); ++n) order[n] = n;
+  u64 total = 0;
+  for (const u64 bytes : problem.value_bytes) total = add(total, bytes);
+  if (total != unlimited) {
+    packing::Array<u32> better = ordering::better_order(problem, order);
+    if (!better.empty()) order.swap(better);
+  }
+  return {order.begin(), order.end()};
 }
 
 }  // namespace stepgraph::detail

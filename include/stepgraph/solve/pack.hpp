@@ -5,59 +5,57 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/result.hpp"
-#include "stepgraph/solve/pack/sort.hpp"
+#include "stepgraph/solve/pack/solver.hpp"
+#include "stepgraph/solve/pack/timeline.hpp"
 #include "stepgraph/solve/packing_problem.hpp"
 
 namespace stepgraph {
+namespace detail::packing {
 
-/// Largest first, into the lowest gap. Fails only on bad input, or if sizes overflow 64 bits.
-constexpr Result<Packing> pack(std::span<const Buffer> buffers, const PackOptions& options = {}) {
-  using namespace detail;
-  const u32 length = count(buffers);
-  const Buffer* const buffer = buffers.data();
-  std::vector<u64> keys(length);
-  for (u32 i = 0; i < length; ++i) {
-    if (buffer[i].lower > buffer[i].upper || buffer[i].alignment == 0) {
-      return Error(ErrorCode::invalid_argument, "buffer ", i, " is malformed");
-    }
-    keys[i] = ~buffer[i].size;
+/// The limit on the total keeps all of the solver's arithmetic within 64 bits.
+constexpr Status check_buffers(std::span<const Buffer> buffers) {
+  if (buffers.size() > max_buffers) {
+    return Error(ErrorCode::limit_exceeded, "there are more than ", max_buffers, " buffers");
   }
-  std::vector<u32> order = first_indexes(length);
-  sort_by_key(order, keys.data());
-  std::vector<u64> offsets(length);
-  std::vector<u32> by_offset(length);
-  u64* const offset = offsets.data();
-  u32* const placed = by_offset.data();
-  u32 done = 0;
-  u64 size = 0;
-  u64 bound = 0;
-  for (const u32 i : order) {
-    const Buffer& next = buffer[i];
-    if (next.size == 0 || next.lower == next.upper) continue;
-    for (u32 k = 0; k < done; ++k) {
-      const u32 other = placed[k];
-      if (buffer[other].upper <= next.lower || next.upper <= buffer[other].lower) continue;
-      if (add(offset[i], next.size) <= offset[other]) break;
-      const u64 above = round_up(add(offset[other], buffer[other].size), next.alignment);
-      if (above > offset[i]) offset[i] = above;
+  u64 total = 0;
+  u64 index = 0;
+  for (const Buffer& buffer : buffers) {
+    if (buffer.lower > buffer.upper || buffer.alignment == 0) {
+      const char* fault =
+          buffer.alignment == 0 ? " has an alignment of 0" : " ends before it starts";
+      return Error(ErrorCode::invalid_argument, "buffer ", index, fault);
     }
-    u32 at = done++;
-    for (; at > 0 && offset[placed[at - 1]] > offset[i]; --at) placed[at] = placed[at - 1];
-    placed[at] = i;
-    if (add(offset[i], next.size) > size) size = add(offset[i], next.size);
-    u64 live = 0;
-    for (u32 k = 0; k < length; ++k) {
-      if (buffer[k].lower <= next.lower && next.lower < buffer[k].upper) live += buffer[k].size;
+    if (buffer.size != 0 && buffer.lower != buffer.upper) {
+      total = add(total, add(buffer.size, buffer.alignment - 1));
     }
-    if (live > bound) bound = live;
+    ++index;
   }
-  if (size == unlimited) return Error(ErrorCode::limit_exceeded, "the arena overflows 64 bits");
-  PackOutcome outcome = size == bound ? PackOutcome::optimal : PackOutcome::fits;
-  if (size > options.capacity) {
-    outcome = bound > options.capacity ? PackOutcome::cannot_fit : PackOutcome::out_of_effort;
-  }
-  return Packing(std::move(offsets), size, bound, outcome);
+  if (total >> 62U == 0) return {};
+  return Error(ErrorCode::limit_exceeded,
+               "the buffers' sizes and alignments add up to 2^62 or more");
+}
+
+}  // namespace detail::packing
+
+/// The best packing found within the effort. It is valid whatever its outcome, and the same on
+/// every platform unless `options.stop` cuts the search short.
+///
+/// It fails only if a buffer ends before it starts or has an alignment of 0, if there are more than
+/// `max_buffers`, or if their sizes and alignments add up to 2^62 or more.
+[[gnu::noinline]] constexpr Result<Packing> pack(std::span<const Buffer> buffers,
+                                                 const PackOptions& options = {}) {
+  namespace packing = detail::packing;
+  STEPGRAPH_TRY(packing::check_buffers(buffers));
+  std::vector<std::uint64_t> offsets(buffers.size());
+  const packing::Timeline line = packing::make_timeline(buffers);
+  if (line.items.empty()) return Packing(std::move(offsets), 0, 0, PackOutcome::optimal);
+  packing::Solver solver(line, options);
+  solver.solve();
+  const std::uint64_t* offset = solver.offsets().begin();
+  for (const packing::Item& item : line.items) offsets[item.buffer] = *offset++;
+  return Packing(std::move(offsets), solver.size(), line.peak, solver.outcome());
 }
 
 }  // namespace stepgraph

@@ -24,11 +24,11 @@ struct Buffer {
 inline constexpr std::uint64_t max_buffers = 100'000'000;
 
 struct PackOptions {
-  static constexpr std::uint64_t default_effort = 200'000'000;
+  static constexpr std::uint64_t default_effort = 300'000'000;
 
   /// With a capacity, any packing within it ends the search. Without one, the smallest is sought.
   std::uint64_t capacity = unlimited;
-  /// Units of work, of a few nanoseconds each, to spend after the first heuristic.
+  /// Units of work, of about 2 ns each, to spend after the first heuristic.
   std::uint64_t effort = default_effort;
   /// Polled with `stop_context` as work is spent. Returning true ends the search.
   bool (*stop)(void* context) = nullptr;

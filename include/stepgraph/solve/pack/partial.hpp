@@ -1,0 +1,328 @@
+// A packing under construction, and what follows from the choices made so far.
+//
+// Each item has a floor, which its offset cannot be below. The one kind of choice is to place an
+// item on its floor, beneath all of its unplaced neighbours, whose floors rise to its top. A dead
+// end is a set of floors under which the capacity cannot be met. Tracing those floors back finds
+// the latest choice that matters, and the neighbours that it mattered to. One of these must lie
+// beneath the item instead, so the item is blocked until one of them is placed.
+//
+// Every step is a deduction about all packings, so a dead end that no choice matters to is a proof.
+#pragma once
+
+#include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/solve/pack/budget.hpp"
+#include "stepgraph/solve/pack/timeline.hpp"
+#include "stepgraph/solve/pack/unplaced.hpp"
+
+namespace stepgraph::detail::packing {
+
+class PartialPacking {
+ public:
+  struct Slot {
+    u64 floor = 0;
+    u64 blamed = 0;    ///< How much of the floor the dead end being traced depends on.
+    u64 visit = 0;     ///< The last walk over the blocks that reached it.
+    u32 block = none;  ///< What keeps it from being placed.
+  };
+
+  constexpr PartialPacking(const Timeline& line, Unplaced& unplaced, Budget& budget)
+      : line_(line),
+        unplaced_(unplaced),
+        budget_(budget),
+        slots_(line.items.size()),
+        witnesses_(line.sections()) {
+    for (u32 s = 0; s < witnesses_.size(); ++s) witnesses_[s] = line.starts[s];
+  }
+
+  constexpr const Slot& slot(u32 item) const { return slots_[item]; }
+  /// Where the last dead end was, or `none` if it was in no one section.
+  constexpr u32 overfull() const { return overfull_; }
+
+  /// An unblocked item that `item` waits for, directly or not. Call it after `propagate()`
+  /// succeeds.
+  constexpr u32 unblocked_beneath(u32 item) {
+    lowest_support(item);
+    return item;
+  }
+
+  /// Takes every choice back. The capacity is at least the timeline's bound, and below 2^63.
+  constexpr void restart(u64 capacity) {
+    while (!trail_.empty()) undo(trail_.pop());
+    capacity_ = capacity;
+    too_high_ = none;
+    unchecked_ = {.first = 0, .end = line_.sections()};
+  }
+
+  /// The item is neither placed nor blocked.
+  [[gnu::noinline]] constexpr void place(u32 index) {
+    const Item& item = line_.items[index];
+    record(Change::place, index, 0);
+    unplaced_.set_placed(index, true);
+    const u64 height = top(index);
+    for (const u32 other : unplaced_.within(item.first, item.end)) {
+      Slot& slot = slots_[other];
+      if (slot.floor < height) raise(Change::cover, other, height);
+      if (slot.block != none && waits_for(blocks_[slot.block], index)) {
+        record(Change::unblock, other, slot.block);
+        slot.block = none;
+      }
+    }
+  }
+
+  /// Rules out that `upper` lies beneath its neighbour `lower`. Both are unplaced.
+  constexpr void stack(u32 lower, u32 upper) {
+    supports_.truncate(0);
+    supports_.push(lower);
+    block(upper);
+  }
+
+  /// Draws the consequences of the last step. False at a dead end, which `backjump()` then leaves.
+  constexpr bool propagate() {
+    overfull_ = none;
+    lift_blocked();
+    if (too_high_ == none) return check_sections();
+    blame(too_high_, capacity_ - line_.items[too_high_].top(0) + 1);
+    too_high_ = none;
+    return false;
+  }
+
+  /// Takes back choices up to the latest that caused the dead end, and rules that one out. False if
+  /// none did, which proves that the capacity cannot be met.
+  [[gnu::noinline]] constexpr bool backjump() {
+    supports_.truncate(0);
+    u64 height = 0;  // What the supports were blamed for, all due to one placement.
+    while (!trail_.empty()) {
+      const Entry entry = trail_.pop();
+      undo(entry);
+      if (entry.change == Change::place && !supports_.empty()) {
+        blame_top(entry.item, height);
+        block(entry.item);
+        return true;
+      }
+      Slot& slot = slots_[entry.item];
+      if (entry.change != Change::cover && entry.change != Change::lift) continue;
+      if (slot.blamed <= entry.old) continue;
+      // The least value that alignment rounds up as far.
+      const u64 cause = slot.blamed - ((slot.blamed - 1) % line_.items[entry.item].alignment);
+      slot.blamed = 0;
+      if (entry.change == Change::lift) {
+        blame_supports(entry.item, cause);
+      } else {
+        supports_.push(entry.item);
+        if (cause > height) height = cause;
+      }
+    }
+    return false;
+  }
+
+  /// The entries that it holds to take choices back, for the caller to limit.
+  constexpr u64 footprint() const { return u64{trail_.size()} + facts_.size(); }
+
+ private:
+  enum class Change : u8 { place, cover, lift, block, unblock };
+
+  struct Entry {
+    u64 old = 0;
+    u32 item = 0;
+    Change change = Change::place;
+  };
+
+  struct Fact {
+    u64 floor = 0;
+    u32 item = 0;
+  };
+
+  /// Given the floors `facts_[first, supports)`, one of the items `facts_[supports, end)` lies
+  /// beneath `item`.
+  struct Block {
+    u32 item = 0;
+    u32 first = 0;
+    u32 supports = 0;
+    u32 end = 0;
+  };
+
+  constexpr u64 top(u32 item) const { return slots_[item].floor + line_.items[item].size; }
+
+  constexpr void record(Change change, u32 item, u64 old) {
+    trail_.push({.old = old, .item = item, .change = change});
+    budget_.spend(3);
+  }
+
+  constexpr void raise(Change change, u32 index, u64 floor) {
+    const Item& item = line_.items[index];
+    record(change, index, slots_[index].floor);
+    slots_[index].floor = item.aligned(floor);
+    unchecked_.add(item.first, item.end);
+    if (item.top(slots_[index].floor) > capacity_) too_high_ = index;
+  }
+
+  constexpr void undo(const Entry& entry) {
+    Slot& slot = slots_[entry.item];
+    if (entry.change == Change::place) {
+      unplaced_.set_placed(entry.item, false);
+    } else if (entry.change == Change::block) {
+      slot.block = none;
+      facts_.truncate(blocks_.pop().first);
+    } else if (entry.change == Change::unblock) {
+      slot.block = static_cast<u32>(entry.old);
+    } else {
+      slot.floor = entry.old;
+    }
+  }
+
+  constexpr bool waits_for(const Block& block, u32 item) const {
+    for (u32 k = block.supports; k < block.end; ++k) {
+      if (facts_[k].item == item) return true;
+    }
+    return false;
+  }
+
+  /// Blocks the item on `supports_`, because of the floors now blamed.
+  [[gnu::noinline]] constexpr void block(u32 item) {
+    const u32 first = facts_.size();
+    for (const u32 other : blamed_) {
+      u64& blamed = slots_[other].blamed;
+      if (blamed != 0) facts_.push({.floor = blamed, .item = other});
+      blamed = 0;
+    }
+    budget_.spend(blamed_.size());
+    blamed_.truncate(0);
+    const u32 supports = facts_.size();
+    for (const u32 other : supports_) facts_.push({.item = other});
+    slots_[item].block = blocks_.size();
+    blocks_.push({.item = item, .first = first, .supports = supports, .end = facts_.size()});
+    record(Change::block, item, 0);
+  }
+
+  /// The dead end depends on the item's floor being at least `floor`.
+  constexpr void blame(u32 item, u64 floor) {
+    u64& blamed = slots_[item].blamed;
+    if (floor <= blamed) return;
+    if (blamed == 0) blamed_.push(item);
+    blamed = floor;
+  }
+
+  constexpr void blame_top(u32 item, u64 height) {
+    if (height > line_.items[item].size) blame(item, height - line_.items[item].size);
+  }
+
+  constexpr void begin_walk(u32 item) {
+    slots_[item].visit = ++walks_;
+    frontier_.truncate(0);
+  }
+
+  /// Adds the supports of a blocked item to the frontier, unless this walk has seen them.
+  [[gnu::noinline]] constexpr void walk_from(u32 item) {
+    const Block& block = blocks_[slots_[item].block];
+    for (u32 k = block.supports; k < block.end; ++k) {
+      Slot& slot = slots_[facts_[k].item];
+      if (slot.visit != walks_) frontier_.push(facts_[k].item);
+      slot.visit = walks_;
+    }
+    budget_.spend(block.end - block.supports + frontier_.size());
+  }
+
+  /// A floor for a blocked item. The lowest of a group of blocked items has a support outside the
+  /// group, so the walk goes on through blocked supports, and a cycle costs no more than a chain.
+  /// It leaves `item` at the unblocked one that ended the walk.
+  constexpr u64 lowest_support(u32& item) {
+    begin_walk(item);
+    u64 floor = 0;
+    while (slots_[item].block != none) {
+      walk_from(item);
+      if (frontier_.empty()) return capacity_;
+      u32* lowest = frontier_.begin();
+      for (u32& other : frontier_) {
+        if (top(other) < top(*lowest)) lowest = &other;
+      }
+      item = *lowest;
+      *lowest = frontier_.back();
+      frontier_.pop();
+      if (top(item) > floor) floor = top(item);
+    }
+    return floor;
+  }
+
+  /// Blames whatever made `lowest_support(item)` at least `floor`.
+  [[gnu::noinline]] constexpr void blame_supports(u32 item, u64 floor) {
+    begin_walk(item);
+    for (bool more = true; more;) {
+      const Block& block = blocks_[slots_[item].block];
+      for (u32 k = block.first; k < block.supports; ++k) blame(facts_[k].item, facts_[k].floor);
+      budget_.spend(block.supports - block.first);
+      walk_from(item);
+      for (more = false; !more && !frontier_.empty();) {
+        item = frontier_.pop();
+        more = top(item) < floor;
+        if (!more) blame_top(item, floor);
+      }
+    }
+  }
+
+  [[gnu::noinline]] constexpr void lift_blocked() {
+    for (bool lifted = true; lifted;) {
+      lifted = false;
+      budget_.spend(blocks_.size());
+      for (u32 k = 0; k < blocks_.size() && too_high_ == none; ++k) {
+        const u32 item = blocks_[k].item;
+        if (slots_[item].block != k) continue;
+        u32 beneath = item;
+        const u64 floor = lowest_support(beneath);
+        if (floor <= slots_[item].floor) continue;
+        raise(Change::lift, item, floor);
+        lifted = true;
+      }
+    }
+  }
+
+  /// In each section, the unplaced items must fit above the lowest of their floors.
+  [[gnu::noinline]] constexpr bool check_sections() {
+    const SectionRange range = unchecked_;
+    unchecked_ = {};
+    for (u32 s = range.first; s < range.end; ++s) {
+      const Unplaced::Section& section = unplaced_.section(s);
+      budget_.spend(1);
+      if (section.bytes == 0) continue;
+      const u64 limit = capacity_ + section.padding;
+      u32& witness = witnesses_[s];
+      if (unplaced_.contains(witness) && slots_[witness].floor + section.bytes <= limit) continue;
+      u64 lowest = unlimited;
+      const Array<u32>& items = unplaced_.within(s, s + 1);
+      for (const u32 item : items) {
+        if (slots_[item].floor >= lowest) continue;
+        lowest = slots_[item].floor;
+        witness = item;
+      }
+      if (lowest + section.bytes <= limit) continue;
+      if (section.bytes <= limit) {
+        for (const u32 item : items) blame(item, limit - section.bytes + 1);
+      }
+      overfull_ = s;
+      return false;
+    }
+    return true;
+  }
+
+  const Timeline& line_;
+  Unplaced& unplaced_;
+  Budget& budget_;
+  Array<Slot> slots_;
+  /// For each section, an item that was last seen low enough for the rest to fit above it.
+  Array<u32> witnesses_;
+  u64 capacity_ = 0;
+  SectionRange unchecked_;
+  u32 overfull_ = none;
+  u32 too_high_ = none;  ///< An item whose floor leaves it no room.
+
+  Array<Entry> trail_;
+  Array<Block> blocks_;
+  Array<Fact> facts_;
+
+  u64 walks_ = 0;
+  Array<u32> blamed_;
+  Array<u32> supports_;
+  Array<u32> frontier_;
+};
+
+}  // namespace stepgraph::detail::packing

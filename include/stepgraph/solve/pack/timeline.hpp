@@ -1,0 +1,135 @@
+// A packing problem with time cut into sections: the moments at which a largest set of buffers is
+// alive together. Two buffers conflict exactly when they share a section.
+#pragma once
+
+#include <span>
+
+#include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/solve/packing_problem.hpp"
+
+namespace stepgraph::detail::packing {
+
+/// A buffer that takes room, alive over the sections `[first, end)`.
+struct Item {
+  u32 first = 0;
+  u32 end = 0;
+  u64 size = 0;       ///< Rounded up to the timeline's grain, since no other item can start sooner.
+  u64 padding = 0;    ///< What the rounding added. The arena need not hold it.
+  u64 alignment = 1;  ///< 1 where the grain makes it hold anyway.
+  u32 buffer = 0;
+
+  constexpr u64 aligned(u64 offset) const {
+    return alignment == 1 ? offset : round_up(offset, alignment);
+  }
+  /// The bytes that the arena needs if the item is at `offset`.
+  constexpr u64 top(u64 offset) const { return offset + size - padding; }
+};
+
+struct Timeline {
+  Array<Item> items;  ///< By first section.
+  Array<u32> starts;  ///< For each section and one past them, how many items start before it.
+  Array<u64> load;    ///< For each section, the sum of its items' sizes.
+  u32 buffers = 0;    ///< With those that take no room.
+  u64 peak = 0;       ///< The most live bytes, without padding.
+  u64 bound = 0;      ///< No packing is smaller. At least `peak`.
+  u64 step = 0;       ///< Divides the size of every packing that has no needless gap.
+  u64 area = 0;       ///< The sum of the items' lengths in sections.
+  u64 pairs = 0;      ///< How many pairs of items conflict.
+
+  constexpr u32 sections() const { return load.size(); }
+
+  constexpr u64 height(const Array<u64>& offsets) const {
+    u64 highest = 0;
+    const u64* offset = offsets.begin();
+    for (const Item& item : items) {
+      const u64 top = item.top(*offset++);
+      if (top > highest) highest = top;
+    }
+    return highest;
+  }
+};
+
+constexpr u64 common_divisor(u64 a, u64 b) {
+  while (a != 0) {
+    const u64 rest = b % a;
+    b = a;
+    a = rest;
+  }
+  return b;
+}
+
+/// The buffers that take room, by birth, not yet given their sections.
+constexpr Array<Item> make_items(std::span<const Buffer> buffers) {
+  const Buffer* const buffer = buffers.data();
+  Array<u64> births(count(buffers));
+  u64 grain = 0;
+  u32 length = 0;
+  for (u32 i = 0; i < births.size(); ++i) {
+    const bool takes_room = buffer[i].size != 0 && buffer[i].lower != buffer[i].upper;
+    births[i] = takes_room ? buffer[i].lower : unlimited;
+    if (!takes_room) continue;
+    ++length;
+    grain = common_divisor(grain, buffer[i].alignment);
+  }
+  const Array<u32> by_birth = sorted_indexes(births);
+  Array<Item> items(length);
+  const u32* next = by_birth.begin();
+  for (Item& item : items) {
+    item.buffer = *next++;
+    const Buffer& source = buffer[item.buffer];
+    item.size = round_up(source.size, grain);
+    item.padding = item.size - source.size;
+    if (source.alignment != grain) item.alignment = source.alignment;
+  }
+  return items;
+}
+
+/// The sizes and alignments of `buffers` must add up to less than 2^63.
+[[gnu::noinline]] constexpr Timeline make_timeline(std::span<const Buffer> buffers) {
+  const Buffer* const buffer = buffers.data();
+  Timeline line;
+  line.buffers = count(buffers);
+  line.items = make_items(buffers);
+  Item* const item = line.items.begin();
+  const u32 length = line.items.size();
+  Array<u64> deaths(length);
+  for (u32 i = 0; i < length; ++i) deaths[i] = buffer[item[i].buffer].upper;
+
+  u32 born = 0;
+  u32 died = 0;
+  u64 load = 0;
+  u64 padding = 0;
+  u64 most_padding = 0;
+  u64 most_load = 0;
+  line.starts.push(0);
+  for (const u32 dying : sorted_indexes(deaths)) {
+    const u32 born_before = born;
+    for (; born < length && buffer[item[born].buffer].lower < deaths[dying]; ++born) {
+      item[born].first = line.sections();
+      line.pairs += born - died;
+      load += item[born].size;
+      padding += item[born].padding;
+    }
+    if (born != born_before) {
+      line.starts.push(born);
+      line.load.push(load);
+      if (load - padding > line.peak) line.peak = load - padding;
+      if (load > most_load) most_load = load;
+    }
+    Item& dead = item[dying];
+    ++died;
+    dead.end = line.sections();
+    load -= dead.size;
+    padding -= dead.padding;
+    if (dead.padding > most_padding) most_padding = dead.padding;
+    line.area += dead.end - dead.first;
+    line.step = common_divisor(line.step, dead.size - dead.padding);
+    line.step = common_divisor(line.step, dead.padding);
+    if (dead.alignment != 1) line.step = common_divisor(line.step, dead.alignment);
+  }
+  line.bound = most_load - most_padding > line.peak ? most_load - most_padding : line.peak;
+  return line;
+}
+
+}  // namespace stepgraph::detail::packing
