@@ -1,0 +1,84 @@
+#include "stepgraph/report/packing_csv.hpp"
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/catch.hpp"
+
+namespace packing_csv_test {
+
+using namespace stepgraph;
+
+std::string fault(std::string_view text) {
+  const Result<PackingTable> table = read_packing_csv(text);
+  return table ? "no error" : table.error().message();
+}
+
+std::string row_fault(const std::string& rows) { return fault("id,lower,upper,size\n" + rows); }
+
+TEST_CASE("packing CSV: a spreadsheet's forms read like a clean file") {
+  for (const std::string_view text : {
+           "id,lower,upper,size\n007,0,3,16\nb,2,5,8\n",
+           "\xEF\xBB\xBFid,lower,upper,size\r\n007,0,3,16\r\nb,2,5,8",
+           "id,lower,upper,size\r007,0,3,16\rb,2,5,8\r",
+           "\"id\",\"lower\",\"upper\",\"size\"\n\"007\",\"0\",\"3\",\"16\"\n\"b\",2,5,8\n",
+           "\n,,,\nid,lower,upper,size,,\n\n007,0,3,16,,\n , ,,\nb,2,5,8,,,\n,,,\n",
+           "Size;UPPER;note;Id;Lower\n16;3;\"x;\ny\";007;0\n8;5;;b;2\n",
+           "id\tlower\tupper\tsize\talignment\n007\t0\t3\t16\t\nb\t2\t5\t8\t1\n",
+           "id, lower, upper, size\n 007 , 0, 3, 16.0\n \"b\" , 2, 5, 8.00\n",
+           "buffer_id,start,end,size,gaps\n007,0,2,16,\nb,2,4,8,\n",
+       }) {
+    INFO(text);
+    const PackingTable table = read_packing_csv(text).value();
+    CHECK(table.ids == std::vector<std::string>{"007", "b"});
+    CHECK(table.buffers == std::vector<Buffer>{{0, 3, 16}, {2, 5, 8}});
+  }
+}
+
+TEST_CASE("packing CSV: alignments, and a header alone") {
+  CHECK(read_packing_csv("id,lower,upper,size,alignment\na,0,1,2,24").value().buffers ==
+        std::vector<Buffer>{{0, 1, 2, 24}});
+  CHECK(read_packing_csv("id,lower,upper,size").value().buffers.empty());
+}
+
+TEST_CASE("packing CSV: a bad row is named by its line") {
+  CHECK(row_fault("\r\n\"a\r\nb\",0,1,1\r\nc,0,1\r\n") == "line 5: size is missing");
+  CHECK(row_fault("a,2,1,1") == "line 2: the buffer ends before it starts");
+  CHECK(row_fault("a,0,1,1\na,0,1,1") == "line 3: id \"a\" is also on line 2");
+  CHECK(row_fault(",0,1,1") == "line 2: id is missing");
+  CHECK(row_fault("a,0,1,1,024") == "line 2: the row has more cells than the header's 4");
+  CHECK(row_fault("\"a,0,1,1\n") == "line 2: a quote is never closed");
+  CHECK(row_fault("\"a\"b,0,1,1\n") == "line 2: text follows a closing quote");
+  CHECK(row_fault("a,0,1,18446744073709551616").ends_with("does not fit in 64 bits"));
+  for (const std::string number : {"-1", "1.5", "1.000", "1E+06", "0x10", "1 024"}) {
+    CHECK(row_fault("a,0,1," + number).starts_with("line 2: size \"" + number + "\" is not"));
+  }
+  CHECK(row_fault("a,0,1,\x1b[2J").starts_with("line 2: size \"?[2J\""));
+  CHECK(fault("id,lower,upper,size,alignment\na,0,1,1,0").starts_with("line 2: alignment"));
+  CHECK(fault("id,lower,upper,size,gaps\na,0,9,1,2-3").starts_with("line 2: gaps"));
+}
+
+TEST_CASE("packing CSV: a bad file says why") {
+  CHECK(fault("\n\n") == "the file is empty");
+  CHECK(fault("id,lower,size\n").starts_with("line 1: the header has no column \"upper\""));
+  CHECK(fault("id,lower,upper,end,size\n") == "line 1: two columns give upper");
+  CHECK(fault(std::string_view("\xFF\xFEi\0d\0", 6)).ends_with("save it as UTF-8 CSV"));
+  CHECK(row_fault(std::string(5000, 'a')) == "line 2: more than 4096 bytes in a cell");
+  CHECK(row_fault(std::string(20'000, ',')) == "line 2: more than 16384 columns");
+}
+
+TEST_CASE("packing CSV: ids stay text, and read back as they were") {
+  PackingTable table{.ids = {"a", "=1+2", "x,\"y\"", "-3", "'@b", " c\nd", "'e"}, .buffers = {}};
+  table.buffers.assign(7, {1, 2, 3});
+  const std::vector<std::uint64_t> offsets(7, 4);
+  const std::string text = write_packing_csv(table, offsets).value();
+  CHECK(text ==
+        "id,lower,upper,size,offset\na,1,2,3,4\n'=1+2,1,2,3,4\n\"x,\"\"y\"\"\",1,2,3,4\n"
+        "-3,1,2,3,4\n''@b,1,2,3,4\n\" c\nd\",1,2,3,4\n'e,1,2,3,4\n");
+  CHECK(read_packing_csv(text).value().ids == table.ids);
+  CHECK(!write_packing_csv(table, {}).has_value());
+}
+
+}  // namespace packing_csv_test
