@@ -40,6 +40,9 @@ class Duration {
   std::uint64_t picoseconds_ = 0;
 };
 
+/// What placement minimises.
+enum class Objective : std::uint8_t { latency, energy };
+
 /// Unless its energy is stated, work is taken to draw one watt.
 class Cost {
  public:
@@ -56,6 +59,10 @@ class Cost {
 
   constexpr Duration time() const { return time_; }
   constexpr std::uint64_t picojoules() const { return picojoules_; }
+
+  constexpr std::uint64_t in(Objective objective) const {
+    return objective == Objective::energy ? picojoules_ : time_.picoseconds();
+  }
 
   friend constexpr Cost operator+(Cost a, Cost b) {
     return {a.time_ + b.time_, detail::add(a.picojoules_, b.picojoules_)};

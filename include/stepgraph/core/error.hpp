@@ -65,6 +65,13 @@ class Error {
     return std::string(detail::concat(site_.names->describe(site_.call, site_.operand), cause()));
   }
 
+  /// This error, with more at the end of its cause.
+  constexpr Error with_note(std::string_view note) const {
+    Error result = *this;
+    result.cause_.append(note);
+    return result;
+  }
+
   /// For the library: says where in a plan this happened, unless that is known already.
   constexpr void locate(detail::Site site) {
     if (!site_.names) site_ = std::move(site);

@@ -2,16 +2,13 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
-namespace stepgraph {
+#include "stepgraph/core/cost.hpp"
 
-/// What placement minimises.
-enum class Objective : std::uint8_t { latency, energy };
+namespace stepgraph {
 
 class PrepareContext {
  public:

@@ -80,7 +80,7 @@ class Request {
   /// outputs too, and return that error: the library makes room, and runs the step again.
   Status report_output(std::size_t position, const Shape& shape) {
     STEPGRAPH_TRY(give_shape(position, shape));
-    if (output(position).length() <= output(position).padded_length()) return {};
+    if (!output(position) || detail::has_room(*data_.outputs[position].slot)) return {};
     return Error(ErrorCode::output_too_small, "an output needs the shape ", shape);
   }
 

@@ -32,6 +32,8 @@ class Room {
  public:
   /// Points `slot` at enough bytes for its shape, and keeps the first `keep` of them.
   virtual Status fit(Slot& slot, u64 keep) = 0;
+  /// The bytes that `slot`'s shape takes here.
+  virtual u64 stored(const Slot& slot) const = 0;
 
  protected:
   ~Room() = default;
@@ -81,11 +83,19 @@ inline Status set_shape(Slot& slot, ShapeView shape) {
   return {};
 }
 
+inline bool has_room(const Slot& slot) {
+  return (slot.room != nullptr ? slot.room->stored(slot) : slot.length) <= slot.capacity;
+}
+
+[[gnu::cold, gnu::noinline]] inline Error too_small(const Slot& slot, u64 capacity) {
+  return Error(ErrorCode::output_too_small, "a buffer of ", capacity,
+               " bytes is too small: the shape ", Shape(slot.shape()), " needs ", slot.length);
+}
+
 inline Status make_room(Slot& slot, u64 keep = 0) {
   if (slot.room != nullptr) return slot.room->fit(slot, keep);
   if (slot.length <= slot.capacity) return {};
-  return Error(ErrorCode::output_too_small, "a buffer of ", slot.capacity,
-               " bytes is too small: the shape ", Shape(slot.shape()), " needs ", slot.length);
+  return too_small(slot, slot.capacity);
 }
 
 inline Status resize(Slot& slot, ShapeView shape, u64 keep = 0) {

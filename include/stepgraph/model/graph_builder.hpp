@@ -33,25 +33,25 @@ class GraphBuilder {
  public:
   constexpr GraphBuilder() { data_.graphs.emplace_back(); }
 
-  constexpr OperandIndex input(std::string_view name, TensorType type) {
+  constexpr OperandIndex input(std::string_view name, const TensorType& type) {
     data_.graphs[0].inputs.push_back(count(data_.operands));
-    return declare(std::move(type), name, OperandRole::input);
+    return declare(type, name, OperandRole::input);
   }
 
   /// An operand that one operation will write.
-  constexpr OperandIndex temporary(TensorType type, std::string_view name = {}) {
-    return declare(std::move(type), name, OperandRole::temporary);
+  constexpr OperandIndex temporary(const TensorType& type, std::string_view name = {}) {
+    return declare(type, name, OperandRole::temporary);
   }
 
   /// Copies `values`: a contiguous range of the element type, or of `std::byte`.
   template <class Range>
     requires requires(const Range& range) { std::span(range); }
-  constexpr OperandIndex constant(TensorType type, const Range& values,
+  constexpr OperandIndex constant(const TensorType& type, const Range& values,
                                   std::string_view name = {}) {
     const std::span view(values);
     using T = typename decltype(view)::value_type;
     check_element(type, element_type_of<T>);
-    if (!std::is_constant_evaluated()) return copy(std::move(type), std::as_bytes(view), name);
+    if (!std::is_constant_evaluated()) return copy(type, std::as_bytes(view), name);
     ConstantRecord record;
     for (const T& value : view) {
       for (const std::byte byte : std::bit_cast<std::array<std::byte, sizeof(T)>>(value)) {
@@ -59,16 +59,16 @@ class GraphBuilder {
       }
     }
     record.length = view.size_bytes();
-    return declare_constant(std::move(type), std::move(record), name);
+    return declare_constant(type, std::move(record), name);
   }
   template <class T>
-  constexpr OperandIndex constant(TensorType type, std::initializer_list<T> values,
+  constexpr OperandIndex constant(const TensorType& type, std::initializer_list<T> values,
                                   std::string_view name = {}) {
-    return constant(std::move(type), std::span(values.begin(), values.size()), name);
+    return constant(type, std::span(values.begin(), values.size()), name);
   }
 
   /// Shares a region of host memory, which must not change while the model or a plan of it lives.
-  OperandIndex constant(TensorType type, const Memory& region, std::string_view name = {}) {
+  OperandIndex constant(const TensorType& type, const Memory& region, std::string_view name = {}) {
     if (!region.is_on_host())
       fail(malformed("a constant must be in memory that the host can read"));
     const bool valid = is_valid(type.element_type());
@@ -76,23 +76,23 @@ class GraphBuilder {
     if (region.size() != 0 && reinterpret_cast<std::uintptr_t>(region.data()) % unit != 0) {
       fail(malformed("constant '", name, "' is not aligned to ", unit, " bytes"));
     }
-    return declare_constant(std::move(type), {region.data(), region, {}, region.size()}, name);
+    return declare_constant(type, {region.data(), region, {}, region.size()}, name);
   }
 
   /// Refers to `values`, which the caller keeps alive and unchanged as long as any plan of the
   /// model.
   template <class Range>
-  constexpr OperandIndex reference(TensorType type, const Range& values,
+  constexpr OperandIndex reference(const TensorType& type, const Range& values,
                                    std::string_view name = {}) {
     const std::span view(values);
     check_element(type, element_type_of<typename decltype(view)::value_type>);
-    return declare_constant(std::move(type), {view.data(), {}, {}, view.size_bytes()}, name);
+    return declare_constant(type, {view.data(), {}, {}, view.size_bytes()}, name);
   }
 
   /// The value that the last run left. At first it is zeros, with 0 for each unknown dimension.
-  constexpr OperandIndex state(std::string_view name, TensorType type) {
+  constexpr OperandIndex state(std::string_view name, const TensorType& type) {
     data_.states.push_back({count(data_.operands), none});
-    return declare(std::move(type), name, OperandRole::state);
+    return declare(type, name, OperandRole::state);
   }
 
   /// Says what a state holds for the next run.
@@ -223,10 +223,10 @@ class GraphBuilder {
     return {};
   }
 
-  [[gnu::noinline]] constexpr OperandIndex declare(TensorType type, std::string_view name,
+  [[gnu::noinline]] constexpr OperandIndex declare(const TensorType& type, std::string_view name,
                                                    OperandRole role, u32 value = none) {
     const OperandIndex index(count(data_.operands));
-    data_.operands.push_back({.type = std::move(type),
+    data_.operands.push_back({.type = type,
                               .name = Text(name),
                               .role = role,
                               .constant = value,
@@ -235,17 +235,18 @@ class GraphBuilder {
     return index;
   }
 
-  constexpr OperandIndex declare_constant(TensorType type, ConstantRecord record,
+  constexpr OperandIndex declare_constant(const TensorType& type, ConstantRecord record,
                                           std::string_view name) {
     data_.constants.push_back(std::move(record));
-    return declare(std::move(type), name, OperandRole::constant, count(data_.constants) - 1);
+    return declare(type, name, OperandRole::constant, count(data_.constants) - 1);
   }
 
-  OperandIndex copy(TensorType type, std::span<const std::byte> bytes, std::string_view name) {
+  OperandIndex copy(const TensorType& type, std::span<const std::byte> bytes,
+                    std::string_view name) {
     const Result<Memory> memory = Memory::allocate(bytes.size());
     if (!memory) fail(memory.error());
     if (memory && !bytes.empty()) std::memcpy(memory->data(), bytes.data(), bytes.size());
-    return constant(std::move(type), memory.value_or(Memory()), name);
+    return constant(type, memory.value_or(Memory()), name);
   }
 
   /// A failed call still gives operands, as many as the caller expects.

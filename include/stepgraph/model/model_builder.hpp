@@ -16,8 +16,8 @@ template <class Op>
 class ModelBuilder : public detail::GraphBuilder {
  public:
   /// Adds an operation with one output, and returns that output.
-  constexpr OperandIndex add(Op op, List<OperandIndex> inputs, TensorType type) {
-    const OperandIndex result = temporary(std::move(type));
+  constexpr OperandIndex add(Op op, List<OperandIndex> inputs, const TensorType& type) {
+    const OperandIndex result = temporary(type);
     add_operation(std::move(op), inputs, {result});
     return result;
   }

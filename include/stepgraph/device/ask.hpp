@@ -1,0 +1,120 @@
+// Asking devices what they support.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "stepgraph/device/check_device.hpp"
+#include "stepgraph/device/device_set.hpp"
+#include "stepgraph/schedule/cost_table.hpp"
+
+namespace stepgraph {
+namespace detail {
+
+template <class Op, class D>
+constexpr DeviceProfile profile_of(const D& device) {
+  static_assert(check_device<D, Op>());
+  DeviceProfile profile;
+  profile.name.append(device.name());
+  profile.takes_whole_steps = StepDevice<D, Op>;
+  if constexpr (HasVersion<D>) profile.version.append(device.version());
+  if constexpr (HasLaunchCost<D>) profile.launch = device.launch_cost();
+  if constexpr (HasLink<D>) profile.link = device.link();
+  if constexpr (HasCapacity<D>) profile.weight_capacity = device.weight_capacity();
+  if constexpr (HasPreference<D>) profile.preference = device.memory_preference();
+  return profile;
+}
+
+template <class Op, class D>
+constexpr Support answer(const D& device, OperationView<Op> operation) {
+  if (operation.kind() == OperationKind::ordinary) return device.supports(operation);
+  if constexpr (AnswersControlFlow<D, Op>) {
+    return device.supports_control_flow(operation);
+  } else {
+    return unsupported("does not run control flow itself");
+  }
+}
+
+template <class Op, class D>
+constexpr u64 scratch_for([[maybe_unused]] const D& device,
+                          [[maybe_unused]] OperationView<Op> operation) {
+  if constexpr (AsksScratch<D, Op>) {
+    if (operation.kind() == OperationKind::ordinary) return device.scratch_bytes(operation);
+  }
+  return 0;
+}
+
+/// Writes one device's answers into a table.
+class AnswerSheet {
+ public:
+  constexpr AnswerSheet(const GraphData& data, CostTable& costs, std::size_t device)
+      : data_(data), costs_(costs), device_(device), claimed_(data.operations.size()) {}
+
+  constexpr bool is_claimed(u32 id) const { return claimed_[id] != 0; }
+
+  [[gnu::noinline]] constexpr void record(u32 id, const Support& support) {
+    if (!support) {
+      costs_.refuse(id, device_, support.reason().empty() ? "unsupported" : support.reason());
+      return;
+    }
+    costs_.set_cost(id, device_, support.cost());
+    if (support.claimed().empty()) return;
+    const GraphRecord& graph = data_.graphs[data_.operations[id].graph];
+    std::vector<u32> members(1, id);
+    for (const OperationIndex other : support.claimed()) {
+      const u32 member = graph.first_operation + other.value();
+      if (other.value() >= graph.order.size() ||
+          (data_.operations[member].kind != OperationKind::ordinary &&
+           !costs_.device(device_).takes_whole_steps)) {
+        costs_.refuse(id, device_, "it claimed an operation that it cannot have");
+        return;
+      }
+      members.push_back(member);
+    }
+    for (const u32 member : members) {
+      if (member != id && !is_claimed(member)) costs_.set_cost(member, device_, Cost());
+      claimed_[member] = 1;
+    }
+    costs_.add_group(device_, members);
+  }
+
+ private:
+  const GraphData& data_;
+  CostTable& costs_;
+  std::size_t device_;
+  std::vector<u8> claimed_;
+};
+
+template <class Op, class D>
+constexpr void ask(const Model<Op>& model, const D& device, std::size_t index, CostTable& costs) {
+  AnswerSheet sheet(model.data(), costs, index);
+  for (const GraphRecord& graph : model.data().graphs) {
+    for (const u32 id : graph.order) {
+      if (!sheet.is_claimed(id)) sheet.record(id, answer(device, model.operation(id)));
+    }
+  }
+  if constexpr (AsksScratch<D, Op>) {
+    for (u32 id = 0; id < model.graph().operation_count(); ++id) {
+      if (!costs.supports(id, index)) continue;
+      costs.set_scratch_bytes(id, index, scratch_for(device, model.operation(id)));
+    }
+  }
+}
+
+}  // namespace detail
+
+/// Asks every device about every operation, in running order.
+template <class Op, class... Held>
+constexpr CostTable ask(const Model<Op>& model, const DeviceSet<Held...>& devices) {
+  std::vector<DeviceProfile> profiles;
+  for (std::size_t index = 0; index < devices.size(); ++index) {
+    devices.visit(index, [&](const auto& one) { profiles.push_back(detail::profile_of<Op>(one)); });
+  }
+  CostTable costs(model.graph().operation_count(), profiles);
+  for (std::size_t index = 0; index < devices.size(); ++index) {
+    devices.visit(index, [&](const auto& one) { detail::ask(model, one, index, costs); });
+  }
+  return costs;
+}
+
+}  // namespace stepgraph

@@ -1,0 +1,136 @@
+// A device and a model with their types erased, so that planning and running are not templates.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+#include "stepgraph/device/prepare_context.hpp"
+#include "stepgraph/device/request.hpp"
+#include "stepgraph/host/fence.hpp"
+#include "stepgraph/host/memory_space.hpp"
+#include "stepgraph/model/excerpt.hpp"
+#include "stepgraph/schedule/cost_table.hpp"
+#include "stepgraph/schedule/needs.hpp"
+
+namespace stepgraph::detail {
+
+struct StepIds {
+  std::span<const u32> operations;
+  std::span<const u32> inputs;
+  std::span<const u32> outputs;
+};
+
+class Source {
+ public:
+  virtual ~Source() = default;
+  virtual const GraphData& data() const = 0;
+  virtual const void* model() const = 0;
+  virtual const void* op(u32 operation) const = 0;
+  /// Null if the operations cannot be copied.
+  virtual std::shared_ptr<const Source> excerpt(StepIds step) const = 0;
+};
+
+template <class Op>
+class SourceOf final : public Source {
+ public:
+  explicit SourceOf(Model<Op>&& model) : model_(std::move(model)) {}
+
+  const GraphData& data() const override { return model_.data(); }
+  const void* model() const override { return &model_; }
+  const void* op(u32 operation) const override { return &*model_.operation(operation); }
+  std::shared_ptr<const Source> excerpt([[maybe_unused]] StepIds step) const override {
+    if constexpr (std::is_copy_constructible_v<Op>) {
+      return std::make_shared<SourceOf>(
+          extract(StepModel<Op>(model_, step.operations, step.inputs, step.outputs)));
+    } else {
+      return nullptr;
+    }
+  }
+
+ private:
+  Model<Op> model_;
+};
+
+/// Where a call leaves its error, or its fence. Success writes nothing.
+struct Reply {
+  Status status;
+  Fence fence;
+};
+
+/// One call, with everything that it needs bound beforehand.
+struct Invocation {
+  bool (*invoke)(Invocation&) = nullptr;
+  const void* target = nullptr;
+  const void* op = nullptr;
+  void* state = nullptr;
+  Request request{RequestData{}};
+  Reply* reply = nullptr;
+};
+
+/// Something that can be called: a prepared step, a device's `run`, its `upload` or `download`.
+struct Kernel {
+  bool (*invoke)(Invocation&) = nullptr;
+  const void* target = nullptr;
+  bool fenced = false;
+  Result<std::shared_ptr<void>> (*make_state)(const void* target) = nullptr;
+  void (*end_burst)(void* state) = nullptr;
+  std::shared_ptr<const void> owner{};
+  StepNeeds needs{};
+};
+
+/// Any of these may throw what the device throws.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+  virtual DeviceProfile profile() const = 0;
+  virtual void ask(const Source& source, std::size_t index, CostTable& costs) const = 0;
+  virtual Result<Kernel> prepare(const Source& source, StepIds step,
+                                 PrepareContext& context) const = 0;
+
+  /// Null unless the device can hold tensors in its own memory. Only then may the rest be called.
+  virtual const MemorySpace* space() const = 0;
+  virtual Result<Memory> allocate(u64 bytes) const = 0;
+  virtual Kernel copier(bool upload) const = 0;
+  virtual u64 stored_size(ElementType element, ShapeView shape) const = 0;
+};
+
+/// Runs a call to its end.
+inline Status complete(Invocation& call, bool fenced) {
+  call.request.data().after = nullptr;
+  if (!call.invoke(call)) return std::exchange(call.reply->status, Status());
+  return fenced ? std::exchange(call.reply->fence, Fence()).wait() : Status();
+}
+
+inline Result<Memory> allocate_on(const Driver& driver, u64 bytes) {
+  Result<Memory> memory = guarded(ErrorCode::device_failed, [&] { return driver.allocate(bytes); });
+  if (!memory || (driver.space()->contains(*memory) && memory->size() >= bytes)) return memory;
+  return Error(ErrorCode::device_failed,
+               "allocate() must give enough bytes, made by the device's MemorySpace::adopt()");
+}
+
+inline void point(Slot& slot, const Memory& memory, u64 offset, u64 capacity) {
+  slot.data = memory.data() != nullptr ? memory.data() + offset : nullptr;
+  slot.pool = &memory;
+  slot.offset = memory.offset() + offset;
+  slot.capacity = capacity;
+}
+
+/// Copies between the host and a device's own memory, outside the schedule, and waits for it.
+[[gnu::cold]] inline Status transfer(const Driver& driver, bool upload, Slot& from, Slot& to,
+                                     const RunContext& context) {
+  STEPGRAPH_TRY(resize(to, from.shape()));
+  const Kernel kernel = driver.copier(upload);
+  const Binding input{&from, from.info};
+  const Binding output{&to, to.info};
+  Reply reply;
+  Invocation call{.invoke = kernel.invoke,
+                  .target = kernel.target,
+                  .request = Request({&input, &output, 1, 1, nullptr, &context}),
+                  .reply = &reply};
+  return complete(call, kernel.fenced);
+}
+
+}  // namespace stepgraph::detail

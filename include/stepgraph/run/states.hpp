@@ -1,0 +1,136 @@
+// The operands that keep their value from one run to the next.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/device/argument.hpp"
+#include "stepgraph/run/workspace.hpp"
+
+namespace stepgraph::detail {
+
+/// A run reads one slot of each pair and writes the other, and only success swaps them.
+class States {
+ public:
+  [[gnu::cold]] States(Workspace& workspace, const RunContext& context)
+      : space_(workspace), plan_(workspace.plan), context_(context) {
+    copies_.resize(plan_.data().states.size());
+    for (u32 state = 0; state < size(); ++state) {
+      HostCopy& copy = copies_[state];
+      copy.store = space_.own_store({});
+      copy.slot = current(state);
+      copy.slot.room = &copy.store;
+      if (!copy.slot.info->fixed) copy.slot.sizes = copy.slot.own_sizes = &copy.sizes[0];
+    }
+  }
+
+  u32 size() const { return count(copies_); }
+  ArgumentName name(u32 state) const {
+    return {"state", plan_.data().operands[plan_.data().states[state].current].name};
+  }
+  Slot& current(u32 state) { return space_.slots[plan_.state_slot(state)]; }
+
+  [[gnu::cold]] Status set_up() {
+    for (; ready_ < size(); ++ready_) {
+      for (Slot* slot : {&current(ready_), &next(ready_)}) {
+        STEPGRAPH_TRY(Workspace::store_of(*slot).reserve(record(ready_).bytes));
+        STEPGRAPH_TRY(make_room(*slot));
+      }
+      STEPGRAPH_TRY(reset(ready_));
+    }
+    return {};
+  }
+
+  void commit() {
+    for (u32 state = 0; state < size(); ++state) commit(state);
+  }
+
+  Status reset(u32 state) {
+    Slot& zeros = record(state).device == none ? next(state) : copies_[state].slot;
+    STEPGRAPH_TRY(resize(zeros, least_shape(zeros.info->rule)));
+    if (zeros.length != 0) std::memset(zeros.data, 0, static_cast<std::size_t>(zeros.length));
+    if (&zeros != &next(state)) STEPGRAPH_TRY(stage(state, zeros));
+    commit(state);
+    return {};
+  }
+
+  Status write(u32 state, HostBuffer buffer, const Shape* shape) {
+    const OperandInfo& info = *current(state).info;
+    const Result<Shape> actual = check_value(name(state), info, buffer, shape);
+    if (!actual) return actual.error();
+    Slot value{buffer.data, buffer.bytes, buffer.bytes, actual->data(), count(*actual)};
+    value.info = &info;
+    STEPGRAPH_TRY(stage(state, value));
+    commit(state);
+    return {};
+  }
+
+  /// Makes a value on the host the next one.
+  Status stage(u32 state, Slot& value) {
+    if (record(state).device == none) return copy_on_host(value, next(state));
+    return transfer(plan_.driver(record(state).device), true, value, next(state), context_);
+  }
+
+  /// The value on the host.
+  Result<Slot*> read(u32 state) {
+    if (record(state).device == none) return &current(state);
+    Slot& copy = copies_[state].slot;
+    const Status fetched =
+        transfer(plan_.driver(record(state).device), false, current(state), copy, context_);
+    if (fetched) return &copy;
+    return name(state).error(fetched.error().code(),
+                             "cannot be copied back from its device: ", fetched.error().cause());
+  }
+
+  [[gnu::cold]] Status reserve() {
+    for (u32 state = 0; state < size(); ++state) {
+      if (record(state).device == none) continue;
+      const TensorType& type = plan_.data().operands[record(state).operand].type;
+      STEPGRAPH_TRY(copies_[state].store.reserve(type.max_bytes().value_or(0)));
+    }
+    return {};
+  }
+
+  /// Whatever an unbounded state holds beyond its value.
+  [[gnu::cold]] void release_memory() {
+    for (u32 state = 0; state < size(); ++state) {
+      copies_[state].store.release();
+      if (record(state).bytes != 0 || state >= ready_) continue;
+      Workspace::store_of(next(state)).release();
+      const Result<Slot*> value = read(state);
+      if (!value || !stage(state, **value)) continue;
+      std::swap(current(state), next(state));
+      Workspace::store_of(next(state)).release();
+    }
+  }
+
+ private:
+  struct HostCopy {
+    Slot slot;
+    Store store;
+    Shape sizes;
+  };
+
+  const SlotRecord& record(u32 state) const {
+    return plan_.records().slots[plan_.state_slot(state)];
+  }
+  Slot& next(u32 state) { return space_.slots[plan_.state_slot(state) + 1]; }
+
+  void commit(u32 state) {
+    std::swap(current(state), next(state));
+    if (record(state).bytes != 0) return;
+    // So that a next value of the same shape needs no allocation. If this fails, that run says so.
+    const Store& spare = Workspace::store_of(next(state));
+    (void)spare.reserve(spare.stored(current(state)));
+  }
+
+  Workspace& space_;
+  const PlanData& plan_;
+  const RunContext& context_;
+  std::vector<HostCopy> copies_;
+  u32 ready_ = 0;
+};
+
+}  // namespace stepgraph::detail

@@ -1,0 +1,72 @@
+// The storage behind a slot that is not in an arena.
+#pragma once
+
+#include "stepgraph/device/slot_calls.hpp"
+#include "stepgraph/run/driver.hpp"
+#include "stepgraph/run/dynamic_temporaries.hpp"
+
+namespace stepgraph::detail {
+
+/// On the host, or in a device's own memory.
+struct SpaceAllocator {
+  const Driver* driver = nullptr;
+
+  Result<Memory> allocate(u64 bytes, MemoryPreference preference) const {
+    return driver == nullptr ? HostAllocator::allocate(bytes, preference)
+                             : allocate_on(*driver, bytes);
+  }
+};
+
+using Temporaries = DynamicTemporaries<SpaceAllocator>;
+
+/// A buffer of the caller's. Only a plain one on the host has no `memory`.
+struct Given {
+  bool bound = false;
+  void* data = nullptr;
+  u64 capacity = 0;
+  Memory memory{};
+
+  void place(Slot& slot) const {
+    point(slot, memory, 0, capacity);
+    slot.data = data;
+  }
+};
+
+/// The caller's buffer while there is one and it is large enough; or else a dynamic temporary.
+class Store final : public Room {
+ public:
+  Temporaries* temporaries = nullptr;  // If null, the caller's buffer is all there is.
+  Temporaries::Handle handle;
+  const Driver* driver = nullptr;  // Null on the host.
+  const Given* given = nullptr;
+
+  u64 stored(const Slot& slot) const override {
+    if (driver == nullptr || !slot.sized) return slot.length;
+    return driver->stored_size(slot.info->element, slot.shape());
+  }
+
+  Status fit(Slot& slot, u64 keep) override {
+    const u64 bytes = stored(slot);
+    if (given != nullptr && bytes <= given->capacity) {
+      given->place(slot);
+      return {};
+    }
+    if (temporaries == nullptr) return too_small(slot, given->capacity);
+    const void* const old_data = slot.data;
+    const bool moves = keep != 0 && bytes > memory().size();
+    const Memory old_memory = moves ? memory() : Memory();
+    const Status status = reserve(bytes);
+    point(slot, memory(), 0, memory().size());
+    if (status && slot.data != old_data) copy_bytes(slot.data, old_data, keep);
+    return status;
+  }
+
+  Status reserve(u64 bytes) const {
+    temporaries->redeclare(handle, bytes);
+    return temporaries->allocate(handle);
+  }
+  const Memory& memory() const { return temporaries->lookup(handle); }
+  void release() const { temporaries->release(handle); }
+};
+
+}  // namespace stepgraph::detail

@@ -1,0 +1,110 @@
+// What each device said about a model.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "stepgraph/core/cost.hpp"
+#include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/memory.hpp"
+#include "stepgraph/core/text.hpp"
+
+namespace stepgraph {
+
+/// What holds for a device whatever the model.
+struct DeviceProfile {
+  detail::Text name{};
+  detail::Text version{};
+  Cost launch{};
+  std::optional<Link> link{};  ///< Only if it has its own memory.
+  std::uint64_t weight_capacity = unlimited;
+  MemoryPreference preference{};
+  bool takes_whole_steps = false;
+};
+
+/// Operations are named by `Operation::id()`, and devices by their place in the set.
+class CostTable {
+ public:
+  constexpr CostTable() = default;
+  /// At first, no device supports anything.
+  constexpr CostTable(std::size_t operations, const std::vector<DeviceProfile>& devices)
+      : devices_(devices),
+        costs_(operations * devices.size()),
+        reasons_(operations * devices.size()),
+        texts_(1, detail::Text("not asked")) {}
+
+  constexpr std::uint32_t device_count() const { return detail::count(devices_); }
+  constexpr std::size_t operation_count() const {
+    return devices_.empty() ? 0 : costs_.size() / devices_.size();
+  }
+  constexpr const DeviceProfile& device(std::size_t index) const { return devices_[index]; }
+  constexpr DeviceProfile& device(std::size_t index) { return devices_[index]; }
+
+  constexpr bool supports(std::size_t operation, std::size_t device) const {
+    return reasons_[at(operation, device)] == detail::none;
+  }
+  /// A group costs the sum over its members; the member that claimed it bears it all at first.
+  constexpr Cost cost(std::size_t operation, std::size_t device) const {
+    return costs_[at(operation, device)];
+  }
+  /// Empty if it is supported.
+  constexpr std::string_view reason(std::size_t operation, std::size_t device) const {
+    return supports(operation, device) ? std::string_view()
+                                       : texts_[reasons_[at(operation, device)]].view();
+  }
+  constexpr std::uint64_t scratch_bytes(std::size_t operation, std::size_t device) const {
+    return scratch_.empty() ? 0 : scratch_[at(operation, device)];
+  }
+
+  /// Groups of one device that share a member count as one.
+  constexpr std::uint32_t group_count() const { return groups_.size(); }
+  constexpr std::span<const std::uint32_t> group(std::uint32_t index) const {
+    return groups_[index];
+  }
+  constexpr std::uint32_t group_device(std::uint32_t index) const { return group_devices_[index]; }
+
+  constexpr void set_cost(std::size_t operation, std::size_t device, Cost value) {
+    costs_[at(operation, device)] = value;
+    reasons_[at(operation, device)] = detail::none;
+  }
+
+  constexpr void refuse(std::size_t operation, std::size_t device, std::string_view why) {
+    // Alike operations come in runs, so the last few reasons catch nearly every repeat.
+    detail::u32 text = detail::count(texts_);
+    for (detail::u32 back = 1; back <= 16 && back <= texts_.size(); ++back) {
+      if (texts_[texts_.size() - back].view() == why) text = detail::count(texts_) - back;
+    }
+    if (text == texts_.size()) texts_.emplace_back(why);
+    reasons_[at(operation, device)] = text;
+  }
+
+  constexpr void set_scratch_bytes(std::size_t operation, std::size_t device, std::uint64_t bytes) {
+    if (bytes != 0) scratch_.resize(costs_.size());
+    if (!scratch_.empty()) scratch_[at(operation, device)] = bytes;
+  }
+
+  /// `members` are of one graph.
+  constexpr void add_group(std::size_t device, std::span<const std::uint32_t> members) {
+    groups_.add(members);
+    group_devices_.push_back(static_cast<detail::u32>(device));
+  }
+
+ private:
+  constexpr std::size_t at(std::size_t operation, std::size_t device) const {
+    return (operation * devices_.size()) + device;
+  }
+
+  std::vector<DeviceProfile> devices_;
+  std::vector<Cost> costs_;
+  std::vector<detail::u32> reasons_;
+  std::vector<detail::Text> texts_;
+  std::vector<detail::u64> scratch_;
+  detail::Lists groups_;
+  std::vector<detail::u32> group_devices_;
+};
+
+}  // namespace stepgraph

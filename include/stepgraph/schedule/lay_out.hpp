@@ -1,0 +1,79 @@
+// From a partition to a schedule: the steps in one list, and a location for every operand.
+#pragma once
+
+#include <bit>
+#include <utility>
+
+#include "stepgraph/schedule/aliases.hpp"
+#include "stepgraph/schedule/arenas.hpp"
+#include "stepgraph/schedule/flatten.hpp"
+#include "stepgraph/schedule/lifetimes.hpp"
+#include "stepgraph/schedule/partition.hpp"
+#include "stepgraph/schedule/schedule_view.hpp"
+
+namespace stepgraph {
+namespace detail {
+
+[[gnu::cold]] constexpr Status check_needs(const CostTable& costs, const Partition& parts,
+                                           const Needs& needs) {
+  if (!needs.steps.empty() && needs.steps.size() != parts.size()) {
+    return Error(ErrorCode::invalid_argument, "the needs are those of another partition");
+  }
+  for (u32 part = 0; part < parts.size(); ++part) {
+    if (parts.device(part) == interpreted) continue;
+    const DeviceProfile& device = costs.device(parts.device(part));
+    for (const MemoryPreference wanted :
+         {device.preference,
+          needs.steps.empty() ? device.preference : needs.steps[part].preference}) {
+      if (std::has_single_bit(wanted.alignment) && std::has_single_bit(wanted.padding)) continue;
+      return Error(ErrorCode::invalid_argument, device.name, " asks for an alignment of ",
+                   wanted.alignment, " and a padding of ", wanted.padding,
+                   "; both must be powers of two");
+    }
+  }
+  return {};
+}
+
+[[gnu::cold]] constexpr Result<Schedule> lay_out(const GraphData& data, const CostTable& costs,
+                                                 const Partition& parts,
+                                                 const Boundaries& boundaries, const Needs& needs,
+                                                 const ScheduleOptions& options) {
+  STEPGRAPH_TRY(check_needs(costs, parts, needs));
+  ScheduleData out;
+  out.overlap = options.overlap;
+  Flattener(data, costs, parts, boundaries, needs, out).run();
+  find_dependencies(data, out);
+  find_lifetimes(out);
+  if (options.overlap) extend_for_overlap(out, costs.device_count());
+  join_twins(out);
+  size_slots(data, needs, out);
+  Aliaser aliaser(data, out);
+  if (options.views) aliaser.share_views();
+  if (options.in_place) aliaser.run_in_place(needs);
+  aliaser.finish();
+  for (ArenaRecord& arena : out.arenas) STEPGRAPH_TRY(pack_arena(data, needs, options, out, arena));
+  for (SlotRecord& slot : out.slots) {
+    if (slot.alias != none) slot.offset = out.slots[slot.alias].offset;
+  }
+  return Schedule(std::move(out));
+}
+
+}  // namespace detail
+
+/// Pure and deterministic. It checks `parts`, so they may come from anywhere.
+constexpr Result<Schedule> lay_out(Graph graph, const CostTable& costs, const Partition& parts,
+                                   const Needs& needs = {}, const ScheduleOptions& options = {}) {
+  const Result<detail::Boundaries> boundaries = detail::boundaries_of(graph.data(), costs, parts);
+  if (!boundaries) return boundaries.error();
+  return detail::lay_out(graph.data(), costs, parts, *boundaries, needs, options);
+}
+
+/// `partition()`, then `lay_out()`, for devices that have declared all their needs in `costs`.
+constexpr Result<Schedule> schedule(Graph graph, const CostTable& costs,
+                                    const ScheduleOptions& options = {}) {
+  const Result<Partition> parts = partition(graph, costs, options);
+  if (!parts) return parts.error();
+  return lay_out(graph, costs, *parts, Needs(), options);
+}
+
+}  // namespace stepgraph

@@ -1,0 +1,48 @@
+// What the caller may ask of scheduling.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "stepgraph/core/cost.hpp"
+#include "stepgraph/core/index.hpp"
+#include "stepgraph/solve/pack.hpp"
+#include "stepgraph/solve/place.hpp"
+
+namespace stepgraph {
+
+enum class Placement : std::uint8_t {
+  cost,      ///< The cheapest plan: operations, launches and copies together.
+  priority,  ///< The first device that supports an operation gets it.
+  random,    ///< Any device that supports it, and control flow is interpreted. For testing.
+};
+
+struct OperationOnDevice {
+  SourceOperationIndex operation{};
+  std::size_t device = 0;
+};
+
+struct ScheduleOptions {
+  Placement placement = Placement::cost;
+  std::uint64_t seed = 0;  ///< For `Placement::random`.
+  Objective objective = Objective::latency;
+  std::vector<OperationOnDevice> pinned{};
+  std::vector<OperationOnDevice> forbidden{};
+
+  /// Independent steps on different devices run at the same time, on a thread for each device.
+  bool overlap = false;
+
+  // Three ways to a smaller arena.
+  bool views = true;
+  bool in_place = true;
+  bool reorder = true;
+  /// For the arena on the host, in bytes.
+  std::uint64_t arena_limit = unlimited;
+
+  // In units of work, so that the same input gives the same plan on any machine.
+  std::uint64_t placement_effort = detail::PlaceOptions{}.effort;
+  std::uint64_t packing_effort = PackOptions{}.effort;
+};
+
+}  // namespace stepgraph

@@ -1,0 +1,211 @@
+// Reading a schedule. It knows no device type and no `Op`. A view is valid as long as its plan.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "stepgraph/core/index.hpp"
+#include "stepgraph/schedule/records.hpp"
+
+namespace stepgraph {
+namespace detail {
+
+constexpr std::optional<std::uint32_t> unless_none(u32 index) {
+  return index == none ? std::nullopt : std::optional(index);
+}
+
+}  // namespace detail
+
+/// Where one operand is, in one memory space.
+class Location {
+ public:
+  constexpr Location(const detail::ScheduleSpans& all, std::uint32_t index)
+      : record_(&all.slots[index]) {}
+
+  constexpr LocationKind kind() const { return record_->kind; }
+  /// By `Operand::id()`. Nothing for a device's scratch.
+  constexpr std::optional<std::uint32_t> operand() const {
+    return detail::unless_none(record_->operand);
+  }
+  /// The device in whose own memory it is. Nothing for the host.
+  constexpr std::optional<std::uint32_t> device() const {
+    return detail::unless_none(record_->device);
+  }
+  /// Of a static temporary, in its arena.
+  constexpr std::uint64_t offset() const { return record_->offset; }
+  /// With padding. 0 if its size has no bound.
+  constexpr std::uint64_t bytes() const { return record_->bytes; }
+  constexpr MemoryPreference preference() const { return record_->preference; }
+  /// The location whose bytes it shares, as a view of it or by running in place.
+  constexpr std::optional<std::uint32_t> alias_of() const {
+    return detail::unless_none(record_->alias);
+  }
+  /// A temporary is alive over [first_tick, end_tick). Each step takes one tick, or one for each
+  /// operation on a device that runs them singly.
+  constexpr std::uint32_t first_tick() const { return record_->life.begin; }
+  constexpr std::uint32_t end_tick() const { return record_->life.end; }
+
+ private:
+  const detail::SlotRecord* record_;
+};
+
+class Step {
+ public:
+  constexpr Step(const detail::ScheduleSpans& all, std::uint32_t index)
+      : all_(all), record_(&all.steps[index]) {}
+
+  constexpr StepKind kind() const { return record_->kind; }
+  /// This step as an `ExecutionStep`, `CopyStep`, `IfStep`, `WhileStep` or `GotoStep`, if it is
+  /// one.
+  template <class Kind>
+  constexpr std::optional<Kind> as() const {
+    return kind() == Kind::step_kind ? std::optional(Kind{*this}) : std::nullopt;
+  }
+
+  /// Who does the work. Nothing for control flow, and for a copy within the host.
+  constexpr std::optional<std::uint32_t> device() const {
+    return detail::unless_none(record_->device);
+  }
+  constexpr SourceModelIndex source_model() const { return SourceModelIndex(record_->graph); }
+  /// By `Operation::id()`, in running order: what it executes, or its `If` or `While`.
+  constexpr std::span<const std::uint32_t> operations() const {
+    return record_->operations.of(all_.ids);
+  }
+  /// The earlier steps whose results it reads, or whose side effects it follows.
+  constexpr std::span<const std::uint32_t> dependencies() const {
+    return record_->dependencies.of(all_.ids);
+  }
+  /// The estimate for one run of it, with its launch.
+  constexpr Cost cost() const { return record_->cost; }
+  /// For each run of the plan: loops count by their expected trips, and each branch by half.
+  constexpr double expected_runs() const { return record_->runs; }
+  constexpr std::uint32_t first_tick() const { return record_->calls.begin; }
+  constexpr std::uint32_t end_tick() const { return record_->calls.end; }
+
+ protected:
+  constexpr const detail::CallRecord& call() const { return all_.calls[record_->calls.begin]; }
+  constexpr Location source() const { return {all_, all_.uses[call().reads.begin].slot}; }
+  constexpr Location destination() const { return {all_, all_.uses[call().writes.begin].slot}; }
+  /// The count of steps stands for the end.
+  constexpr std::uint32_t target_step() const {
+    return call().target < all_.calls.size() ? all_.calls[call().target].step
+                                             : detail::count(all_.steps);
+  }
+
+ private:
+  detail::ScheduleSpans all_;
+  const detail::StepRecord* record_;
+};
+
+struct ExecutionStep : Step {
+  static constexpr StepKind step_kind = StepKind::execute;
+};
+
+struct CopyStep : Step {
+  static constexpr StepKind step_kind = StepKind::copy;
+  constexpr Location from() const { return source(); }
+  constexpr Location to() const { return destination(); }
+  /// Whether it adds a row to a loop's stacked output.
+  constexpr bool appends() const { return call().kind == detail::CallKind::append; }
+};
+
+/// The `then` branch follows it.
+struct IfStep : Step {
+  static constexpr StepKind step_kind = StepKind::if_then_else;
+  constexpr Location condition() const { return source(); }
+  constexpr std::uint32_t else_step() const { return target_step(); }
+};
+
+/// The condition's steps precede it, and the body follows.
+struct WhileStep : Step {
+  static constexpr StepKind step_kind = StepKind::while_loop;
+  constexpr Location condition() const { return source(); }
+  constexpr std::uint32_t exit_step() const { return target_step(); }
+};
+
+/// At the end of a body, it also swaps the carried values.
+struct GotoStep : Step {
+  static constexpr StepKind step_kind = StepKind::go_to;
+  constexpr std::uint32_t target() const { return target_step(); }
+};
+
+class ScheduleView {
+ public:
+  constexpr explicit ScheduleView(const detail::ScheduleSpans& all) : all_(all) {}
+
+  constexpr std::uint32_t step_count() const { return detail::count(all_.steps); }
+  constexpr Step step(std::uint32_t index) const { return {all_, index}; }
+  constexpr std::uint32_t location_count() const { return detail::count(all_.slots); }
+  constexpr Location location(std::uint32_t index) const { return {all_, index}; }
+  constexpr bool overlaps() const { return all_.overlap; }
+
+  /// Of the host's arena, or of the one in a device's own memory.
+  constexpr std::uint64_t arena_bytes(std::optional<std::uint32_t> device = {}) const {
+    return arena(device).bytes;
+  }
+  /// The most bytes that are alive together.
+  constexpr std::uint64_t arena_lower_bound(std::optional<std::uint32_t> device = {}) const {
+    return arena(device).lower_bound;
+  }
+  constexpr MemoryPreference arena_preference(std::optional<std::uint32_t> device = {}) const {
+    return arena(device).preference;
+  }
+
+  /// For one run, with the steps one after another.
+  constexpr Cost estimate() const {
+    double time = 0;
+    double energy = 0;
+    for (const detail::StepRecord& each : all_.steps) {
+      time += each.runs * static_cast<double>(each.cost.time().picoseconds());
+      energy += each.runs * static_cast<double>(each.cost.picojoules());
+    }
+    return {Duration::from_picoseconds(detail::saturate(time)), detail::saturate(energy)};
+  }
+
+  friend constexpr bool operator==(const ScheduleView& a, const ScheduleView& b) {
+    const auto same = [](auto x, auto y) {
+      bool equal = x.size() == y.size();
+      for (std::size_t i = 0; equal && i < x.size(); ++i) equal = x[i] == y[i];
+      return equal;
+    };
+    return same(a.all_.steps, b.all_.steps) && same(a.all_.calls, b.all_.calls) &&
+           same(a.all_.slots, b.all_.slots) && same(a.all_.uses, b.all_.uses) &&
+           same(a.all_.ids, b.all_.ids) && same(a.all_.arenas, b.all_.arenas);
+  }
+
+  /// For the library.
+  constexpr const detail::ScheduleSpans& records() const { return all_; }
+
+ private:
+  constexpr detail::ArenaRecord arena(std::optional<std::uint32_t> device) const {
+    for (const detail::ArenaRecord& each : all_.arenas) {
+      if (each.device == device.value_or(detail::none)) return each;
+    }
+    return {};
+  }
+
+  detail::ScheduleSpans all_;
+};
+
+/// Owns what a `ScheduleView` shows.
+class Schedule {
+ public:
+  constexpr Schedule() = default;
+  constexpr explicit Schedule(detail::ScheduleData&& data) : data_(std::move(data)) {}
+
+  constexpr ScheduleView view() const {
+    return ScheduleView({data_.steps, data_.calls, data_.slots, data_.uses, data_.ids, data_.arenas,
+                         data_.overlap});
+  }
+
+  /// For the library.
+  constexpr const detail::ScheduleData& records() const { return data_; }
+
+ private:
+  detail::ScheduleData data_;
+};
+
+}  // namespace stepgraph

@@ -1,0 +1,167 @@
+// Appends steps to a schedule, with the copies that bring their inputs.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "stepgraph/schedule/needs.hpp"
+#include "stepgraph/schedule/parts.hpp"
+#include "stepgraph/schedule/slot_table.hpp"
+
+namespace stepgraph::detail {
+
+class StepWriter {
+ public:
+  constexpr StepWriter(const GraphData& data, const CostTable& costs, ScheduleData& out)
+      : data_(data), costs_(costs), out_(out), table_(data, costs, out.slots) {}
+
+  constexpr SlotTable& table() { return table_; }
+  constexpr u32 next_call() const { return count(out_.calls); }
+
+  /// The steps that follow are of this graph, and run this often.
+  constexpr void enter(u32 graph, double runs) {
+    graph_ = graph;
+    runs_ = runs;
+  }
+  /// The next step is one that control flow comes to.
+  constexpr void land() { barrier_ = true; }
+
+  /// The operand's slot in a space, after any copies that it takes to get it there.
+  [[gnu::noinline]] constexpr u32 bring(u32 operand, u32 space) {
+    if (table_.held(operand, space) != none) return table_.held(operand, space);
+    if (data_.operands[operand].constant != none) {
+      const u32 slot = table_.make(operand, space);
+      out_.slots[slot].kind = LocationKind::constant;
+      table_.hold(operand, slot);
+      return slot;
+    }
+    const u32 from = space == host ? table_.held_anywhere(operand) : bring(operand, host);
+    const u32 to = table_.place(operand, space);
+    copy({from, operand}, {to, operand});
+    return to;
+  }
+
+  /// Makes sure that `slot` has the operand's value.
+  constexpr void deliver(u32 operand, u32 slot) {
+    const u32 space = out_.slots[slot].device;
+    if (table_.held(operand, space) == slot) return;
+    const u32 from = bring(operand, host);
+    if (from != slot) copy({from, operand}, {slot, out_.slots[slot].operand});
+  }
+
+  /// At most one side is in a device's own memory.
+  [[gnu::noinline]] constexpr void copy(Use from, Use to, u32 stack_of_loop = none) {
+    const u32 source = out_.slots[from.slot].device;
+    const u32 device = source != host ? source : out_.slots[to.slot].device;
+    const u64 bytes = data_.operands[from.operand].type.nominal_bytes();
+    const Link within_host{.bytes_per_microsecond = 10'000};
+    const std::optional<Link> link = device == host ? within_host : costs_.device(device).link;
+    begin_step(StepKind::copy, device, {}, link.value_or(within_host).copy_cost(bytes));
+    CallRecord& made = call(stack_of_loop == none ? CallKind::copy : CallKind::append, none,
+                            std::span(&from, 1), std::span(&to, 1));
+    made.target = stack_of_loop;
+    if (device != host) prefer(costs_.device(device).preference);
+  }
+
+  /// Returns the call, whose target is set later.
+  [[gnu::cold]] constexpr u32 control(StepKind kind, CallKind call_kind, u32 operation, Cost cost,
+                                      std::span<const Use> reads, std::span<const Use> writes) {
+    barrier_ = true;
+    begin_step(kind, none, std::span(&operation, kind == StepKind::go_to ? 0 : 1), cost);
+    call(call_kind, operation, reads, writes);
+    barrier_ = true;
+    return next_call() - 1;
+  }
+
+  constexpr void execute(const Partition& parts, u32 part, const Boundaries& boundaries,
+                         const StepNeeds& needs) {
+    const u32 device = parts.device(part);
+    const DeviceProfile& profile = costs_.device(device);
+    const auto operations = parts.operations(part);
+    for (const u32 operand : boundaries.inputs[part]) bring(operand, table_.space_of(device));
+    Cost cost = profile.launch;
+    for (const u32 id : operations) cost = cost + costs_.cost(id, device);
+    begin_step(StepKind::execute, device, operations, cost);
+    out_.steps.back().part = part;
+    const MemoryPreference preference = profile.preference | needs.preference;
+    if (profile.takes_whole_steps) {
+      device_call(CallKind::step, operations[0], boundaries.inputs[part], boundaries.outputs[part],
+                  needs.scratch_bytes, preference);
+      return;
+    }
+    for (const u32 id : operations) {
+      device_call(CallKind::operation, id, data_.reads[id], data_.writes[id],
+                  costs_.scratch_bytes(id, device), preference);
+    }
+  }
+
+ private:
+  [[gnu::noinline]] constexpr void begin_step(StepKind kind, u32 device,
+                                              std::span<const u32> operations, Cost cost) {
+    const u32 first = count(out_.ids);
+    for (const u32 id : operations) out_.ids.push_back(id);
+    out_.steps.push_back({.kind = kind,
+                          .barrier = barrier_,
+                          .device = device,
+                          .graph = graph_,
+                          .operations = {first, count(out_.ids)},
+                          .calls = {next_call(), next_call()},
+                          .cost = cost,
+                          .runs = runs_});
+    barrier_ = false;
+  }
+
+  [[gnu::noinline]] constexpr CallRecord& call(CallKind kind, u32 operation,
+                                               std::span<const Use> reads,
+                                               std::span<const Use> writes) {
+    const u32 first = count(out_.uses);
+    for (const Use use : reads) out_.uses.push_back(use);
+    for (const Use use : writes) out_.uses.push_back(use);
+    StepRecord& step = out_.steps.back();
+    ++step.calls.end;
+    out_.calls.push_back({.kind = kind,
+                          .step = count(out_.steps) - 1,
+                          .device = step.device,
+                          .operation = operation,
+                          .reads = {first, first + count(reads)},
+                          .writes = {first + count(reads), count(out_.uses)}});
+    return out_.calls.back();
+  }
+
+  [[gnu::noinline]] constexpr void device_call(CallKind kind, u32 operation,
+                                               std::span<const u32> inputs,
+                                               std::span<const u32> outputs, u64 scratch_bytes,
+                                               MemoryPreference preference) {
+    const u32 space = table_.space_of(out_.steps.back().device);
+    uses_.clear();
+    for (const u32 id : inputs) uses_.push_back({id == none ? none : bring(id, space), id});
+    for (const u32 id : outputs) uses_.push_back({id == none ? none : table_.place(id, space), id});
+    const std::span<const Use> both = uses_;
+    CallRecord& made = call(kind, operation, both.first(inputs.size()), both.last(outputs.size()));
+    prefer(preference);
+    if (scratch_bytes == 0) return;
+    made.scratch = table_.make(none, space);
+    out_.slots[made.scratch].bytes = scratch_bytes;
+    out_.slots[made.scratch].preference = preference | MemoryPreference{.alignment = 16};
+  }
+
+  /// For all that the last call touches.
+  constexpr void prefer(MemoryPreference preference) {
+    for (u32 i = out_.calls.back().reads.begin; i < count(out_.uses); ++i) {
+      if (out_.uses[i].slot == none) continue;
+      SlotRecord& slot = out_.slots[out_.uses[i].slot];
+      slot.preference = slot.preference | preference;
+    }
+  }
+
+  const GraphData& data_;
+  const CostTable& costs_;
+  ScheduleData& out_;
+  SlotTable table_;
+  std::vector<Use> uses_;
+  u32 graph_ = 0;
+  double runs_ = 1;
+  bool barrier_ = true;
+};
+
+}  // namespace stepgraph::detail

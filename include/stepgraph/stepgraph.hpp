@@ -1,0 +1,9 @@
+// The core in one include.
+#pragma once
+
+#include "stepgraph/host/fence.hpp"
+#include "stepgraph/host/mapped_memory.hpp"
+#include "stepgraph/host/memory_space.hpp"
+#include "stepgraph/model/excerpt.hpp"
+#include "stepgraph/model/model_builder.hpp"
+#include "stepgraph/run/compile.hpp"
