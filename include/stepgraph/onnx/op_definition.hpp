@@ -42,14 +42,20 @@ struct OnnxDefinition {
   std::vector<std::string> captures{};
   std::vector<std::pair<std::string, std::int64_t>> imports{};
   bool on_objects = false;  // An operand is a sequence, an optional, a map or strings.
+  std::int64_t since = 0;   // The first opset in which it means what it does in `opset`, if known.
 };
+
+/// The domain of the importer's own operations. `Parse` makes a sequence, an optional, a map or
+/// strings from the bytes of a model's input, and `Serialize` does the reverse for an output. The
+/// attribute `type` of each is the value's type.
+inline constexpr const char* own_onnx_domain = "stepgraph";
 
 /// The members of each record, in the order of its bytes.
 template <class Record>
 auto onnx_fields(Record& record) {
   if constexpr (requires { record.opset; }) {
     return std::tie(record.type, record.domain, record.opset, record.attributes, record.captures,
-                    record.imports, record.on_objects);
+                    record.imports, record.on_objects, record.since);
   } else if constexpr (requires { record.name; }) {
     return std::tie(record.name, record.value);
   } else if constexpr (requires { record.bytes; }) {

@@ -1,0 +1,68 @@
+// ONNX Runtime's environment, and how each session gets its threads and its memory.
+#pragma once
+
+#include <onnxruntime/core/session/onnxruntime_cxx_api.h>
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "stepgraph/backends/onnxruntime/loop_guard.hpp"
+
+namespace stepgraph::detail::ort {
+
+/// Shared by a device's copies and by its sessions, which must not outlive the environment.
+class Engine {
+ public:
+  Engine(int threads, std::shared_ptr<Ort::Env> env)
+      : threads_(threads), env_(env ? std::move(env) : make_env(threads)) {
+    guards_.Add(&guard_);
+  }
+
+  /// The shared pool cannot be told to stop spinning, so it never spins, and leaves the cores to
+  /// other devices. A step that `dominates` its model would lose by that: it gets a pool of its
+  /// own, which spins only while the step runs.
+  Ort::Session open(const std::string& model, Ort::SessionOptions& options, bool dominates) const {
+    options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
+    options.Add(guards_);
+    options.AddConfigEntry("session.use_env_allocators", "1");
+    if (!dominates && threads_ != 1 && has_shared_pool_) {
+      try {
+        Ort::SessionOptions sharing = options.Clone();
+        sharing.DisablePerSessionThreads();
+        return {*env_, model.data(), model.size(), sharing};
+      } catch (const Ort::Exception& failure) {
+        // A process has one environment, and whoever made it first chose whether it has a pool.
+        if (std::string_view(failure.what()).find("GlobalThreadPools") == std::string_view::npos)
+          throw;
+        has_shared_pool_ = false;
+      }
+    }
+    options.SetIntraOpNumThreads(threads_);
+    options.AddConfigEntry("session.force_spinning_stop", "1");
+    return {*env_, model.data(), model.size(), options};
+  }
+
+  const OrtMemoryInfo* host() const { return host_; }
+
+ private:
+  std::shared_ptr<Ort::Env> make_env(int threads) const {
+    Ort::ThreadingOptions pool;
+    pool.SetGlobalIntraOpNumThreads(threads).SetGlobalInterOpNumThreads(1).SetGlobalSpinControl(0);
+    auto env = std::make_shared<Ort::Env>(pool, ORT_LOGGING_LEVEL_FATAL, "stepgraph");
+    // One arena for all the steps. This fails, harmlessly, if the environment has one already.
+    const Ort::Status ignored(Ort::GetApi().CreateAndRegisterAllocator(*env, host_, nullptr));
+    return env;
+  }
+
+  Ort::MemoryInfo host_ = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
+  int threads_;
+  std::shared_ptr<Ort::Env> env_;
+  LoopGuard guard_;
+  Ort::CustomOpDomain guards_{own_onnx_domain};
+  mutable std::atomic<bool> has_shared_pool_ = true;
+};
+
+}  // namespace stepgraph::detail::ort

@@ -1,0 +1,138 @@
+// Opens a session for a step: on the model's own weights, and from a saved model if there is one.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/backends/onnxruntime/engine.hpp"
+#include "stepgraph/backends/onnxruntime/objects.hpp"
+#include "stepgraph/backends/onnxruntime/step_writer.hpp"
+#include "stepgraph/device/prepare_context.hpp"
+#include "stepgraph/host/mapped_memory.hpp"
+
+namespace stepgraph::detail::ort {
+
+/// ONNX Runtime copies a weight unless it believes that it owns it. This is an owner that frees
+/// nothing: the model outlives the session.
+inline OrtAllocator* weight_lender() {
+  static const Ort::MemoryInfo host =
+      Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  static OrtAllocator lender = [] {
+    OrtAllocator allocator{};
+    allocator.version = ORT_API_VERSION;
+    allocator.Alloc = [](OrtAllocator*, std::size_t) -> void* { return nullptr; };
+    allocator.Free = [](OrtAllocator*, void*) {};
+    allocator.Info = [](const OrtAllocator*) -> const OrtMemoryInfo* { return host; };
+    return allocator;
+  }();
+  return &lender;
+}
+
+class SessionMaker {
+ public:
+  SessionMaker(const Engine& engine, OpStep step, const WrittenStep& written)
+      : engine_(engine), step_(step), written_(written) {}
+
+  Ort::Session open(PrepareContext& context) const {
+    if (pb::ModelProto saved; !context.cached().empty() && parse_message(saved, context.cached())) {
+      auto session = guarded(ErrorCode::device_failed, [&]() -> Result<Ort::Session> {
+        Ort::SessionOptions as_it_is = options();
+        as_it_is.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
+        return open(saved, std::move(as_it_is));
+      });
+      if (session) return std::move(*session);
+    }
+    if (context.is_caching() && is_worth_saving()) {
+      auto session = guarded(ErrorCode::device_failed,
+                             [&]() -> Result<Ort::Session> { return open_and_save(context); });
+      if (session) return std::move(*session);
+    }
+    return open(written_.model, options());
+  }
+
+ private:
+  Ort::SessionOptions options() const {
+    Ort::SessionOptions result;
+    // A pattern is kept for every shape ever seen, and is a second block of memory for each step.
+    result.DisableMemPattern();
+    if (makes_huge_constant()) {
+      result.AddConfigEntry("optimization.disable_specified_optimizers", "ConstantFolding");
+    }
+    return result;
+  }
+
+  /// Planning a small model must not allocate what only running it needs.
+  bool makes_huge_constant() const {
+    return std::ranges::any_of(step_.operations(), [](OpView op) {
+      const Operand output = op.output(0);
+      return is(op, {"ConstantOfShape", "Expand", "Tile", "Range"}) && output &&
+             output.type().is_fixed() && output.type().nominal_bytes() > u64{256} << 20U;
+    });
+  }
+
+  Ort::Session open(const pb::ModelProto& model, Ort::SessionOptions options) const {
+    std::vector<std::string> names;
+    std::vector<Ort::Value> values;
+    for (const pb::TensorProto& tensor : model.graph().initializer()) {
+      if (tensor.data_location() != pb::TensorProto::EXTERNAL) continue;
+      const Operand weight = written_.weights.at(names.emplace_back(tensor.name()));
+      values.push_back(Ort::Value::CreateTensor(
+          weight_lender(), const_cast<std::byte*>(weight.values().data()), weight.values().size(),
+          weight.shape().data(), weight.shape().size(),
+          element_to_ort(weight.type().element_type())));
+    }
+    if (!names.empty()) options.AddExternalInitializers(names, values);
+    return engine_.open(model.SerializeAsString(), options, dominates(step_));
+  }
+
+  /// The optimiser rewrites a convolution's weights, and reading many of those back takes longer
+  /// than optimising again. Nor does a message hold the largest models.
+  bool is_worth_saving() const {
+    u64 rewritten = 0;
+    u64 all = 0;
+    for (const OpView op : step_.operations()) {
+      if (is(op, {"Conv"}) && op.input(1)) rewritten += op.input(1).values().size();
+    }
+    for (const auto& [name, weight] : written_.weights) all += weight.values().size();
+    return rewritten < u64{4} << 20U && all < u64{512} << 20U;
+  }
+
+  /// A weight that the optimiser left alone is saved as a stub.
+  Ort::Session open_and_save(PrepareContext& context) const {
+    const FileDescriptor file(::memfd_create("stepgraph", MFD_CLOEXEC));
+    const std::string path = "/proc/self/fd/" + std::to_string(file.get());
+    Ort::SessionOptions saving = options();
+    saving.SetOptimizedModelFilePath(path.c_str());
+    Ort::Session session = open(written_.model, std::move(saving));
+    const Memory bytes = map_file_descriptor(file.get()).value();
+    pb::ModelProto saved;
+    if (!parse_message(saved, {bytes.data(), bytes.size()})) return session;
+    for (pb::TensorProto& tensor : *saved.mutable_graph()->mutable_initializer()) {
+      const auto weight = written_.weights.find(tensor.name());
+      if (weight != written_.weights.end() && is_same(tensor, weight->second)) make_stub(tensor);
+    }
+    std::vector<std::byte> compiled(saved.ByteSizeLong());
+    if (saved.SerializeToArray(compiled.data(), static_cast<int>(compiled.size())))
+      context.save(std::move(compiled));
+    return session;
+  }
+
+  static bool is_same(const pb::TensorProto& tensor, Operand weight) {
+    const std::span<const char> bytes = weight.values<char>();
+    return tensor.data_type() == element_to_onnx(weight.type().element_type()) &&
+           same_shape(tensor.dims(), weight.shape()) &&
+           tensor.raw_data() == std::string_view(bytes.data(), bytes.size());
+  }
+
+  const Engine& engine_;
+  OpStep step_;
+  const WrittenStep& written_;
+};
+
+}  // namespace stepgraph::detail::ort

@@ -1,0 +1,147 @@
+// A model halfway through its import: typed and folded, but with dead nodes, and with graphs that
+// read outer values freely. libonnx reports failure by throwing, so the importer does too, and
+// `load()` turns that into an `Error`.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "stepgraph/model/graph_builder.hpp"
+#include "stepgraph/onnx/op.hpp"
+#include "stepgraph/onnx/tensor_proto.hpp"
+
+namespace stepgraph::detail::onnx_import {
+
+template <class... Parts>
+[[noreturn]] void refuse(ErrorCode code, const Parts&... parts) {
+  throw BadResultAccess(Error(code, parts...));
+}
+
+template <class... Parts>
+[[noreturn]] void reject(const Parts&... parts) {
+  refuse(ErrorCode::invalid_model, parts...);
+}
+
+/// Calls `function`. If that fails, the cause comes after the words that `place()` gives.
+template <class Place, class Function>
+auto within(const Place& place, const Function& function) {
+  try {
+    return function();
+  } catch (...) {
+    const Error error = current_error(ErrorCode::invalid_model);
+    const bool in_model = error.code() == ErrorCode::invalid_argument;
+    refuse(in_model ? ErrorCode::invalid_model : error.code(), place(), ": ", error.cause());
+  }
+}
+
+using Dim = pb::TensorShapeProto::Dimension;
+
+struct Graph;
+struct Node;
+
+struct Value {
+  std::string name{};
+  /// Empty if nothing says what it is. It is then kept on one device, as an object is.
+  pb::TypeProto type{};
+  const Graph* home = nullptr;  // Null for a constant.
+  std::optional<onnx::TensorValue> constant{};
+  /// For a short list of integers, what is known of each.
+  std::unique_ptr<pb::TensorShapeProto> elements{};
+  const Node* producer = nullptr;
+  bool named_by_a_node = false;
+
+  bool is_typed() const { return type.value_case() != pb::TypeProto::VALUE_NOT_SET; }
+  bool is_object() const { return !type.has_tensor_type() || element() == pb::TensorProto::STRING; }
+  int element() const { return type.tensor_type().elem_type(); }
+  bool has_rank() const { return type.tensor_type().has_shape(); }
+  int rank() const { return dims().size(); }
+  const google::protobuf::RepeatedPtrField<Dim>& dims() const {
+    return type.tensor_type().shape().dim();
+  }
+};
+
+/// Null where an optional operand is left out.
+using Values = std::vector<Value*>;
+
+struct Graph {
+  Values inputs{};
+  Values outputs{};
+  std::vector<std::unique_ptr<Node>> nodes{};  // In a runnable order.
+  Values captures{};                           // Set when dead nodes are dropped.
+};
+
+/// An operation, an `If` of two graphs, or a loop of one, which goes on while its first carried
+/// value is true.
+struct Node {
+  std::optional<onnx::Op> op{};
+  Values inputs{};
+  Values outputs{};
+  std::vector<std::unique_ptr<Graph>> graphs{};
+  WhileOptions loop{};
+};
+
+inline pb::TypeProto tensor_type_proto(int element, ShapeView shape) {
+  pb::TypeProto type;
+  type.mutable_tensor_type()->set_elem_type(element);
+  pb::TensorShapeProto& dims = *type.mutable_tensor_type()->mutable_shape();
+  for (const i64 size : shape) dims.add_dim()->set_dim_value(size);
+  return type;
+}
+
+inline std::optional<std::vector<i64>> fixed_sizes(const pb::TensorShapeProto& shape) {
+  std::vector<i64> sizes;
+  for (const Dim& dim : shape.dim()) {
+    if (!dim.has_dim_value()) return std::nullopt;
+    sizes.push_back(dim.dim_value());
+  }
+  return sizes;
+}
+
+inline std::optional<std::vector<i64>> fixed_shape(const Value& value) {
+  if (value.is_object() || !value.has_rank()) return std::nullopt;
+  return fixed_sizes(value.type.tensor_type().shape());
+}
+
+inline pb::TypeProto without_shapes(pb::TypeProto type) {
+  for (pb::TypeProto* inner = &type;;) {
+    if (inner->has_sequence_type()) {
+      inner = inner->mutable_sequence_type()->mutable_elem_type();
+    } else if (inner->has_optional_type()) {
+      inner = inner->mutable_optional_type()->mutable_elem_type();
+    } else {
+      if (inner->has_tensor_type()) inner->mutable_tensor_type()->clear_shape();
+      return type;
+    }
+  }
+}
+
+/// Widens `type` so that it also holds for `other`, and says whether that changed it.
+inline bool widen(pb::TypeProto& type, const Value& other) {
+  if (!type.tensor_type().has_shape()) return false;
+  pb::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
+  if (!other.has_rank() || other.rank() != shape.dim_size()) {
+    type.mutable_tensor_type()->clear_shape();
+    return true;
+  }
+  bool changed = false;
+  for (int axis = 0; axis < shape.dim_size(); ++axis) {
+    Dim& dim = *shape.mutable_dim(axis);
+    const Dim& theirs = other.dims()[axis];
+    const bool same = dim.value_case() == theirs.value_case() &&
+                      dim.dim_value() == theirs.dim_value() &&
+                      dim.dim_param() == theirs.dim_param();
+    if (same || dim.value_case() == Dim::VALUE_NOT_SET) continue;
+    dim.clear_value();
+    changed = true;
+  }
+  return changed;
+}
+
+/// Starts the names that the importer gives to unknown dimensions, to follow them through a graph.
+inline constexpr char unnamed_mark = '\1';
+
+}  // namespace stepgraph::detail::onnx_import

@@ -1,0 +1,203 @@
+// A parsed ONNX model to a `Model`: its opsets, and the inputs, outputs and states of its main
+// graph.
+#pragma once
+
+#include <onnx/version_converter/convert.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/onnx/import/emitter.hpp"
+#include "stepgraph/onnx/import/reader.hpp"
+
+namespace stepgraph::detail::onnx_import {
+
+/// A function's nodes run in the model's opsets, as in ONNX Runtime.
+inline Opsets opsets_of(const pb::ModelProto& model) {
+  Opsets opsets;
+  const auto note = [&](const auto& imports) {
+    for (const auto& each : imports) {
+      if (each.version() < 1 || each.version() > 1'000'000) {
+        reject("it imports version ", each.version(), " of an opset");
+      }
+      opsets.emplace(each.domain() == "ai.onnx" ? "" : each.domain(), each.version());
+    }
+  };
+  note(model.opset_import());
+  for (const auto& function : model.functions()) note(function.opset_import());
+  const int newest = pb::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
+  if (opsets.contains("") && opsets[""] > newest) {
+    refuse(ErrorCode::unsupported, "its opset is ", opsets[""], "; the newest known is ", newest);
+  }
+  return opsets;
+}
+
+/// Before opset 7, broadcasting had other rules, which no device should have to know.
+inline void upgrade(pb::ModelProto& model) {
+  const Opsets opsets = opsets_of(model);
+  if (!opsets.contains("") || opsets.at("") >= 7) return;
+  within([&] { return concat("cannot upgrade it from opset ", opsets.at(""), " to 7"); },
+         [&] { model = pb::version_conversion::ConvertVersion(model, 7); });
+}
+
+class Importer {
+ public:
+  Importer(pb::ModelProto& model, const onnx::LoadOptions& options, ExternalData files)
+      : proto_(*model.mutable_graph()),
+        options_(options),
+        maker_(opsets_of(model), options),
+        reader_(model, maker_, std::move(files)) {}
+
+  Model<onnx::Op> run() && {
+    check_options();
+    const auto graph = maker_.make_graph([&](Graph& main) {
+      Scope scope(nullptr);
+      read_inputs(main, scope);
+      main.outputs = reader_.read(proto_, scope);
+      for (int i = 0; Value*& output : main.outputs) output = as_output(output, proto_.output(i++));
+    });
+    drop_dead_nodes(*graph);
+    return emit(*graph);
+  }
+
+ private:
+  template <class... Parts>
+  [[noreturn]] static void wrong_option(const Parts&... parts) {
+    refuse(ErrorCode::invalid_argument, parts...);
+  }
+
+  static void require(const std::set<std::string>& names, const std::string& name,
+                      std::string_view what) {
+    if (names.contains(name)) return;
+    Text known;
+    for (const std::string& each : names) known.append(concat(known.empty() ? "" : ", ", each));
+    wrong_option("the model has no ", what, " '", name, "'; it has ",
+                 known.empty() ? "none" : known.view().substr(0, 400));
+  }
+
+  void check_options() const {
+    std::set<std::string> inputs;
+    std::set<std::string> outputs;
+    std::set<std::string> dimensions;
+    for (const auto& output : proto_.output()) outputs.insert(output.name());
+    for (const auto& input : proto_.input()) {
+      inputs.insert(input.name());
+      for (const Dim& dim : input.type().tensor_type().shape().dim())
+        dimensions.insert(dim.dim_param());
+    }
+    dimensions.erase("");
+    for (const auto& [name, dimension] : options_.dimensions) {
+      require(dimensions, name, "dimension");
+      if (dimension.maximum().value_or(0) < 0) wrong_option("dimension '", name, "' is negative");
+    }
+    for (const std::string& name : options_.inputs) require(inputs, name, "input");
+    for (const onnx::StatePair& state : options_.states) {
+      require(inputs, state.input, "input");
+      require(outputs, state.output, "output");
+    }
+  }
+
+  bool is_state(const std::string& input) const {
+    return std::ranges::count(options_.states, input, &onnx::StatePair::input) != 0;
+  }
+
+  void read_inputs(Graph& main, Scope& scope) {
+    std::set<std::string> defaults;
+    for (const auto& tensor : proto_.initializer()) defaults.insert(tensor.name());
+    for (const auto& tensor : proto_.sparse_initializer()) defaults.insert(tensor.values().name());
+    for (const std::string& name : options_.inputs) defaults.erase(name);
+    for (const pb::ValueInfoProto& input : proto_.input()) {
+      if (defaults.contains(input.name()) && !is_state(input.name())) continue;
+      Value* value = within([&] { return concat("input '", input.name(), "'"); },
+                            [&] { return maker_.variable(with_dimensions(input.type())); });
+      if (!value->is_typed()) reject("input '", input.name(), "' has no type");
+      scope.define(input.name(), value);
+      main.inputs.push_back(value->is_object() ? maker_.variable({}) : value);
+      main.inputs.back()->name = input.name();
+      if (value->is_object()) convert("Parse", input.type(), main.inputs.back(), value);
+    }
+  }
+
+  pb::TypeProto with_dimensions(pb::TypeProto type) const {
+    if (!type.tensor_type().has_shape()) return without_shapes(std::move(type));
+    for (Dim& dim : *type.mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+      const auto given = options_.dimensions.find(dim.dim_param());
+      if (given != options_.dimensions.end() && given->second.size()) {
+        dim.set_dim_value(*given->second.size());
+      }
+    }
+    return type;
+  }
+
+  Value* as_output(Value* value, const pb::ValueInfoProto& declared) {
+    const int element = declared.type().tensor_type().elem_type();
+    if (!value->is_typed()) reject("nothing gives the type of output '", declared.name(), "'");
+    if (element != 0 && element != value->element()) {
+      reject("output '", declared.name(), "' is declared as ",
+             pb::TensorProto::DataType_Name(element), ", but is ",
+             pb::TensorProto::DataType_Name(value->element()));
+    }
+    if (!value->is_object()) return value;
+    Value* bytes = maker_.variable({});
+    convert("Serialize", declared.has_type() ? declared.type() : value->type, value, bytes);
+    return bytes;
+  }
+
+  /// Between an object and its bytes.
+  void convert(const char* type, const pb::TypeProto& object, Value* from, Value* to) {
+    pb::AttributeProto attribute;
+    attribute.set_name("type");
+    attribute.set_type(pb::AttributeProto::TYPE_PROTO);
+    *attribute.mutable_tp() = without_shapes(object);
+    const onnx::Op op(type, 1, {attribute_from_proto(attribute)}, own_onnx_domain);
+    maker_.append({.op = op, .inputs = {from}, .outputs = {to}});
+  }
+
+  Model<onnx::Op> emit(const Graph& graph) const {
+    Emitter emitter(options_.dimensions);
+    ModelBuilder<onnx::Op>& builder = emitter.builder();
+    const TensorType bytes(ElementType::object, {dynamic});
+    std::map<std::string, OperandIndex> states;
+    for (const Value* input : graph.inputs) {
+      const TensorType type = input->is_object() ? bytes : emitter.type(*input);
+      emitter.bind(input, is_state(input->name)
+                              ? states[input->name] = builder.state(input->name, type)
+                              : builder.input(input->name, type));
+    }
+    for (const Value* output : graph.outputs) {
+      if (output->is_object()) emitter.bind(output, builder.temporary(bytes));
+    }
+    emitter.add_nodes(graph);
+    std::set<std::string> named;
+    for (int i = 0; const Value* output : graph.outputs) {
+      const std::string& name = proto_.output(i++).name();
+      bool is_kept = false;
+      for (const onnx::StatePair& state : options_.states) {
+        if (state.output != name) continue;
+        builder.update(states.at(state.input), emitter.operand(output));
+        is_kept = true;
+      }
+      // ONNX may list an output twice. The name then finds the first.
+      if (!is_kept) builder.output(named.insert(name).second ? name : "", emitter.operand(output));
+    }
+    return std::move(builder).finish().value();
+  }
+
+  pb::GraphProto& proto_;
+  const onnx::LoadOptions& options_;
+  GraphMaker maker_;
+  Reader reader_;
+};
+
+inline Model<onnx::Op> import_model(pb::ModelProto& model, const onnx::LoadOptions& options,
+                                    ExternalData files) {
+  upgrade(model);
+  return Importer(model, options, std::move(files)).run();
+}
+
+}  // namespace stepgraph::detail::onnx_import

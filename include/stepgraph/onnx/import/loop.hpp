@@ -1,0 +1,174 @@
+// The one kind of loop that ONNX's Loop and Scan become.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/onnx/import/graph_maker.hpp"
+
+namespace stepgraph::detail::onnx_import {
+
+/// The value of a constant that has one element, of type `T`.
+template <class T>
+std::optional<T> single(const Value* value) {
+  if (!value->constant || value->constant->element_type() != element_type_of<T> ||
+      value->constant->shape().elements() != 1) {
+    return std::nullopt;
+  }
+  if constexpr (std::same_as<T, bool>) return value->constant->values()[0] != std::byte{0};
+  return value->constant->values<T>()[0];
+}
+
+struct LoopParts {
+  /// The loop ends when its counter has reached all of these.
+  Values trip_counts{};
+  Value* condition = nullptr;
+  Values initial{};
+  /// Adds the body's nodes, and gives the next condition, the next carried values, and the rows
+  /// to stack. It is called again whenever a carried value's shape proves to change.
+  std::function<Values(Value* counter, const Values& carried)> body{};
+};
+
+class LoopMaker {
+ public:
+  LoopMaker(GraphMaker& maker, LoopParts parts) : maker_(maker), parts_(std::move(parts)) {}
+
+  /// The last carried values, then the stacks.
+  Values make() && {
+    for (Value*& trips : parts_.trip_counts) trips = as_scalar(trips, pb::TensorProto::INT64);
+    // Exporters write "while" as a trip count that is never reached.
+    std::erase_if(parts_.trip_counts,
+                  [](Value* trips) { return single<i64>(trips) >= i64{1} << 62; });
+    Node node{.inputs = {goes_on(parts_.condition, maker_.scalar<i64>(0))}};
+    node.inputs.insert(node.inputs.end(), parts_.initial.begin(), parts_.initial.end());
+    const Graph& body = *node.graphs.emplace_back(settled_body());
+    if (body.inputs.size() > node.inputs.size()) node.inputs.push_back(maker_.scalar<i64>(0));
+
+    const std::optional<i64> trips = exact_trips();
+    if (trips)
+      node.loop = {.expected_trips = static_cast<u64>(*trips),
+                   .max_trips = static_cast<u64>(*trips)};
+    for (std::size_t i = 0; i < body.outputs.size(); ++i) {
+      node.outputs.push_back(maker_.variable(output_type(body, i)));
+    }
+    const Values outputs = maker_.append(std::move(node));
+    Values results(outputs.begin() + 1, outputs.begin() + 1 + count(types_));
+    for (std::size_t i = body.inputs.size(); i < outputs.size(); ++i) {
+      results.push_back(trips ? with_rows(outputs[i], *trips) : outputs[i]);
+    }
+    return results;
+  }
+
+ private:
+  /// Makes the body until the carried types hold for every trip. Each pass repeats the passes of
+  /// the loops within, so after a few, or deep down, nothing is assumed of the shapes.
+  std::unique_ptr<Graph> settled_body() {
+    for (const Value* value : parts_.initial) {
+      types_.push_back(value->is_object() ? without_shapes(value->type) : value->type);
+    }
+    for (int pass = 0;; ++pass) {
+      if (pass == 6 || maker_.depth() > 4) {
+        for (pb::TypeProto& type : types_) type = without_shapes(type);
+      }
+      auto body = maker_.make_graph([&](Graph& graph) { fill_body(graph); });
+      bool changed = false;
+      for (std::size_t i = 0; i < types_.size(); ++i)
+        changed |= widen(types_[i], *body->outputs[i + 1]);
+      if (!changed) return body;
+    }
+  }
+
+  /// Carries whether to go on, the loop's own values, and the counter if anything reads it.
+  void fill_body(Graph& graph) {
+    Values carried;
+    for (const pb::TypeProto& type : types_) carried.push_back(maker_.variable(type));
+    Value* counter = maker_.variable(tensor_type_proto(pb::TensorProto::INT64, {}));
+    graph.outputs = parts_.body(counter, carried);
+    if (graph.outputs.size() <= carried.size()) {
+      reject("its body gives too few outputs for ", carried.size(), " carried values");
+    }
+    never_stops_early_ =
+        single<bool>(parts_.condition) == true && single<bool>(graph.outputs[0]) == true;
+    graph.inputs = std::move(carried);
+    graph.inputs.insert(graph.inputs.begin(),
+                        maker_.variable(tensor_type_proto(pb::TensorProto::BOOL, {})));
+    Value* next = maker_.add("Add", {counter, maker_.scalar<i64>(1)});
+    graph.outputs[0] = goes_on(graph.outputs[0], next);
+    if (parts_.trip_counts.empty() && !counter->named_by_a_node) return;
+    graph.outputs.insert(graph.outputs.begin() + count(graph.inputs), next);
+    graph.inputs.push_back(counter);
+  }
+
+  Value* goes_on(Value* condition, Value* counter) {
+    condition = as_scalar(condition, pb::TensorProto::BOOL);
+    Value* below = nullptr;
+    for (Value* trips : parts_.trip_counts) {
+      Value* less = is_less(counter, trips);
+      below = below == nullptr ? less : maker_.add("Or", {below, less});
+    }
+    if (below == nullptr || single<bool>(below) == true) return condition;
+    return single<bool>(condition) == true ? below : maker_.add("And", {condition, below});
+  }
+
+  Value* is_less(Value* a, Value* b) {
+    if (single<i64>(a) && single<i64>(b)) return maker_.scalar(single<i64>(a) < single<i64>(b));
+    if (maker_.opset() >= 9) return maker_.add("Less", {a, b});
+    const onnx::Attribute to_double{"to", i64{pb::TensorProto::DOUBLE}};
+    return maker_.add("Less",
+                      {maker_.add("Cast", {a}, {to_double}), maker_.add("Cast", {b}, {to_double})});
+  }
+
+  Value* as_scalar(Value* value, int element) {
+    if (value->element() != element)
+      reject("its trip count must be an int64, and its condition a bool");
+    if (value->has_rank() && value->rank() == 0) return value;
+    Value* scalar = maker_.add("Reshape", {value, maker_.list({})});
+    if (!scalar->constant) scalar->type = tensor_type_proto(element, {});
+    return scalar;
+  }
+
+  std::optional<i64> exact_trips() const {
+    std::optional<i64> most;
+    for (const Value* trips : parts_.trip_counts) {
+      if (!single<i64>(trips)) return std::nullopt;
+      most = std::max(most, single<i64>(trips));
+    }
+    return never_stops_early_ && most > 0 ? most : std::nullopt;
+  }
+
+  pb::TypeProto output_type(const Graph& body, std::size_t position) const {
+    const Value& output = *body.outputs[position];
+    if (position >= body.inputs.size()) return stack_type(output);
+    if (output.is_object()) return without_shapes(output.type);
+    return position >= 1 && position <= types_.size() ? types_[position - 1] : output.type;
+  }
+
+  static pb::TypeProto stack_type(const Value& row) {
+    pb::TypeProto type = row.type;
+    if (!row.has_rank()) return type;
+    pb::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
+    shape.clear_dim();
+    shape.add_dim();
+    shape.mutable_dim()->Add(row.dims().begin(), row.dims().end());
+    return type;
+  }
+
+  /// To the core a stack has up to so many rows. A reshape, which copies nothing, says exactly.
+  Value* with_rows(Value* stack, i64 rows) {
+    if (!stack->has_rank()) return stack;
+    std::vector<i64> shape(count(stack->dims()), 0);
+    shape[0] = rows;
+    return maker_.add("Reshape", {stack, maker_.list(shape)});
+  }
+
+  GraphMaker& maker_;
+  LoopParts parts_;
+  std::vector<pb::TypeProto> types_;
+  bool never_stops_early_ = false;
+};
+
+}  // namespace stepgraph::detail::onnx_import

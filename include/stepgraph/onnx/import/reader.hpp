@@ -1,0 +1,189 @@
+// Walks a model's graphs and functions, node by node.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/onnx/import/control_flow.hpp"
+#include "stepgraph/onnx/import/external_data.hpp"
+#include "stepgraph/onnx/import/functions.hpp"
+
+namespace stepgraph::detail::onnx_import {
+
+/// Moves the weights out of the model as it goes, so that they are never held twice.
+class Reader {
+ public:
+  Reader(pb::ModelProto& model, GraphMaker& maker, ExternalData files)
+      : maker_(maker), files_(std::move(files)), functions_(model) {
+    charge(functions_.inlined_size(*model.mutable_graph()->mutable_node()));
+    visited_ = 0;
+  }
+
+  /// `scope` holds the graph's inputs already, and those win over initializers of the same name.
+  Values read(pb::GraphProto& graph, Scope& scope) {
+    for (pb::TensorProto& tensor : *graph.mutable_initializer()) {
+      const std::string name = tensor.name();
+      if (scope.defines(name)) continue;
+      scope.define(name, within([&] { return concat("initializer '", name, "'"); },
+                                [&] { return constant(tensor); }));
+    }
+    for (const pb::SparseTensorProto& tensor : graph.sparse_initializer()) {
+      const std::string& name = tensor.values().name();
+      if (!scope.defines(name)) scope.define(name, sparse_constant(tensor));
+    }
+    scope.declare(graph.value_info());
+    scope.declare(graph.output());
+    read(*graph.mutable_node(), scope);
+    Values outputs;
+    for (const auto& output : graph.output()) {
+      outputs.push_back(scope.find(output.name()));
+      if (outputs.back() == nullptr) reject("an output of a graph has no name, or no value");
+    }
+    return outputs;
+  }
+
+ private:
+  void charge(u64 nodes) {
+    visited_ = add(visited_, nodes);
+    if (visited_ > limits::operations) {
+      refuse(ErrorCode::limit_exceeded, "it has more than ", limits::operations,
+             " nodes, with its functions inlined");
+    }
+  }
+
+  void read(NodeProtos& nodes, Scope& scope) {
+    if (depth_++ > limits::nesting) refuse_nesting();
+    charge(count(nodes));
+    for (pb::NodeProto* node : runnable_order(nodes)) {
+      within([&] { return describe(*node); },
+             [&] {
+               const Values outputs = read(*node, scope);
+               if (outputs.size() < count(node->output())) {
+                 reject("it names ", node->output_size(), " outputs, but gives ", outputs.size());
+               }
+               for (std::size_t i = 0; const auto& name : node->output())
+                 scope.define(name, outputs[i++]);
+             });
+    }
+    --depth_;
+  }
+
+  Values read(pb::NodeProto& node, const Scope& scope) {
+    Values inputs;
+    for (const std::string& name : node.input()) inputs.push_back(scope.find(name));
+    if (const pb::FunctionProto* function = functions_.called_by(node)) {
+      return call(*function, node, inputs);
+    }
+    if (node.domain() == own_onnx_domain) reject("the domain '", node.domain(), "' is reserved");
+    if (node.domain() == "ai.onnx") node.clear_domain();
+    for (int i = 0; i < node.input_size(); ++i) {
+      // A function's parameter that its caller left out.
+      if (inputs[static_cast<std::size_t>(i)] == nullptr) node.mutable_input(i)->clear();
+    }
+    if (node.op_type() == "Constant" && node.domain().empty() && node.attribute_size() == 1) {
+      if (Value* value = literal(*node.mutable_attribute(0))) return {value};
+    }
+    ControlFlow control_flow(maker_, node, [&](pb::GraphProto& graph, const Values& arguments) {
+      return read_nested(graph, arguments, scope);
+    });
+    if (std::optional<Values> outputs = control_flow.lower(inputs)) return *outputs;
+
+    for (pb::AttributeProto& attribute : *node.mutable_attribute()) files_.embed(attribute);
+    const std::set<std::string> captures = captured_names(node);
+    for (const std::string& name : captures) inputs.push_back(scope.find(name));
+    return maker_.add(node, std::move(inputs), {captures.begin(), captures.end()},
+                      [&](int output) { return scope.declared_type(node.output(output)); });
+  }
+
+  Values read_nested(pb::GraphProto& graph, const Values& arguments, const Scope& outer) {
+    if (count(graph.input()) < arguments.size()) {
+      reject("its graph takes ", graph.input_size(), " inputs, but is given ", arguments.size());
+    }
+    Scope scope(&outer);
+    for (int i = 0; Value* argument : arguments) scope.define(graph.input(i++).name(), argument);
+    return read(graph, scope);
+  }
+
+  Values call(const pb::FunctionProto& function, const pb::NodeProto& node, Values arguments) {
+    if (arguments.size() > count(function.input())) {
+      reject("the function takes ", function.input_size(), " inputs, but is given ",
+             arguments.size());
+    }
+    arguments.resize(count(function.input()));
+    Scope scope(nullptr);
+    for (int i = 0; Value* argument : arguments) scope.define(function.input(i++), argument);
+    scope.declare(function.value_info());
+    read(functions_.instantiate(function, node), scope);
+    Values outputs;
+    for (const std::string& name : function.output()) outputs.push_back(scope.find(name));
+    return outputs;
+  }
+
+  /// A loop's body is read more than once, and its tensors are empty after the first time.
+  Value* constant(pb::TensorProto& tensor) {
+    if (tensor.data_type() == pb::TensorProto::STRING) {
+      pb::AttributeProto value;
+      value.set_type(pb::AttributeProto::TENSOR);
+      *value.mutable_t() = tensor;
+      return constant_node("value", value);
+    }
+    Value*& value = taken_[&tensor];
+    if (value != nullptr) return value;
+    const std::string name = tensor.name();
+    value = maker_.constant(files_.take(tensor));
+    tensor.set_name(name);
+    return value;
+  }
+
+  Value* sparse_constant(const pb::SparseTensorProto& tensor) {
+    const ElementType element = element_from_onnx(tensor.values().data_type()).value();
+    if (checked_length(element, tensor.dims()).value() > u64{256} << 20U) {
+      refuse(ErrorCode::limit_exceeded, "a sparse tensor comes to more than 256 MiB when dense");
+    }
+    pb::AttributeProto value;
+    value.set_type(pb::AttributeProto::SPARSE_TENSOR);
+    *value.mutable_sparse_tensor() = tensor;
+    return constant_node("sparse_value", value);
+  }
+
+  /// For what the library has no constant of: a device computes it.
+  Value* constant_node(const char* name, pb::AttributeProto& value) {
+    value.set_name(name);
+    files_.embed(value);
+    return maker_.add("Constant", {}, {attribute_from_proto(value)});
+  }
+
+  /// The value of a Constant node. Null for one that stays a node.
+  Value* literal(pb::AttributeProto& value) {
+    switch (value.type()) {
+      case pb::AttributeProto::TENSOR:
+        return constant(*value.mutable_t());
+      case pb::AttributeProto::SPARSE_TENSOR:
+        return sparse_constant(value.sparse_tensor());
+      case pb::AttributeProto::INT:
+        return maker_.scalar(value.i());
+      case pb::AttributeProto::FLOAT:
+        return maker_.scalar(value.f());
+      case pb::AttributeProto::INTS:
+        return maker_.list(value.ints());
+      case pb::AttributeProto::FLOATS:
+        return maker_.constant<float>(value.floats(), {value.floats_size()});
+      default:
+        return nullptr;
+    }
+  }
+
+  GraphMaker& maker_;
+  ExternalData files_;
+  Functions functions_;
+  std::map<const pb::TensorProto*, Value*> taken_;
+  std::size_t depth_ = 0;
+  u64 visited_ = 0;
+};
+
+}  // namespace stepgraph::detail::onnx_import

@@ -1,0 +1,91 @@
+// Where libonnx's shape rules say too little for a device, or differ from what ONNX Runtime does.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "stepgraph/onnx/import/inference.hpp"
+
+namespace stepgraph::detail::onnx_import {
+
+/// Finds the -1 of a Reshape when the unknown dimensions on its two sides cancel.
+inline void refine_reshape(const Value& input, const pb::TensorShapeProto* target,
+                           pb::TensorShapeProto& shape) {
+  if (target == nullptr || target->dim_size() != shape.dim_size()) return;
+  const auto free = std::ranges::find(target->dim(), -1, &Dim::dim_value);
+  if (free == target->dim().end()) return;
+  Dim& result = *shape.mutable_dim(static_cast<int>(free - target->dim().begin()));
+  std::multiset<std::string> names;
+  u64 size = 1;
+  for (const Dim& dim : input.dims()) {
+    if (dim.has_dim_value()) size = multiply(size, static_cast<u64>(dim.dim_value()));
+    if (dim.has_dim_param()) names.insert(dim.dim_param());
+  }
+  if (size == unlimited || result.has_dim_value()) return;
+  for (const Dim& dim : shape.dim()) {
+    if (&dim == &result) continue;
+    if (const auto name = names.find(dim.dim_param()); name != names.end()) {
+      names.erase(name);
+    } else if (dim.dim_value() > 0 && size % static_cast<u64>(dim.dim_value()) == 0) {
+      size /= static_cast<u64>(dim.dim_value());
+    } else {
+      return;
+    }
+  }
+  if (names.empty()) result.set_dim_value(static_cast<i64>(size));
+  if (names.size() == 1 && size == 1) result.set_dim_param(*names.begin());
+}
+
+/// Whatever its bounds, a Slice keeps the dimensions that it does not name.
+inline void refine_slice(const Values& inputs, pb::TensorShapeProto& shape) {
+  const Value* axes = inputs.size() > 3 ? inputs[3] : nullptr;
+  if (axes == nullptr || !axes->constant || !short_length(*axes)) return;
+  const int rank = inputs[0]->rank();
+  for (int axis = 0; axis < rank && rank == shape.dim_size(); ++axis) {
+    const auto is_this = [&](i64 each) { return each == axis || each == axis - rank; };
+    if (std::ranges::none_of(axes->constant->values<i64>(), is_this)) {
+      *shape.mutable_dim(axis) = inputs[0]->dims()[axis];
+    }
+  }
+}
+
+/// Whether 10 times 0.7 is 6 or 7 depends on the precision, so such a size is left to the device.
+inline void refine_resize(const Value& input, const Value* scales, pb::TensorShapeProto& shape) {
+  if (scales == nullptr || !scales->constant || scales->element() != pb::TensorProto::FLOAT) return;
+  const auto factors = scales->constant->values<float>();
+  if (factors.size() != count(input.dims()) || input.rank() != shape.dim_size()) return;
+  for (int axis = 0; const float factor : factors) {
+    const auto from = static_cast<float>(input.dims()[axis].dim_value());
+    Dim& dim = *shape.mutable_dim(axis++);
+    if (std::floor(from * factor) != static_cast<float>(dim.dim_value())) dim.clear_value();
+  }
+}
+
+/// Throws if the inputs do not fit the node.
+inline std::vector<pb::TypeProto> infer_types(const onnx::Op& op, const pb::OpSchema& schema,
+                                              pb::NodeProto& node, const Values& inputs) {
+  // Since opset 22, a window that would start in the padding is dropped. Runtimes always did that.
+  const bool old_pool =
+      op.is_any_of({"MaxPool", "AveragePool", "LpPool"}) && op.get_int("ceil_mode") != 0;
+  NodeFacts facts(node, inputs);
+  (old_pool ? *find_schema(op.type(), 22) : schema).GetTypeAndShapeInferenceFunction()(facts);
+  schema.CheckInputOutputType(facts);
+  std::vector<pb::TypeProto> types = std::move(facts.outputs());
+  if (types.empty() || !types[0].tensor_type().has_shape()) return types;
+  if (inputs.empty() || inputs[0] == nullptr || !inputs[0]->has_rank()) return types;
+
+  pb::TensorShapeProto& shape = *types[0].mutable_tensor_type()->mutable_shape();
+  if (op.is("Reshape") && inputs.size() == 2) {
+    refine_reshape(*inputs[0], facts.getSymbolicInput(1), shape);
+  } else if (op.is("Slice")) {
+    refine_slice(inputs, shape);
+  } else if (op.is_any_of({"Resize", "Upsample"}) && inputs.size() > 1) {
+    refine_resize(*inputs[0], inputs[std::min<std::size_t>(inputs.size() - 1, 2)], shape);
+  }
+  return types;
+}
+
+}  // namespace stepgraph::detail::onnx_import
