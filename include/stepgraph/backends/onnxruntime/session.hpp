@@ -18,22 +18,6 @@
 
 namespace stepgraph::detail::ort {
 
-/// ONNX Runtime copies a weight unless it believes that it owns it. This is an owner that frees
-/// nothing: the model outlives the session.
-inline OrtAllocator* weight_lender() {
-  static const Ort::MemoryInfo host =
-      Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
-  static OrtAllocator lender = [] {
-    OrtAllocator allocator{};
-    allocator.version = ORT_API_VERSION;
-    allocator.Alloc = [](OrtAllocator*, std::size_t) -> void* { return nullptr; };
-    allocator.Free = [](OrtAllocator*, void*) {};
-    allocator.Info = [](const OrtAllocator*) -> const OrtMemoryInfo* { return host; };
-    return allocator;
-  }();
-  return &lender;
-}
-
 class SessionMaker {
  public:
   SessionMaker(const Engine& engine, OpStep step, const WrittenStep& written)
@@ -83,9 +67,10 @@ class SessionMaker {
       if (tensor.data_location() != pb::TensorProto::EXTERNAL) continue;
       const Operand weight = written_.weights.at(names.emplace_back(tensor.name()));
       values.push_back(Ort::Value::CreateTensor(
-          weight_lender(), const_cast<std::byte*>(weight.values().data()), weight.values().size(),
+          engine_.host(), const_cast<std::byte*>(weight.values().data()), weight.values().size(),
           weight.shape().data(), weight.shape().size(),
           element_to_ort(weight.type().element_type())));
+      options.AddInitializer(names.back().c_str(), values.back());
     }
     if (!names.empty()) options.AddExternalInitializers(names, values);
     return engine_.open(model.SerializeAsString(), options, dominates(step_));
