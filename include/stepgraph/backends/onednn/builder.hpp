@@ -17,8 +17,6 @@
 
 namespace stepgraph::detail::dnn {
 
-inline constexpr u64 cache_line = 64;
-
 class Builder {
  public:
   Builder(const Recipe& recipe, const dnnl::engine& engine, PackedWeights& weights)

@@ -34,8 +34,8 @@ inline std::pair<Dims, Dims> simplest_broadcast(View whole, View part, const Ord
   for (std::size_t axis = 0; axis < part.rank(); ++axis) {
     if (part.strides[axis] == 0) part.dims[axis] = 1;
   }
-  // One value for each row is a broadcast that the kernel knows as one for each channel.
-  const std::size_t rank = whole.rank() + (whole.rank() == 2 && part.dims[1] == 1 ? 1 : 0);
+  // The kernel is fastest with a value for each row as a channel's, and a row as an image's.
+  const std::size_t rank = whole.rank() != 2 ? whole.rank() : part.dims[1] == 1 ? 3 : 4;
   return {with_rank(whole, rank).dims, with_rank(part, rank).dims};
 }
 

@@ -16,6 +16,8 @@
 
 namespace stepgraph::detail::dnn {
 
+inline constexpr u64 cache_line = 64;
+
 using Descriptor = dnnl::memory::desc;
 
 inline Descriptor describe(const Dims& dims, const Dims& strides) {

@@ -1,6 +1,7 @@
 // A step as nodes, with everything fused that does not depend on its shapes.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <unordered_map>
@@ -84,6 +85,7 @@ class Recipe {
       : inputs_(step.inputs().begin(), step.inputs().end()),
         outputs_(step.outputs().begin(), step.outputs().end()) {
     read_nodes(step);
+    extend_concatenations();
     count_uses();
     fold_followers();
     count_uses();
@@ -127,6 +129,25 @@ class Recipe {
       if (covered.contains(op.id())) continue;
       const auto found = patterns.find(op.id());
       nodes_.push_back(found != patterns.end() ? std::move(found->second.node) : read(op).value());
+    }
+  }
+
+  /// A densely connected block joins an ever longer list. Two long parts copy faster than many
+  /// short ones, so each list starts from the result of the one before.
+  void extend_concatenations() {
+    std::unordered_map<u32, OnnxOperation> latest;  // By first input.
+    for (Node& node : nodes_) {
+      if (node.kind != Kind::concat) continue;
+      OnnxOperation& earlier =
+          latest.try_emplace(node.inputs[0].id(), node.operation).first->second;
+      const std::size_t shared = earlier.inputs().size();
+      if (shared > 1 && shared < node.inputs.size() &&
+          earlier->get_int("axis", 1) == node.op().get_int("axis", 1) &&
+          std::equal(earlier.inputs().begin(), earlier.inputs().end(), node.inputs.begin())) {
+        node.inputs.erase(node.inputs.begin() + 1, node.inputs.begin() + static_cast<i64>(shared));
+        node.inputs[0] = earlier.output(0);
+      }
+      earlier = node.operation;
     }
   }
 
