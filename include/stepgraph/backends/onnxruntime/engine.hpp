@@ -21,10 +21,12 @@ class Engine {
     guards_.Add(&guard_);
   }
 
+  /// A session that is still to be finalised.
+  ///
   /// The shared pool cannot be told to stop spinning, so it never spins, and leaves the cores to
   /// other devices. A step that `dominates` its model would lose by that: it gets a pool of its
   /// own, which spins only while the step runs.
-  Ort::Session open(const std::string& model, Ort::SessionOptions& options, bool dominates) const {
+  Ort::Session load(const std::string& model, Ort::SessionOptions& options, bool dominates) const {
     options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
     options.Add(guards_);
     options.AddConfigEntry("session.use_env_allocators", "1");
@@ -32,7 +34,7 @@ class Engine {
       try {
         Ort::SessionOptions sharing = options.Clone();
         sharing.DisablePerSessionThreads();
-        return {*env_, model.data(), model.size(), sharing};
+        return Ort::Session::CreateModelEditorSession(*env_, model.data(), model.size(), sharing);
       } catch (const Ort::Exception& failure) {
         // A process has one environment, and whoever made it first chose whether it has a pool.
         if (std::string_view(failure.what()).find("GlobalThreadPools") == std::string_view::npos)
@@ -42,7 +44,7 @@ class Engine {
     }
     options.SetIntraOpNumThreads(threads_);
     options.AddConfigEntry("session.force_spinning_stop", "1");
-    return {*env_, model.data(), model.size(), options};
+    return Ort::Session::CreateModelEditorSession(*env_, model.data(), model.size(), options);
   }
 
   const OrtMemoryInfo* host() const { return host_; }

@@ -60,20 +60,36 @@ class SessionMaker {
     });
   }
 
+  /// Of ONNX Runtime's ways to take a weight, only editing the model copies nothing.
   Ort::Session open(const pb::ModelProto& model, Ort::SessionOptions options) const {
-    std::vector<std::string> names;
-    std::vector<Ort::Value> values;
-    for (const pb::TensorProto& tensor : model.graph().initializer()) {
-      if (tensor.data_location() != pb::TensorProto::EXTERNAL) continue;
-      const Operand weight = written_.weights.at(names.emplace_back(tensor.name()));
-      values.push_back(Ort::Value::CreateTensor(
-          engine_.host(), const_cast<std::byte*>(weight.values().data()), weight.values().size(),
-          weight.shape().data(), weight.shape().size(),
-          element_to_ort(weight.type().element_type())));
-      options.AddInitializer(names.back().c_str(), values.back());
+    Ort::Session session = engine_.load(model.SerializeAsString(), options, dominates(step_));
+    if (count(model.graph().input()) == written_.inputs.size()) {
+      Ort::ThrowOnError(
+          Ort::GetModelEditorApi().FinalizeModelEditorSession(session, options, nullptr));
+      return session;
     }
-    if (!names.empty()) options.AddExternalInitializers(names, values);
-    return engine_.open(model.SerializeAsString(), options, dominates(step_));
+    Ort::Graph edit;
+    std::vector<Ort::ValueInfo> inputs;
+    for (const pb::ValueInfoProto& input : model.graph().input()) {
+      const auto weight = written_.weights.find(input.name());
+      if (weight == written_.weights.end()) {
+        inputs.emplace_back(input.name(), session.GetInputTypeInfo(inputs.size()).GetConst());
+      } else {
+        Ort::Value value = lend(weight->second);
+        edit.AddInitializer(input.name(), value, true);
+      }
+    }
+    edit.SetInputs(inputs);
+    Ort::Model edits(std::vector<Ort::Model::DomainOpsetPair>{{"", session.GetOpset("")}});
+    edits.AddGraph(edit);
+    session.FinalizeModelEditorSession(edits, options);
+    return session;
+  }
+
+  Ort::Value lend(Operand weight) const {
+    return Ort::Value::CreateTensor(
+        engine_.host(), const_cast<std::byte*>(weight.values().data()), weight.values().size(),
+        weight.shape().data(), weight.shape().size(), element_to_ort(weight.type().element_type()));
   }
 
   /// The optimiser rewrites a convolution's weights, and reading many of those back takes longer
@@ -88,7 +104,7 @@ class SessionMaker {
     return rewritten < u64{4} << 20U && all < u64{512} << 20U;
   }
 
-  /// A weight that the optimiser left alone is saved as a stub.
+  /// A weight that the optimiser left alone is saved as an input, as it was written.
   Ort::Session open_and_save(PrepareContext& context) const {
     const FileDescriptor file(::memfd_create("stepgraph", MFD_CLOEXEC));
     const std::string path = "/proc/self/fd/" + std::to_string(file.get());
@@ -98,9 +114,12 @@ class SessionMaker {
     const Memory bytes = map_file_descriptor(file.get()).value();
     pb::ModelProto saved;
     if (!parse_message(saved, {bytes.data(), bytes.size()})) return session;
-    for (pb::TensorProto& tensor : *saved.mutable_graph()->mutable_initializer()) {
-      const auto weight = written_.weights.find(tensor.name());
-      if (weight != written_.weights.end() && is_same(tensor, weight->second)) make_stub(tensor);
+    auto& tensors = *saved.mutable_graph()->mutable_initializer();
+    for (int i = tensors.size(); i-- > 0;) {
+      const auto weight = written_.weights.find(tensors[i].name());
+      if (weight == written_.weights.end() || !is_same(tensors[i], weight->second)) continue;
+      describe(*saved.mutable_graph()->add_input(), weight->first, weight->second.type());
+      tensors.DeleteSubrange(i, 1);
     }
     std::vector<std::byte> compiled(saved.ByteSizeLong());
     if (saved.SerializeToArray(compiled.data(), static_cast<int>(compiled.size())))

@@ -31,17 +31,24 @@ struct WrittenStep {
   pb::ModelProto model;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  /// The large constants. The model has only a stub for each.
+  /// The large constants. They are the last inputs of `model`, until the session is given them.
   std::map<std::string, Operand> weights;
 };
 
-/// Keeps the name, the type and the shape.
-inline void make_stub(pb::TensorProto& tensor) {
-  tensor.clear_raw_data();
-  tensor.set_data_location(pb::TensorProto::EXTERNAL);
-  auto& entry = *tensor.add_external_data();
-  entry.set_key("location");
-  entry.set_value("given-in-memory");
+/// ONNX Runtime infers the types of objects.
+inline void describe(pb::ValueInfoProto& info, const std::string& name, const TensorType& type,
+                     bool name_dimensions = false) {
+  info.set_name(name);
+  if (type.element_type() == ElementType::object) return;
+  auto& tensor = *info.mutable_type()->mutable_tensor_type();
+  tensor.set_elem_type(element_to_onnx(type.element_type()));
+  if (type.has_rank()) tensor.mutable_shape();
+  for (std::size_t axis = 0; axis < type.rank(); ++axis) {
+    auto& dim = *tensor.mutable_shape()->add_dim();
+    const Dimension given = type.dimension(axis);
+    if (given.size()) dim.set_dim_value(*given.size());
+    if (name_dimensions && !given.name().empty()) dim.set_dim_param(std::string(given.name()));
+  }
 }
 
 class StepWriter {
@@ -92,22 +99,6 @@ class StepWriter {
     return {name, object_types_[operand.id()]};
   }
 
-  /// ONNX Runtime infers the types of objects.
-  static void describe(pb::ValueInfoProto& info, const std::string& name, const TensorType& type,
-                       bool name_dimensions = false) {
-    info.set_name(name);
-    if (is_object(type)) return;
-    auto& tensor = *info.mutable_type()->mutable_tensor_type();
-    tensor.set_elem_type(element_to_onnx(type.element_type()));
-    if (type.has_rank()) tensor.mutable_shape();
-    for (std::size_t axis = 0; axis < type.rank(); ++axis) {
-      auto& dim = *tensor.mutable_shape()->add_dim();
-      const Dimension given = type.dimension(axis);
-      if (given.size()) dim.set_dim_value(*given.size());
-      if (name_dimensions && !given.name().empty()) dim.set_dim_param(std::string(given.name()));
-    }
-  }
-
   std::string add_input(Scope& scope, const TensorType& type, bool name_dimensions = false) {
     std::string name = fresh_name();
     describe(*scope.graph.add_input(), name, type, name_dimensions);
@@ -156,16 +147,16 @@ class StepWriter {
     if (!name.empty()) return name;
     const ElementType element = operand.type().element_type();
     const ShapeView shape = operand.shape();
-    if (operand.values().size() <= 1024) {
+    // Weights come with a new list of inputs, and ONNX Runtime ignores an empty one.
+    if (operand.values().size() <= 1024 || step_.inputs().empty()) {
       return name =
                  add_initializer(scope.graph, make_tensor_proto(element, shape, operand.values()));
     }
     std::string& shared =
         weight_names_[{operand.values().data(), element, {shape.begin(), shape.end()}}];
     if (shared.empty()) {
-      pb::TensorProto stub = make_tensor_proto(element, shape, {});
-      make_stub(stub);
-      shared = add_initializer(*result_.model.mutable_graph(), std::move(stub));
+      shared = fresh_name();
+      describe(*result_.model.mutable_graph()->add_input(), shared, operand.type());
       result_.weights.emplace(shared, operand);
     }
     return name = shared;
