@@ -1,0 +1,28 @@
+// The backends. Each is in a translation unit of its own, and gives an error if it was not built.
+#pragma once
+
+#include <string_view>
+
+#include "stepgraph/onnx/op.hpp"
+#include "stepgraph/run/any_device.hpp"
+
+namespace cli {
+
+namespace sg = stepgraph;
+using Device = sg::AnyDevice<sg::onnx::Op>;
+
+// A `threads` of 0 is one for each core.
+sg::Result<Device> onnxruntime_device(int threads);
+sg::Result<Device> onednn_device(int threads);
+sg::Result<Device> opencl_device(int threads);
+/// Whether `opencl_device()` is a GPU, and so belongs in the default list.
+bool opencl_is_gpu();
+
+/// One of the three above, by its name.
+sg::Result<Device> local_device(std::string_view name, int threads);
+
+inline sg::Error not_built(std::string_view what) {
+  return sg::Error(sg::ErrorCode::unsupported, "this program was built without ", what);
+}
+
+}  // namespace cli

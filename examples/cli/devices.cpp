@@ -1,0 +1,102 @@
+// Opening devices by name, and the command that lists them.
+#include "devices.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "console.hpp"
+#include "reports.hpp"
+
+namespace cli {
+namespace {
+
+struct Backend {
+  std::string_view name;
+  sg::Result<Device> (*open)(int threads);
+};
+
+/// Most preferred first.
+constexpr std::array<Backend, 3> backends{
+    {{"opencl", opencl_device}, {"onednn", onednn_device}, {"onnxruntime", onnxruntime_device}}};
+
+bool is_default(std::string_view name) { return name != "opencl" || opencl_is_gpu(); }
+
+std::vector<Device> open_named(const std::string& name, const Settings& settings, Use use) {
+  if (name.ends_with(".json")) {
+    if (use == Use::running) bad_input(name, ": a described device can only be planned for");
+    return {described_device(name)};
+  }
+  if (name.starts_with("isolated:") || name.starts_with("mpi:")) {
+    return accepted(remote_devices(name, settings), name);
+  }
+  return {accepted(local_device(name, settings.threads))};
+}
+
+DeviceList open_named(const Settings& settings, Use use) {
+  DeviceList list;
+  std::vector<std::string> given;
+  if (settings.devices.size() > sg::limits::devices) {
+    bad_input("--devices takes at most ", sg::limits::devices, " names");
+  }
+  for (const std::string& name : settings.devices) {
+    for (Device& device : open_named(name, settings, use)) {
+      given.push_back(name);
+      const auto count = std::ranges::count(given, name);
+      list.names.push_back(count == 1 ? name : text(name, "#", count));
+      list.devices.push_back(std::move(device));
+    }
+  }
+  return list;
+}
+
+DeviceList open_defaults(int threads) {
+  DeviceList list;
+  for (const Backend& backend : backends) {
+    if (!is_default(backend.name)) continue;
+    if (sg::Result<Device> device = backend.open(threads)) {
+      list.names.emplace_back(backend.name);
+      list.devices.push_back(std::move(*device));
+    }
+  }
+  if (list.devices.empty()) bad_input("this program was built with no default device");
+  return list;
+}
+
+}  // namespace
+
+sg::Result<Device> local_device(std::string_view name, int threads) {
+  for (const Backend& backend : backends) {
+    if (backend.name == name) return backend.open(threads);
+  }
+  return sg::Error(
+      sg::ErrorCode::invalid_argument, "no device is named '", name,
+      "'; there are onnxruntime, onednn, opencl, isolated:NAME, mpi:NAME and FILE.json");
+}
+
+DeviceList open_devices(const Settings& settings, Use use) {
+  progress("opening the devices");
+  DeviceList list =
+      settings.devices.empty() ? open_defaults(settings.threads) : open_named(settings, use);
+  if (sg::Result<Device> folder = onnxruntime_device(settings.threads)) list.folder = *folder;
+  return list;
+}
+
+int devices_command(const Settings& settings) {
+  std::vector<ListedDevice> listed;
+  if (settings.devices.empty()) {
+    for (const Backend& backend : backends) {
+      const sg::Result<Device> device = backend.open(settings.threads);
+      listed.push_back({std::string(backend.name),
+                        device ? sg::Result<sg::DeviceProfile>(device->profile()) : device.error(),
+                        device && is_default(backend.name)});
+    }
+  }
+  const DeviceList named = open_named(settings, Use::planning);
+  for (std::size_t i = 0; i < named.devices.size(); ++i) {
+    listed.push_back({named.names[i], named.devices[i].profile(), false});
+  }
+  report_devices(listed, settings);
+  return 0;
+}
+
+}  // namespace cli

@@ -1,0 +1,128 @@
+// The translation unit that holds the planner and the packer.
+#include "planning.hpp"
+
+#include <algorithm>
+
+#include "console.hpp"
+#include "reports.hpp"
+#include "stepgraph/report/packing_csv.hpp"
+#include "stepgraph/run/compile.hpp"
+#include "values.hpp"
+
+namespace cli {
+namespace {
+
+sg::ScheduleOptions schedule_options(const Settings& settings) {
+  sg::ScheduleOptions options{
+      .objective = settings.objective == "energy" ? sg::Objective::energy : sg::Objective::latency,
+      .overlap = settings.overlap,
+      .views = !settings.no_views,
+      .in_place = !settings.no_in_place,
+      .reorder = !settings.no_reorder,
+      .arena_limit = settings.arena_limit.value_or(sg::unlimited)};
+  const std::string_view rule = settings.placement;
+  const std::string_view random = "random:";
+  if (rule == "priority") {
+    options.placement = sg::Placement::priority;
+  } else if (rule.starts_with(random) && to_number(rule.substr(random.size()))) {
+    options.placement = sg::Placement::random;
+    options.seed = *to_number(rule.substr(random.size()));
+  } else if (rule != "cost") {
+    bad_input("--placement takes cost, priority or random:SEED, not '", rule, "'");
+  }
+  return options;
+}
+
+std::size_t find_device(const DeviceList& list, const std::string& name, std::string_view option) {
+  std::string known;
+  for (std::size_t i = 0; i < list.names.size(); ++i) {
+    if (list.names[i] == name || list.devices[i].name() == name) return i;
+    known += (i == 0 ? "" : ", ") + list.names[i];
+  }
+  bad_input(option, ": no device in use is named '", name, "'; there are ", known);
+}
+
+/// Each rule is `INDEX=DEVICE` or `TYPE=DEVICE`.
+std::vector<sg::OperationOnDevice> resolve(const std::vector<std::string>& rules,
+                                           std::string_view option, sg::Graph graph,
+                                           const DeviceList& devices) {
+  std::vector<sg::OperationOnDevice> resolved;
+  for (const std::string& rule : rules) {
+    const auto [which, name] = split_pair(rule, option, "OPERATION=DEVICE");
+    const std::size_t device = find_device(devices, name, option);
+    const std::optional<std::uint64_t> index = to_number(which);
+    const std::size_t before = resolved.size();
+    for (std::uint32_t id = 0; id < graph.operation_count(); ++id) {
+      const sg::Operation operation = graph.operation(id);
+      if (index ? id == *index : operation.label() == which) {
+        resolved.push_back({operation.source(), device});
+      }
+    }
+    if (resolved.size() == before) bad_input(option, ": the model has no operation '", which, "'");
+  }
+  return resolved;
+}
+
+}  // namespace
+
+void check_planning(const Settings& settings) { schedule_options(settings); }
+
+Planned make_plan(Model model, const DeviceList& devices, const Settings& settings,
+                  const Samples& samples) {
+  sg::CompileOptions options{.schedule = schedule_options(settings),
+                             .fallback = !settings.no_fallback};
+  options.schedule.pinned = resolve(settings.pins, "--pin", model.graph(), devices);
+  options.schedule.forbidden = resolve(settings.bans, "--forbid", model.graph(), devices);
+  if (settings.calibrate || !settings.cache.empty()) {
+    return tuned_plan(std::move(model), devices.devices, options, settings, samples);
+  }
+  return {sg::compile(std::move(model), devices.devices, options).value()};
+}
+
+std::string describe(const sg::Fallback& fallback, const DeviceList& devices) {
+  using enum sg::Fallback::Scope;
+  const char* const outcome = fallback.scope == preparation ? "the plan was made without it"
+                              : fallback.scope == step      ? "the fallback device redid its step"
+                                                            : "the fallback device redid the run";
+  return text(devices.names[fallback.device], " failed, so ", outcome, ": ",
+              fallback.cause.message());
+}
+
+int plan_command(const Settings& settings) {
+  check_planning(settings);
+  const DeviceList devices = open_devices(settings, Use::planning);
+  progress("loading the model");
+  Model model = load_model(settings.file, settings, devices);
+  progress("planning");
+  const Planned planned = make_plan(std::move(model), devices, settings,
+                                    [](sg::Graph graph) { return complete_inputs(graph, {}, 0); });
+  for (const sg::Fallback& each : planned.plan.fallbacks()) note(describe(each, devices));
+  report_plan(planned, devices, settings);
+  return 0;
+}
+
+int pack_command(const Settings& settings) {
+  const sg::PackingTable table = accepted(
+      sg::read_packing_csv(read_file(settings.file, sg::max_packing_csv_bytes)), settings.file);
+  struct Timer {
+    Stopwatch watch;
+    double seconds;
+  } timer{{}, settings.time_limit.value_or(0)};
+  sg::PackOptions options{.capacity = settings.capacity.value_or(sg::unlimited)};
+  if (settings.time_limit) {
+    options.effort = sg::unlimited;
+    options.stop_context = &timer;
+    options.stop = [](void* context) {
+      const Timer& running = *static_cast<Timer*>(context);
+      return running.watch.milliseconds() >= 1000 * running.seconds;
+    };
+  }
+  progress(text("packing ", table.buffers.size(), " buffers"));
+  const sg::Packing packing = accepted(sg::pack(table.buffers, options), settings.file);
+  const double milliseconds = timer.watch.milliseconds();
+  report_packing(packing, sg::write_packing_csv(table, packing.offsets()).value(), milliseconds,
+                 settings);
+  return packing.fits() ? 0 : exit_failed;
+}
+
+}  // namespace cli

@@ -1,0 +1,179 @@
+// What each command prints. JSON stays in this translation unit.
+#include "reports.hpp"
+
+#include <algorithm>
+#include <array>
+#include <iomanip>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "console.hpp"
+
+namespace cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+void print_json(const Json& json) {
+  print(json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n");
+}
+
+std::string in_ms(double milliseconds) {
+  const int decimals = milliseconds < 1 ? 4 : milliseconds < 100 ? 2 : 0;
+  return text(std::fixed, std::setprecision(decimals), milliseconds, " ms");
+}
+
+Json plan_json(const Planned& planned, const DeviceList& devices) {
+  const sg::ScheduleView schedule = planned.plan.schedule();
+  Json steps = Json::array();
+  for (std::uint32_t i = 0; i < schedule.step_count(); ++i) {
+    const sg::Step step = schedule.step(i);
+    constexpr std::array kinds{"execute", "copy", "if", "while", "goto"};
+    Json& entry = steps.emplace_back(Json{{"kind", kinds[static_cast<std::size_t>(step.kind())]}});
+    if (step.device()) entry["device"] = devices.names[*step.device()];
+    for (const std::uint32_t id : step.operations()) {
+      entry["operations"].push_back(planned.plan.graph().operation(id).index().value());
+    }
+  }
+  return {{"steps", steps},
+          {"estimated_us", schedule.estimate().time().microseconds()},
+          {"arena_bytes", schedule.arena_bytes()},
+          {"arena_lower_bound_bytes", schedule.arena_lower_bound()},
+          {"cache_hit", planned.cache_hit}};
+}
+
+}  // namespace
+
+Device described_device(const std::string& path) { bad_input(path, ": not built"); }
+
+void report_devices(const std::vector<ListedDevice>& devices, const Settings& settings) {
+  Json list = Json::array();
+  std::vector<std::vector<std::string>> rows{{"device", "default", "memory", "launch", "version"}};
+  for (const auto& [name, profile, is_default] : devices) {
+    Json& entry = list.emplace_back(
+        Json{{"name", name}, {"available", profile.has_value()}, {"default", is_default}});
+    if (!profile) {
+      entry["reason"] = profile.error().message();
+      rows.push_back({name, "no", "-", "-", "absent: " + profile.error().message()});
+      continue;
+    }
+    const std::string version(profile->version.view());
+    const double launch = profile->launch.time().microseconds();
+    entry.update(
+        Json{{"version", version}, {"launch_us", launch}, {"own_memory", bool(profile->link)}});
+    rows.push_back({name, is_default ? "yes" : "no", profile->link ? "own" : "host",
+                    text(launch, " us"), version});
+  }
+  settings.json ? print_json({{"devices", list}}) : print_table(rows);
+}
+
+void report_plan(const Planned& planned, const DeviceList& devices, const Settings& settings) {
+  if (settings.json) return print_json(plan_json(planned, devices));
+  const sg::ScheduleView schedule = planned.plan.schedule();
+  const sg::CostTable& costs = planned.plan.costs();
+  for (std::uint32_t i = 0; i < schedule.step_count(); ++i) {
+    const sg::Step step = schedule.step(i);
+    print(text(i, " ", step.device() ? devices.names[*step.device()] : "-", ": ",
+               step.operations().size(), " operations, ", step.cost().time().microseconds(),
+               " us\n"));
+    for (const std::uint32_t id : step.operations()) {
+      if (costs.supports(id, 0)) continue;
+      print(text("    ", planned.plan.graph().operation(id).label(), ": ", costs.reason(id, 0),
+                 "\n"));
+    }
+  }
+}
+
+void write_trace(const Planned&, std::span<const sg::Timing>, const Settings&) {
+  bad_input("this program was built without traces");
+}
+
+void report_run(const Planned& planned, const DeviceList& devices, const RunResult& result,
+                const Settings& settings) {
+  const std::vector<double>& times = result.times_ms;
+  const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
+  const double startup = result.load_ms + result.compile_ms + result.first_run_ms;
+  Json outputs = Json::array();
+  std::vector<std::vector<std::string>> rows;
+  for (const sg::TensorType& type : result.outputs) {
+    const std::string name(planned.plan.graph().output_name(rows.size()));
+    const std::vector<std::int64_t> shape(type.shape().begin(), type.shape().end());
+    outputs.push_back({{"name", name}, {"type", name_of(type.element_type())}, {"shape", shape}});
+    rows.push_back({text("output ", rows.size()), text(name, ": ", to_string(type))});
+  }
+  if (settings.json) {
+    Json json = plan_json(planned, devices);
+    json.update(Json{{"median_ms", median},
+                     {"min_ms", times.front()},
+                     {"max_ms", times.back()},
+                     {"runs", times.size()},
+                     {"startup_ms", startup},
+                     {"load_ms", result.load_ms},
+                     {"compile_ms", result.compile_ms},
+                     {"first_run_ms", result.first_run_ms},
+                     {"allocated_bytes", result.allocated_bytes},
+                     {"fallbacks", result.fallbacks},
+                     {"fallback_causes", result.fallback_causes},
+                     {"outputs", outputs}});
+    return print_json(json);
+  }
+  rows.push_back({"start-up", text(in_ms(startup), ": ", in_ms(result.load_ms), " to load, ",
+                                   in_ms(result.compile_ms), " to compile",
+                                   planned.cache_hit ? " from the cache, " : ", ",
+                                   in_ms(result.first_run_ms), " for the first run")});
+  rows.push_back({"fallbacks", text(result.fallbacks)});
+  rows.push_back({"median", times.size() == 1
+                                ? in_ms(median) + ", of one warm run; --repeat N times more"
+                                : text(in_ms(median), ", of ", times.size(), " warm runs from ",
+                                       in_ms(times.front()), " to ", in_ms(times.back()))});
+  print_table(rows);
+}
+
+void report_cases(const std::vector<CaseResult>& cases, const Settings& settings) {
+  const auto count = [&](std::string_view status) {
+    return std::ranges::count(cases, status, &CaseResult::status);
+  };
+  if (count("failed") != 0) note(text(count("failed"), " of ", cases.size(), " cases failed"));
+  if (!settings.json) {
+    return print(text(count("passed"), " passed, ", count("failed"), " failed, ", count("skipped"),
+                      " skipped\n"));
+  }
+  Json list = Json::array();
+  for (const CaseResult& each : cases) {
+    list.push_back({{"path", each.path},
+                    {"status", each.status},
+                    {"steps", each.steps},
+                    {"fallbacks", each.fallbacks},
+                    {"message", each.message}});
+  }
+  print_json({{"cases", list},
+              {"passed", count("passed")},
+              {"failed", count("failed")},
+              {"skipped", count("skipped")}});
+}
+
+void report_packing(const sg::Packing& packing, const std::string& csv, double milliseconds,
+                    const Settings& settings) {
+  constexpr std::array outcomes{"optimal", "fits", "cannot_fit", "out_of_effort"};
+  constexpr std::array verdicts{"no packing is smaller", "a smaller packing may exist",
+                                "no packing fits the capacity",
+                                "none that fits the capacity was found; --time-limit searches on"};
+  const auto outcome = static_cast<std::size_t>(packing.outcome());
+  progress({});
+  if (!settings.output.empty()) write_file(settings.output, csv);
+  if (settings.json) {
+    print_json({{"outcome", outcomes[outcome]},
+                {"fits", packing.fits()},
+                {"arena_bytes", packing.size()},
+                {"arena_lower_bound_bytes", packing.lower_bound()},
+                {"pack_ms", milliseconds},
+                {"offsets", std::vector(packing.offsets().begin(), packing.offsets().end())}});
+  } else if (settings.output.empty()) {
+    std::cout << csv;  // Data, so the ids stay exactly as they came.
+  }
+  if (settings.json && packing.fits()) return;
+  note(text(packing.offsets().size(), " buffers in ", packing.size(), " bytes, of at least ",
+            packing.lower_bound(), ", after ", in_ms(milliseconds), ": ", verdicts[outcome]));
+}
+
+}  // namespace cli

@@ -1,0 +1,48 @@
+// What each command prints, as text or as JSON.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "planning.hpp"
+
+namespace cli {
+
+struct ListedDevice {
+  std::string name;
+  sg::Result<sg::DeviceProfile> profile;  ///< Or why it is absent.
+  bool is_default = false;
+};
+
+struct RunResult {
+  double load_ms = 0;
+  double compile_ms = 0;
+  double first_run_ms = 0;
+  std::vector<double> times_ms{};  ///< Ascending.
+  std::uint64_t fallbacks = 0;
+  std::vector<std::string> fallback_causes{};
+  std::uint64_t allocated_bytes = 0;
+  std::vector<sg::TensorType> outputs{};
+};
+
+struct CaseResult {
+  std::string path;
+  std::string status = "passed";  ///< Or "failed" or "skipped".
+  std::string message{};
+  std::uint32_t steps = 0;
+  std::uint64_t fallbacks = 0;
+};
+
+void report_devices(const std::vector<ListedDevice>& devices, const Settings& settings);
+/// Also writes the files of `--html` and `--dot`.
+void report_plan(const Planned& planned, const DeviceList& devices, const Settings& settings);
+void report_run(const Planned& planned, const DeviceList& devices, const RunResult& result,
+                const Settings& settings);
+void write_trace(const Planned& planned, std::span<const sg::Timing> timings,
+                 const Settings& settings);
+void report_cases(const std::vector<CaseResult>& cases, const Settings& settings);
+void report_packing(const sg::Packing& packing, const std::string& csv, double milliseconds,
+                    const Settings& settings);
+
+}  // namespace cli
