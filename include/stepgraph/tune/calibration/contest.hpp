@@ -1,0 +1,134 @@
+// Times partitions against the best one so far. At most two plans are prepared at any time.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "stepgraph/tune/calibration/duel.hpp"
+#include "stepgraph/tune/calibration/muting.hpp"
+
+namespace stepgraph::detail::tune {
+
+/// Times are in microseconds, at the speed that the machine had when the first plan ran.
+struct Heat {
+  bool finished = false;  // If not, it was too slow, and `profile` is as far as it got.
+  bool won = false;
+  double time = 0;
+  Profile profile{};
+};
+
+class Contest {
+ public:
+  enum class Entry : u8 {
+    probe,      // Only its profile matters.
+    candidate,  // It may become the best plan.
+  };
+
+  Contest(Job job, const CostTable& estimates, const Samples& samples,
+          const CalibrationOptions& options)
+      : job_(std::move(job)),
+        estimates_(estimates),
+        samples_(samples),
+        options_(options),
+        muter_(job_.data(), estimates),
+        stopwatch_(options.clock) {
+    job_.options.fallback = false;
+  }
+
+  double now() const { return stopwatch_.now(); }
+  const Muter& muter() const { return muter_; }
+  /// 0 until a candidate has finished.
+  double best_time() const { return best_time_; }
+
+  /// Starts no further round after `until`.
+  Result<Heat> time(const std::string& name, const Partition& parts, Entry entry, double until) {
+    if (options_.progress) options_.progress({name, Duration::from_microseconds(now())});
+    Result<ExecutionPlan> plan = muter_.prepare(job_for(entry), estimates_, parts);
+    STEPGRAPH_TRY(plan);
+    Runner runner(std::move(*plan), stopwatch_, muter_.unmeasured(estimates_, parts));
+    STEPGRAPH_TRY(runner.bind(samples_));
+    const double budget = options_.budget.microseconds();
+    const double limit = best_ ? (4 * best_time_) + 20e3 : budget / 4;
+    const Result<bool> in_time = runner.warm_up(limit, budget / 20, until);
+    STEPGRAPH_TRY(in_time);
+    if (!*in_time) return Heat{.profile = real_devices(runner.last_profile())};
+
+    Result<Heat> heat = best_ ? challenge(runner, entry, until) : run_alone(runner, until);
+    STEPGRAPH_TRY(heat);
+    heat->won = heat->won && entry == Entry::candidate;
+    if (heat->won) {
+      best_.emplace(std::move(runner));
+      best_time_ = heat->time;
+    }
+    return heat;
+  }
+
+ private:
+  Job job_for(Entry entry) const {
+    Job job = job_;
+    ScheduleOptions& schedule = job.options.schedule;
+    if (entry == Entry::probe) {
+      schedule.arena_limit = unlimited;
+      schedule.overlap = false;
+    }
+    if (schedule.arena_limit == unlimited) {
+      schedule.packing_effort = std::min<u64>(schedule.packing_effort, 1'000'000);
+    }
+    return job;
+  }
+
+  Result<Heat> run_alone(Runner& runner, double until) const {
+    std::vector<double> times;
+    while (times.empty() || (times.size() < 3 && now() < until)) {
+      const Result<double> time = runner.turn();
+      STEPGRAPH_TRY(time);
+      times.push_back(*time);
+    }
+    return finish(runner, median(std::move(times)), true, until);
+  }
+
+  Result<Heat> challenge(Runner& runner, Entry entry, double until) {
+    Duel duel;
+    const std::size_t most = entry == Entry::probe ? 3 : Duel::most_rounds;
+    while (duel.rounds() == 0 || (duel.rounds() < most && !duel.is_over() && now() < until)) {
+      const Result<double> holder = best_->turn();  // NOLINT(bugprone-unchecked-optional-access)
+      STEPGRAPH_TRY(holder);
+      const Result<double> challenger = runner.turn();
+      STEPGRAPH_TRY(challenger);
+      duel.add(*holder, *challenger);
+    }
+    return finish(runner, best_time_ * duel.ratio(), duel.is_won(), until);
+  }
+
+  /// Scales the profile so that it adds up to `time`.
+  Result<Heat> finish(Runner& runner, double time, bool won, double until) const {
+    Result<Profile> measured = runner.profile(until);
+    STEPGRAPH_TRY(measured);
+    Profile profile = real_devices(std::move(*measured));
+    double total = runner.unmeasured();
+    for (const Reading& reading : profile) total += reading.time;
+    // Steps that overlap add up to more than the run.
+    if (total > 0 && !job_.options.schedule.overlap) {
+      for (Reading& reading : profile) reading.time *= time / total;
+    }
+    return Heat{true, won, time, std::move(profile)};
+  }
+
+  Profile real_devices(Profile profile) const {
+    std::erase_if(profile, [&](const Reading& each) { return each.device >= job_.drivers.size(); });
+    return profile;
+  }
+
+  Job job_;
+  const CostTable& estimates_;
+  const Samples& samples_;
+  const CalibrationOptions& options_;
+  Muter muter_;
+  Stopwatch stopwatch_;
+  std::optional<Runner> best_;
+  double best_time_ = 0;
+};
+
+}  // namespace stepgraph::detail::tune

@@ -1,0 +1,49 @@
+// Decides, from paired timings on a noisy machine, whether a challenger beats the best plan so far.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "stepgraph/tune/calibration/runner.hpp"
+
+namespace stepgraph::detail::tune {
+
+/// A sign test, which no outlier can sway. Doubt favours the holder.
+class Duel {
+ public:
+  static constexpr std::size_t most_rounds = 30;
+
+  void add(double holder, double challenger) { ratios_.push_back(challenger / holder); }
+
+  std::size_t rounds() const { return ratios_.size(); }
+  /// The challenger's time over the holder's. At least one round has been added.
+  double ratio() const { return median(ratios_); }
+
+  bool is_over() const {
+    if (rounds() < 3) return false;
+    const bool lost = below(1.1) == 0 || is_beyond_chance(rounds() - below(worthwhile));
+    return lost || is_won() || rounds() >= most_rounds;
+  }
+
+  bool is_won() const {
+    return is_beyond_chance(below(worthwhile)) || (rounds() != 0 && below(0.67) == rounds());
+  }
+
+ private:
+  static constexpr double worthwhile = 0.99;
+
+  std::size_t below(double limit) const {
+    return static_cast<std::size_t>(
+        std::ranges::count_if(ratios_, [&](double ratio) { return ratio < limit; }));
+  }
+
+  /// A fair coin gives 6 of 6, 8 of 9, 10 of 12 and so on at most twice in a hundred tries.
+  bool is_beyond_chance(std::size_t agreeing) const {
+    return (3 * (rounds() - agreeing)) + 6 <= rounds();
+  }
+
+  std::vector<double> ratios_;
+};
+
+}  // namespace stepgraph::detail::tune

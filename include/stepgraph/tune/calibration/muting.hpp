@@ -1,0 +1,152 @@
+// Keeps operations with side effects from running: a stand-in device takes them, and writes zeros.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/run/compile.hpp"
+
+namespace stepgraph::detail::tune {
+
+class StandIn final : public Driver {
+ public:
+  DeviceProfile profile() const override {
+    return {.name = Text("stand-in"), .takes_whole_steps = true};
+  }
+  void ask(const Source& /*source*/, std::size_t /*index*/, CostTable& /*costs*/) const override {}
+  Result<Kernel> prepare(const Source& source, StepIds step,
+                         PrepareContext& /*context*/) const override {
+    const auto zeros = std::make_shared<Zeros>();
+    for (const u32 id : step.outputs)
+      zeros->shapes.push_back(guess(source.data().operands[id].type));
+    Kernel kernel = RunKernel<Zeros>::of(*zeros);
+    kernel.owner = zeros;
+    return kernel;
+  }
+
+  const MemorySpace* space() const override { return nullptr; }
+  Result<Memory> allocate(u64 /*bytes*/) const override { return Memory(); }
+  Kernel copier(bool /*upload*/) const override { return {}; }
+  u64 stored_size(ElementType /*element*/, ShapeView /*shape*/) const override { return 0; }
+
+ private:
+  struct Zeros {
+    std::vector<Shape> shapes;
+
+    Status run(Request& request) const {
+      for (std::size_t position = 0; position < shapes.size(); ++position) {
+        const Result<Tensor> output = request.resize_output(position, shapes[position]);
+        STEPGRAPH_TRY(output);
+        std::ranges::fill(output->values<std::byte>(), std::byte{});
+      }
+      return {};
+    }
+  };
+
+  /// The shape that estimates assume: see `TensorType::nominal_elements()`.
+  static Shape guess(const TensorType& type) {
+    Shape shape = type.has_rank() ? Shape() : Shape{1024};
+    for (const i64 most : type.maxima()) shape.push_back(most < 0 ? 16 : most);
+    return shape;
+  }
+};
+
+/// Sets of operations that a device cannot be given in part: its groups, and what objects tie.
+/// With `none`, the groups of every device.
+inline Lists inseparable(const GraphData& data, const CostTable& costs, u32 device) {
+  Lists sets;
+  for (u32 group = 0; group < costs.group_count(); ++group) {
+    if (device == none || costs.group_device(group) == device) sets.add(costs.group(group));
+  }
+  for (u32 id = 0; id < count(data.operands); ++id) {
+    if (!is_object(data, id) || data.operands[id].producer == none) continue;
+    sets.push(data.operands[id].producer);
+    sets.add(data.readers[id]);
+  }
+  return sets;
+}
+
+/// Prepares partitions so that they are safe to run any number of times.
+class Muter {
+ public:
+  Muter(const GraphData& data, const CostTable& costs) : muted_(data.operations.size()) {
+    std::vector<u32> pending;
+    const auto mute = [&](u32 id) {
+      if (std::exchange(muted_[id], u8{1}) == 0) pending.push_back(id);
+    };
+    for (u32 id = 0; id < count(data.operations); ++id) {
+      if (data.operations[id].traits.side_effects) mute(id);
+    }
+    any_ = !pending.empty();
+    if (!any_) return;
+    const Lists sets = inseparable(data, costs, none);
+    const Lists sets_of = sets.inverted(count(data.operations));
+    while (!pending.empty()) {
+      const u32 id = pending.back();
+      pending.pop_back();
+      for (const u32 set : sets_of[id]) std::ranges::for_each(sets[set], mute);
+    }
+  }
+
+  bool mutes(u32 operation) const { return muted_[operation] != 0; }
+
+  /// What the operations that do not run are expected to take, in microseconds.
+  double unmeasured(const CostTable& costs, const Partition& parts) const {
+    double total = 0;
+    for (u32 part = 0; part < parts.size(); ++part) {
+      if (parts.device(part) == interpreted) continue;
+      for (const u32 id : parts.operations(part)) {
+        if (mutes(id)) total += costs.cost(id, parts.device(part)).time().microseconds();
+      }
+    }
+    return total;
+  }
+
+  /// The stand-in comes after the real devices.
+  Result<ExecutionPlan> prepare(Job job, const CostTable& costs, const Partition& parts) const {
+    if (!any_) return Compiler(std::move(job)).prepare(costs, parts);
+    job.drivers.push_back(std::make_shared<StandIn>());
+    return Compiler(std::move(job)).prepare(widened(costs), rerouted(parts, costs.device_count()));
+  }
+
+ private:
+  CostTable widened(const CostTable& costs) const {
+    std::vector<DeviceProfile> profiles;
+    for (u32 device = 0; device < costs.device_count(); ++device) {
+      profiles.push_back(costs.device(device));
+    }
+    profiles.push_back(StandIn().profile());
+    CostTable wide(costs.operation_count(), profiles);
+    for (u32 id = 0; id < count(muted_); ++id) {
+      wide.set_cost(id, costs.device_count(), Cost());
+      for (u32 device = 0; device < costs.device_count(); ++device) {
+        if (costs.supports(id, device)) wide.set_cost(id, device, costs.cost(id, device));
+        wide.set_scratch_bytes(id, device, costs.scratch_bytes(id, device));
+      }
+    }
+    return wide;
+  }
+
+  Partition rerouted(const Partition& parts, u32 stand_in) const {
+    Partition result;
+    for (u32 part = 0; part < parts.size(); ++part) {
+      const u32 device = parts.device(part);
+      for (std::span<const u32> rest = parts.operations(part); !rest.empty();) {
+        std::size_t length = 1;
+        while (length < rest.size() && mutes(rest[length]) == mutes(rest[0])) ++length;
+        result.add(mutes(rest[0]) && device != interpreted ? stand_in : device, rest.first(length));
+        rest = rest.subspan(length);
+      }
+    }
+    return result;
+  }
+
+  std::vector<u8> muted_;
+  bool any_ = false;
+};
+
+}  // namespace stepgraph::detail::tune

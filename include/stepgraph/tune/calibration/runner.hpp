@@ -1,0 +1,195 @@
+// Runs one prepared plan on the samples, and times it. All times here are in microseconds.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/host/clock.hpp"
+#include "stepgraph/run/execution_plan.hpp"
+#include "stepgraph/tune/calibration/samples.hpp"
+
+namespace stepgraph::detail::tune {
+
+/// The lower one, of an even count. `values` is not empty.
+inline double median(std::vector<double> values) {
+  const auto middle = values.begin() + ((std::ssize(values) - 1) / 2);
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+/// The time since calibration began.
+class Stopwatch {
+ public:
+  explicit Stopwatch(CalibrationClock clock) : simulated_(clock == CalibrationClock::devices) {}
+
+  bool is_simulated() const { return simulated_; }
+  double now() const {
+    return simulated_ ? reported_ : Duration(Clock::now() - start_).microseconds();
+  }
+  void report(double time) { reported_ += time; }
+
+ private:
+  bool simulated_;
+  double reported_ = 0;
+  Clock::time_point start_ = Clock::now();
+};
+
+/// What one step, one single operation or one copy took in a run of the plan.
+struct Reading {
+  u32 device = none;
+  std::vector<u32> operations{};  // None for a copy.
+  u64 bytes = 0;                  // Of a copy, as placement reckons them.
+  double time = 0;                // Over all its runs.
+  double runs = 0;
+  double expected_runs = 1;
+};
+
+using Profile = std::vector<Reading>;
+
+class Runner {
+ public:
+  Runner(ExecutionPlan plan, Stopwatch& stopwatch, double unmeasured)
+      : plan_(std::move(plan)),
+        execution_(plan_.make_execution()),
+        stopwatch_(&stopwatch),
+        unmeasured_(unmeasured) {}
+
+  /// What is added to each time for operations that do not run.
+  double unmeasured() const { return unmeasured_; }
+
+  Status bind(const Samples& samples) {
+    for (const Sample& sample : samples.all()) {
+      STEPGRAPH_TRY(execution_.set_input(sample.input, sample.bytes, sample.shape));
+    }
+    return {};
+  }
+
+  /// Runs until one run after the first takes at most `limit`; false if none does. A device may
+  /// compile kernels as it first meets them, so lateness counts only in calls that have run before.
+  Result<bool> warm_up(double limit, double grace, double until) {
+    std::size_t warm_calls = 0;
+    for (int late = 0, attempt = 0; late < 2; ++attempt) {
+      const Result<double> time = run(true, attempt == 0 ? limit + grace : limit);
+      if (!time && time.error().code() != ErrorCode::deadline_missed) return time.error();
+      if (time && *time <= limit + unmeasured_ && attempt != 0) return true;
+      const std::span<const Timing> calls = execution_.timings();
+      double warm_time = 0;
+      for (const Timing& call : calls.first(std::min(warm_calls, calls.size()))) {
+        warm_time += time_of(call);
+      }
+      if (attempt != 0 && (calls.size() <= warm_calls || warm_time > limit / 2)) ++late;
+      warm_calls = std::max(warm_calls, calls.size());
+      if (stopwatch_->now() >= until && (attempt != 0 || !time || *time > limit)) break;
+    }
+    return false;
+  }
+
+  /// The time of one run, from a short row of them. The first runs do not count: the plan that ran
+  /// before has left its data in the caches, and its threads may still be spinning.
+  Result<double> turn() {
+    constexpr double settling = 10e3;
+    constexpr double timing = 25e3;
+    constexpr double too_long_to_waste = 200e3;
+    const double start = stopwatch_->now();
+    for (int runs = 0; runs < 200 && last_ < too_long_to_waste; ++runs) {
+      STEPGRAPH_TRY(run(false));
+      if (stopwatch_->now() - start >= settling) break;
+    }
+    std::vector<double> times;
+    for (double total = 0; total < timing && times.size() < 25; total += times.back()) {
+      const Result<double> time = run(false);
+      STEPGRAPH_TRY(time);
+      times.push_back(*time);
+    }
+    return median(std::move(times));
+  }
+
+  /// Each call's median over a few runs, which end early at `until`.
+  Result<Profile> profile(double until) {
+    std::map<Call, std::vector<double>> times;
+    std::map<Call, Total> totals;
+    for (int runs = 0; runs < 5 && (runs == 0 || stopwatch_->now() < until); ++runs) {
+      STEPGRAPH_TRY(run(true));
+      totals = totals_of_last_run();
+      for (const auto& [call, total] : totals) times[call].push_back(total.time);
+    }
+    for (auto& [call, total] : totals) total.time = median(times[call]);
+    return readings_of(totals);
+  }
+
+  /// As far as the last run of `warm_up()` got.
+  Profile last_profile() const { return readings_of(totals_of_last_run()); }
+
+ private:
+  using Call = std::pair<u32, u32>;  // A step, and an operation of it or `none`.
+  struct Total {
+    double time = 0;
+    double runs = 0;
+  };
+
+  /// A run that is neither `detailed` nor limited takes the path that the caller's runs will take.
+  Result<double> run(bool detailed, double limit = Duration::forever().microseconds()) {
+    if (plan_.graph().state_count() != 0) STEPGRAPH_TRY(execution_.reset_states());
+    const bool simulated = stopwatch_->is_simulated();
+    RunOptions options{.timing = detailed || simulated};
+    if (detailed && !simulated) options.deadline = Duration::from_microseconds(limit);
+    const double start = stopwatch_->now();
+    const Status status = execution_.compute(options);
+    if (simulated) {
+      for (const Timing& call : execution_.timings()) stopwatch_->report(time_of(call));
+    }
+    last_ = stopwatch_->now() - start;
+    STEPGRAPH_TRY(status);
+    return std::max(last_ + unmeasured_, 1e-3);
+  }
+
+  double time_of(const Timing& call) const {
+    return (stopwatch_->is_simulated() ? call.on_device : call.duration).microseconds();
+  }
+
+  std::map<Call, Total> totals_of_last_run() const {
+    std::map<Call, Total> totals;
+    for (const Timing& call : execution_.timings()) {
+      Total& total = totals[{call.step, call.operation.value_or(none)}];
+      total.time += time_of(call);
+      ++total.runs;
+    }
+    return totals;
+  }
+
+  Profile readings_of(const std::map<Call, Total>& totals) const {
+    Profile profile;
+    for (const auto& [call, total] : totals) {
+      const Step step = plan_.schedule().step(call.first);
+      Reading reading{.device = step.device().value_or(none),
+                      .time = total.time,
+                      .runs = total.runs,
+                      .expected_runs = step.expected_runs()};
+      if (reading.device == none || reading.expected_runs <= 0) continue;
+      if (const auto copy = step.as<CopyStep>()) {
+        const Operand copied = plan_.graph().operand(copy->to().operand().value_or(0));
+        reading.bytes = copied.type().nominal_bytes();
+      } else if (call.second != none) {
+        reading.operations = {call.second};
+      } else if (plan_.costs().device(reading.device).takes_whole_steps) {
+        reading.operations.assign(step.operations().begin(), step.operations().end());
+      } else {
+        continue;  // A view, which calls no device.
+      }
+      profile.push_back(std::move(reading));
+    }
+    return profile;
+  }
+
+  ExecutionPlan plan_;
+  Execution execution_;
+  Stopwatch* stopwatch_;
+  double unmeasured_;
+  double last_ = 0;
+};
+
+}  // namespace stepgraph::detail::tune
