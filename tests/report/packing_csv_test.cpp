@@ -47,6 +47,7 @@ TEST_CASE("packing CSV: a bad row is named by its line") {
   CHECK(row_fault("\r\n\"a\r\nb\",0,1,1\r\nc,0,1\r\n") == "line 5: size is missing");
   CHECK(row_fault("a,2,1,1") == "line 2: the buffer ends before it starts");
   CHECK(row_fault("a,0,1,1\na,0,1,1") == "line 3: id \"a\" is also on line 2");
+  CHECK(row_fault("a,0,1,1\nb,1,2,2\nTotal,1,3,3").starts_with("line 4: this is a row of totals"));
   CHECK(row_fault(",0,1,1") == "line 2: id is missing");
   CHECK(row_fault("a,0,1,1,024") == "line 2: the row has more cells than the header's 4");
   CHECK(row_fault("\"a,0,1,1\n") == "line 2: a quote is never closed");

@@ -58,6 +58,12 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
+inline std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return result;
+}
+
 /// RFC 4180, with any line ending. The separator is the first comma, semicolon or tab in the text.
 class Rows {
  public:
@@ -150,8 +156,7 @@ struct Header {
 inline Result<Header> read_header(const Rows& rows) {
   Header header{.width = rows.cells().size()};
   for (u32 column = 0; column < header.width; ++column) {
-    std::string name(trimmed(rows.cells()[column]));
-    for (char& c : name) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    std::string name = lower_case(trimmed(rows.cells()[column]));
     header.inclusive = header.inclusive || name == "end";
     if (name == "buffer" || name == "buffer_id") name = "id";
     if (name == "begin" || name == "start") name = "lower";
@@ -246,6 +251,7 @@ inline Result<PackingTable> read_packing_csv(std::string_view text) {
   if (!header) return header.error();
 
   PackingTable table;
+  std::uint64_t total = 0;
   std::unordered_map<std::string, std::size_t> lines;
   for (;;) {
     STEPGRAPH_TRY(rows.next());
@@ -259,6 +265,10 @@ inline Result<PackingTable> read_packing_csv(std::string_view text) {
     if (const auto [first, added] = lines.emplace(id, rows.line()); !added) {
       return csv::fault(rows.line(), "id ", csv::excerpt(id), " is also on line ", first->second);
     }
+    if (table.ids.size() > 1 && buffer->size == total && csv::lower_case(id) == "total") {
+      return csv::fault(rows.line(), "this is a row of totals; remove it, or give it another id");
+    }
+    total += buffer->size;
     table.ids.emplace_back(id);
     table.buffers.push_back(*buffer);
   }

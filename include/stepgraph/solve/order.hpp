@@ -23,7 +23,7 @@ namespace ordering {
       if (progress.harmless(next, limit)) order.append(progress, next, &woken);
     }
   }
-  for (u32 i = order.nodes.size(); i-- > 0;) progress.undo(order.nodes[i]);
+  progress.restart();
   return order;
 }
 
@@ -112,8 +112,10 @@ namespace ordering {
 
 /// Splices in the order `nodes`, with its harmless nodes brought forward.
 [[gnu::noinline]] constexpr void offer(Progress& progress, Order& best, const Array<u32>& nodes) {
-  splice(best, follow(progress, nodes, unlimited));
-  splice(best, follow(progress, nodes, best.peak() - 1));
+  const Order eager = follow(progress, nodes, unlimited);
+  splice(best, eager);
+  // Running a node early can itself make the peak.
+  if (eager.peak() > best.peak()) splice(best, follow(progress, nodes, best.peak() - 1));
 }
 
 /// No order is below this: a node's inputs and outputs are alive while it runs.
@@ -138,6 +140,7 @@ constexpr bool has_choice(const Progress& progress) {
 
 /// Empty if it finds no order with a lower peak than `given`.
 constexpr Array<u32> better_order(const OrderProblem& problem, const Array<u32>& given) {
+  constexpr u32 large = 250'000;  // Nodes. A larger graph gets the first heuristic only.
   constexpr u64 most_effort = 4'000'000;
   Progress progress(problem);
   if (!has_choice(progress)) return {};
@@ -146,10 +149,11 @@ constexpr Array<u32> better_order(const OrderProblem& problem, const Array<u32>&
   const u64 least_peak = largest_node(problem, progress);
   if (given_peak <= least_peak) return {};
   offer(progress, best, on_demand(progress, hungriest_first(progress)));
-  if (best.peak() > least_peak) offer(progress, best, on_demand(progress, given));
-  if (best.peak() > least_peak) offer(progress, best, given);
+  const auto go_on = [&] { return given.size() <= large && best.peak() > least_peak; };
+  if (go_on()) offer(progress, best, on_demand(progress, given));
+  if (go_on()) offer(progress, best, given);
   const u64 effort = 20'000 + (100 * u64{given.size()});
-  if (best.peak() > least_peak && 16 * u64{given.size()} < most_effort) {
+  if (go_on()) {
     OrderSearch(progress, best).improve(least_peak, effort < most_effort ? effort : most_effort);
   }
   Array<u32> better;

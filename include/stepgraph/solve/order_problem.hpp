@@ -71,6 +71,16 @@ class Progress {
     for (u32 n = 0; n < size(); ++n) {
       if (nodes_[n].waiting == 0) add_ready(n);
     }
+    start_ = {
+        .nodes = nodes_.copy(), .values = values_.copy(), .ready = ready_.copy(), .live = live_};
+  }
+
+  /// Takes every node back.
+  [[gnu::noinline]] constexpr void restart() {
+    for (u32 n = 0; n < nodes_.size(); ++n) nodes_[n] = start_.nodes[n];
+    for (u32 v = 0; v < values_.size(); ++v) values_[v] = start_.values[v];
+    ready_ = start_.ready.copy();
+    live_ = start_.live;
   }
 
   constexpr u32 size() const { return nodes_.size(); }
@@ -137,6 +147,13 @@ class Progress {
     u32 seen_by = none;
   };
 
+  struct Start {
+    Array<Node> nodes;
+    Array<Value> values;
+    Array<u32> ready;
+    u64 live = 0;
+  };
+
   constexpr void link(const Lists& reads) {
     Array<u32> distinct;
     for (u32 n = 0; n < size(); ++n) {
@@ -187,6 +204,7 @@ class Progress {
   Array<u32> links_;
   Array<u32> ready_;
   u64 live_ = 0;
+  Start start_;
 };
 
 /// A runnable order, and the bytes alive at each of its steps.

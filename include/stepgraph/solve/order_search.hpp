@@ -60,10 +60,8 @@ class OrderSearch {
     set_ ^= fingerprint(node);
     work_ += 8 + progress_.node(node).end_link - progress_.node(node).first_link;
     if (path_.nodes.size() < rank_.size()) return;
-    for (u32 i = 0; i < rank_.size(); ++i) {
-      best_.nodes[i] = path_.nodes[i];
-      best_.usage[i] = path_.usage[i];
-    }
+    best_.nodes = path_.nodes.copy();
+    best_.usage = path_.usage.copy();
     adopt_best();
     u32 within = 0;
     while (within < rank_.size() && path_.usage[within] <= limit_) ++within;

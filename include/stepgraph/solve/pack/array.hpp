@@ -8,7 +8,7 @@
 
 namespace stepgraph::detail::packing {
 
-/// New elements are value-initialised. It moves, and never copies.
+/// New elements are value-initialised. It is copied only on request.
 template <class T>
 class Array {
  public:
@@ -40,6 +40,12 @@ class Array {
   }
   constexpr T pop() { return data_[--size_]; }
   constexpr void truncate(u32 length) { size_ = length; }
+
+  [[gnu::noinline]] constexpr Array copy() const {
+    Array result(size_);
+    for (u32 i = 0; i < size_; ++i) result.data_[i] = data_[i];
+    return result;
+  }
 
   constexpr void swap(Array& other) noexcept {
     T* const data = data_;

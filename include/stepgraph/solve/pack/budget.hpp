@@ -1,4 +1,4 @@
-// Counts work, so that a result depends on the effort asked for and not on the machine.
+// Counts work and draws numbers, so that a result depends on the effort and not on the machine.
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
@@ -10,6 +10,8 @@ class Budget {
  public:
   constexpr explicit Budget(const PackOptions& options) : options_(options) {}
 
+  /// What was spent so far is free.
+  constexpr void begin() { spent_ = 0; }
   constexpr void spend(u64 work) { spent_ += work; }
   constexpr u64 spent() const { return spent_; }
   constexpr u64 left() const { return options_.effort > spent_ ? options_.effort - spent_ : 0; }
@@ -33,6 +35,17 @@ class Budget {
   u64 spent_ = 0;
   u64 next_poll_ = 0;
 };
+
+/// 1, 1, 2, 1, 1, 2, 4, 1... for `index` from 1: the restart schedule of Luby, Sinclair and
+/// Zuckerman.
+constexpr u64 luby(u64 index) {
+  for (;;) {
+    u64 power = 1;
+    while ((2 * power) - 1 < index) power *= 2;
+    if (index == (2 * power) - 1) return power;
+    index -= power - 1;
+  }
+}
 
 /// The same numbers on every platform: Knuth's linear congruential generator.
 class Random {

@@ -1,4 +1,4 @@
-// The rule that most runtimes ship: largest first, into the tightest gap.
+// The rule that most runtimes ship: largest first, and then earliest, into the tightest gap.
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
@@ -134,26 +134,20 @@ constexpr u64 tightest_gap(const Item& item, const Extents& used) {
 [[gnu::noinline]] constexpr Array<u64> pack_greedily(const Timeline& line, Budget& budget) {
   constexpr u64 least_work_per_item = 400;
   constexpr u64 most_work_per_item = 10'000;
-  if (budget.left() / least_work_per_item < line.items.size()) return {};
-  // Equal sizes go in the caller's order.
-  Array<u64> keys(line.buffers);
-  Array<u32> item_of(line.buffers);
-  for (u32 i = 0; i < line.items.size(); ++i) {
-    const Item& item = line.items[i];
-    keys[item.buffer] = ~(item.size - item.padding);
-    item_of[item.buffer] = i;
-  }
+  constexpr u64 reserve = 200'000;  // A small effort is better spent on the search.
+  if (budget.left() < reserve + (least_work_per_item * line.items.size())) return {};
+  Array<u64> keys(line.items.size());
+  for (u32 i = 0; i < keys.size(); ++i) keys[i] = ~line.items[i].top(0);
   Occupancy occupancy(line.sections(), budget);
   Array<u64> offsets(line.items.size());
   u64 allowed = budget.spent() + (1000 * most_work_per_item);
-  for (const u32 buffer : sorted_indexes(keys)) {
-    if (keys[buffer] == 0) continue;
+  for (const u32 i : sorted_indexes(keys)) {
     allowed += most_work_per_item;
     if (budget.exhausted() || budget.spent() > allowed) return {};
-    const Item& item = line.items[item_of[buffer]];
+    const Item& item = line.items[i];
     const u64 offset = tightest_gap(item, occupancy.during(item));
     occupancy.occupy(item, {.begin = offset, .end = offset + item.size});
-    offsets[item_of[buffer]] = offset;
+    offsets[i] = offset;
   }
   return offsets;
 }

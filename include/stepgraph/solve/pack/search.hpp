@@ -35,10 +35,13 @@ class Search {
     stale_.add(0, line.sections());
   }
 
-  /// Looks for a packing within `capacity`, until it has met `patience` dead ends.
+  /// Looks for a packing within `capacity`, and gives up after work in proportion to `patience`.
   [[gnu::noinline]] constexpr Verdict attempt(u64 capacity, u64 patience) {
     partial_.restart(capacity);
     draw_priorities();
+    u64 dead_ends = multiply(patience, 100 + (line_.items.size() / 16));
+    const u64 work = multiply(patience, 1'000'000 + (200 * (line_.area + line_.pairs)));
+    const u64 start = budget_.spent();
     while (!budget_.exhausted() && partial_.footprint() <= 2 * largest_footprint) {
       if (partial_.propagate()) {
         if (unplaced_.empty()) return Verdict::found;
@@ -47,7 +50,7 @@ class Search {
       }
       if (partial_.overfull() != none) note_failure(partial_.overfull());
       if (!partial_.backjump()) return Verdict::impossible;
-      if (patience-- == 0) break;
+      if (dead_ends-- == 0 || budget_.spent() - start > work) break;
     }
     return Verdict::undecided;
   }

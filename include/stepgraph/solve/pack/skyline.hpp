@@ -23,9 +23,9 @@ class Waiting {
   /// Removes the best of the items `[from, to)` that end by `end`. Gives `none` if there is none.
   constexpr u32 take(u32 from, u32 to, u32 end) {
     const Node* const node = nodes_.begin();
-    for (from += leaves_, to += leaves_; from < to; from /= 2, to /= 2) {
-      if (from % 2 == 1 && node[from++].end <= end) open_.push(from - 1);
-      if (to % 2 == 1 && node[--to].end <= end) open_.push(to);
+    for (from += leaves_, to += leaves_; from < to; from = (from + 1) / 2, to /= 2) {
+      if (from % 2 == 1 && node[from].end <= end) open_.push(from);
+      if (to % 2 == 1 && node[to - 1].end <= end) open_.push(to - 1);
     }
     u32 best = 0;
     u32 visits = 0;

@@ -30,7 +30,6 @@ struct Timeline {
   Array<Item> items;  ///< By first section.
   Array<u32> starts;  ///< For each section and one past them, how many items start before it.
   Array<u64> load;    ///< For each section, the sum of its items' sizes.
-  u32 buffers = 0;    ///< With those that take no room.
   u64 peak = 0;       ///< The most live bytes, without padding.
   u64 bound = 0;      ///< No packing is smaller. At least `peak`.
   u64 step = 0;       ///< Divides the size of every packing that has no needless gap.
@@ -89,7 +88,6 @@ constexpr Array<Item> make_items(std::span<const Buffer> buffers) {
 [[gnu::noinline]] constexpr Timeline make_timeline(std::span<const Buffer> buffers) {
   const Buffer* const buffer = buffers.data();
   Timeline line;
-  line.buffers = count(buffers);
   line.items = make_items(buffers);
   Item* const item = line.items.begin();
   const u32 length = line.items.size();

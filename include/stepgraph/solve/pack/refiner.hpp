@@ -1,0 +1,96 @@
+// Packs skyline after skyline, each with priorities learnt from those before.
+#pragma once
+
+#include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/solve/pack/budget.hpp"
+#include "stepgraph/solve/pack/priorities.hpp"
+#include "stepgraph/solve/pack/skyline.hpp"
+#include "stepgraph/solve/pack/timeline.hpp"
+
+namespace stepgraph::detail::packing {
+
+/// Passes come in series. Each starts from one measure, and then blames whatever was too tall.
+/// After the first two series, every other pass varies the best skyline instead.
+class Refiner {
+ public:
+  constexpr Refiner(const Timeline& line, Budget& budget)
+      : line_(line), budget_(budget), priorities_(line, Measure::area, true) {}
+
+  /// The offsets of the next skyline. `capacity` may be `unlimited`.
+  [[gnu::noinline]] constexpr Array<u64> next(u64 capacity) {
+    budget_.spend(100 + (20 * u64{line_.items.size()}));
+    if (series_ >= 2 && random_.below(2) == 0) return pack_by(varied_best());
+    if (passes_ == 8 * luby((series_ / 3) + 1)) begin_series();
+    if (passes_++ != 0) blame(capacity);
+    last_ = pack_by(priorities_.values());
+    return last_.copy();
+  }
+
+ private:
+  /// Area and length take turns, weighted by scarcity. Every third series is unweighted.
+  constexpr bool weighted() const { return series_ % 3 != 2; }
+
+  constexpr void begin_series() {
+    ++series_;
+    passes_ = 0;
+    const auto measure = static_cast<Measure>(weighted() ? 1 - (series_ % 3) : series_ / 3 % 3);
+    priorities_ = Priorities(line_, measure, weighted());
+  }
+
+  constexpr void blame(u64 capacity) {
+    const u64 halfway = line_.bound + ((best_height_ - line_.bound) / 2);
+    const u64 target = capacity == unlimited ? halfway : capacity;
+    if (weighted()) {
+      priorities_.blame_sections(last_, target, random_);
+    } else {
+      priorities_.blame_items(last_, target, random_);
+    }
+  }
+
+  [[gnu::noinline]] constexpr Array<u64> pack_by(Array<u64> priorities) {
+    Array<u64> offsets = pack_skyline(line_, priorities, budget_);
+    const u64 height = line_.height(offsets);
+    if (height > best_height_) return offsets;
+    best_height_ = height;
+    best_priorities_.swap(priorities);
+    for (u32 i = 0, ties = 0; i < offsets.size(); ++i) {
+      if (line_.items[i].top(offsets[i]) == height && random_.below(++ties) == 0) summit_ = i;
+    }
+    return offsets;
+  }
+
+  /// Boosts neighbours of the summit: a random few, or all that start or end near it.
+  constexpr Array<u64> varied_best() {
+    const Item& summit = line_.items[summit_];
+    const u32 reach = (1U << random_.below(8)) - 1;
+    const u32 boost = doubling << random_.below(5);
+    const u32 one_in = random_.below(2) == 0 ? 0 : 1U << random_.below(6);
+    Array<u64> priorities = best_priorities_.copy();
+    for (u32 i = 0; i < priorities.size(); ++i) {
+      const Item& item = line_.items[i];
+      if (item.first >= summit.end || item.end <= summit.first) continue;
+      if (one_in != 0) {
+        if (random_.below(one_in) == 0) priorities[i] += random_.below(boost);
+      } else if (item.first + reach >= summit.first || item.end <= summit.end + reach) {
+        priorities[i] += boost;
+      }
+    }
+    return priorities;
+  }
+
+  const Timeline& line_;
+  Budget& budget_;
+  Random random_;
+
+  u64 series_ = 0;
+  u64 passes_ = 0;  ///< In this series.
+  Priorities priorities_;
+  Array<u64> last_;  ///< The offsets that this series found last.
+
+  u64 best_height_ = unlimited;
+  Array<u64> best_priorities_;
+  u32 summit_ = 0;  ///< An item at the top of the best skyline.
+};
+
+}  // namespace stepgraph::detail::packing

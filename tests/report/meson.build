@@ -1,0 +1,1 @@
+tests += {'sources': files('packing_csv_test.cpp')}
