@@ -104,6 +104,19 @@ TEST_CASE("oneDNN serves executions on several threads from one plan") {
   }
 }
 
+TEST_CASE("oneDNN's estimates win a large product, unless a cache grows beside it") {
+  const auto is_chosen = [](const std::string& last) {
+    const Model model = model_of(
+        "g (float[n,64,256] x, float[n,past,256] cache, float[256,256] W)"
+        " => (float[] y) { a = MatMul(x, W)  y = " +
+        last + " }");
+    const auto plan = plan_on(model, sg::onednn::Device(), sg::onnxruntime::Device({.threads = 1}));
+    return plan.schedule().step(0).device() == 0U;
+  };
+  CHECK(is_chosen("Relu(a)"));
+  CHECK(!is_chosen("Concat<axis=1>(cache, a)"));
+}
+
 TEST_CASE("oneDNN gives the same results wherever a model is cut") {
   const Model model = model_of(R"(
     g (float[n,8,h,w] x, float[8,8,3,3] W, float[8,4,1,1] V, float[8] B, float[8] S, float[8] P,

@@ -156,11 +156,26 @@ TEST_CASE("oneDNN broadcasts either operand along any axes") {
                 "a = Conv(x, W)  m = GlobalAveragePool(a)  s = Sigmoid(m)  y = Mul(s, a)"));
 }
 
+TEST_CASE("oneDNN pads and enlarges") {
+  const std::string inputs = "float[2,5,3,4] x, float[5,5,1,1] W";
+  compare(graph(inputs + ", float V", "a = Pad(x, pads)  b = Conv(a, W)  y = Pad(b, pads, V)",
+                "int64[8] pads = {0, 0, 1, 0, 1, 0, 2, 3}"));
+  for (const std::string mode :
+       {R"(coordinate_transformation_mode="asymmetric", nearest_mode="floor")", R"(mode="nearest")",
+        R"(mode="linear")"}) {
+    compare(graph(inputs,
+                  "a = Resize<" + mode + ">(x, , scales)  y = Resize<" + mode + ">(a, , , sizes)",
+                  "float[4] scales = {1, 1, 2, 3}, int64[4] sizes = {2, 5, 6, 48}"));
+  }
+}
+
 TEST_CASE("oneDNN joins, splits and rearranges") {
   for (const std::string axis : {"0", "1", "-1"}) {
     compare(graph("float[2,4,3,3] x, float[4,4,1,1] W",
                   "a = Conv(x, W)  y = Concat<axis=" + axis + ">(a, x, a)"));
   }
+  compare(graph("float[2,3] x", R"(a = Tanh(x)  b = Concat<axis=1>(x, a)  c = Relu(b)
+                   d = Concat<axis=1>(x, a, c)  e = Exp(d)  y = Concat<axis=1>(x, a, c, e))"));
   compare(graph("float[2,7,6] x",
                 R"(a, b = Split<axis=1, num_outputs=2>(x)  c = Slice(a, from, to, axes, steps)
                    d = Gather<axis=1>(b, last)  e = Transpose(c)  f = Flatten<axis=2>(e)

@@ -47,8 +47,8 @@ class Device {
   std::string_view name() const { return "onednn"; }
   std::string_view version() const { return version_; }
 
-  /// Mostly the changes of layout at a step's edges.
-  Cost launch_cost() const { return Duration::from_microseconds(20); }
+  /// Changes of layout at a step's edges, and waking its threads.
+  Cost launch_cost() const { return Duration::from_microseconds(40); }
 
   Support supports(OperationView<onnx::Op> op) const {
     Result<Support> answer = detail::guarded(ErrorCode::unsupported, [&] { return examine(op); });
@@ -70,7 +70,7 @@ class Device {
   Result<Support> examine(OperationView<onnx::Op> op) const {
     namespace dnn = detail::dnn;
     if (const std::optional<dnn::Pattern> pattern = dnn::match(op); pattern && pattern->claimed) {
-      Support group = costs(dnn::estimate(pattern->node));
+      Support group = costs(dnn::estimate(pattern->node, pattern->members));
       for (const dnn::OnnxOperation member : pattern->members) group.claim(member.index());
       return group;
     }

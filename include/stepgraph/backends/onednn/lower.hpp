@@ -8,6 +8,7 @@
 
 #include "stepgraph/backends/onednn/lower_elementwise.hpp"
 #include "stepgraph/backends/onednn/lower_matmul.hpp"
+#include "stepgraph/backends/onednn/lower_resizing.hpp"
 #include "stepgraph/backends/onednn/lower_statistics.hpp"
 #include "stepgraph/backends/onednn/lower_views.hpp"
 #include "stepgraph/backends/onednn/lower_windows.hpp"
@@ -61,6 +62,10 @@ inline void lower(Builder& builder, const Node& node) {
       return lower_binary(builder, node);
     case Kind::concat:
       return lower_concat(builder, node);
+    case Kind::pad:
+      return lower_pad(builder, node);
+    case Kind::resize:
+      return lower_resize(builder, node);
     case Kind::view:
       return lower_view(builder, node);
     case Kind::integers:

@@ -23,10 +23,9 @@ struct Window {
 
 inline Dims window_attribute(const onnx::Op& op, std::string_view name, std::size_t length,
                              i64 least) {
-  constexpr i64 most = i64{1} << 20U;
   Dims values = op.get_ints(name, Dims(length, least));
   require(values.size() == length && std::ranges::min(values) >= least &&
-              std::ranges::max(values) <= most,
+              std::ranges::max(values) <= largest_attribute,
           "the attribute ", name, " is out of range");
   return values;
 }

@@ -17,6 +17,9 @@ namespace stepgraph::detail::dnn {
 using OnnxOperation = OperationView<onnx::Op>;
 using Algorithm = dnnl::algorithm;
 
+/// Of a pad, a stride or a kernel, so that arithmetic on them cannot overflow.
+inline constexpr i64 largest_attribute = i64{1} << 20U;
+
 enum class Kind : u8 {
   convolution,
   matmul,
@@ -28,6 +31,8 @@ enum class Kind : u8 {
   activation,
   binary,
   concat,
+  pad,
+  resize,
   view,      // Gives its input other sizes and strides.
   integers,  // Arithmetic on shapes, done once for each program.
 };

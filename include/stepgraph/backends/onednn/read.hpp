@@ -169,6 +169,48 @@ inline Result<Node> read_layer_norm(OnnxOperation op) {
   return node;
 }
 
+inline Result<Node> read_pad(OnnxOperation op) {
+  const Dims pads = op->get_ints("pads", op.input(1).values<i64>());
+  const auto value = op.input(2) ? scalar_of(op.input(2), 1) : op->get_float("value");
+  if (op->get_string("mode", "constant") != "constant" || !value || op.input(3) || pads.empty() ||
+      std::ranges::min(pads) < 0 || std::ranges::max(pads) > largest_attribute) {
+    return declined("only adds constant pads of a constant value to all axes");
+  }
+  return node_of(Kind::pad, op, {.alpha = *value});
+}
+
+/// For whole factors, these modes pick the pixels and the weights that oneDNN does.
+inline Result<Node> read_resize(OnnxOperation op) {
+  const bool nearest = op->get_string("mode", "nearest") == "nearest";
+  const std::string_view grid = op->get_string("coordinate_transformation_mode", "half_pixel");
+  const bool floors = op->get_string("nearest_mode") == "floor";
+  const bool centred = grid == "half_pixel" || grid == "pytorch_half_pixel";
+  const bool matches = nearest ? (floors ? grid == "asymmetric"
+                                         : centred && op->get_string("nearest_mode") != "ceil")
+                               : centred && op->get_string("mode") == "linear";
+  Node node = node_of(Kind::resize, op,
+                      {nearest ? Algorithm::resampling_nearest : Algorithm::resampling_linear});
+  node.scale = floats_of(op.input(2));
+  if (node.scale.empty() && op.input(0).type().is_fixed()) {
+    const auto sizes = op.input(3).values<i64>();
+    for (std::size_t axis = 0; axis < std::min(sizes.size(), op.input(0).type().rank()); ++axis) {
+      const i64 size = op.input(0).shape()[axis];
+      node.scale.push_back(
+          size > 0 && sizes[axis] % size == 0 ? static_cast<float>(sizes[axis] / size) : 0);
+    }
+  }
+  const auto whole = [](float scale) {
+    return scale >= 1 && scale <= 64 && scale == std::floor(scale);
+  };
+  if (!matches || op->has("axes") ||
+      op->get_string("keep_aspect_ratio_policy", "stretch") != "stretch" ||
+      node.scale.size() != 4 || node.scale[0] != 1 || node.scale[1] != 1 ||
+      !std::ranges::all_of(node.scale, whole)) {
+    return declined("only enlarges images by constant whole factors, nearest or linear");
+  }
+  return node;
+}
+
 /// Whether it is a short list of integers that depends only on shapes and constants. A program is
 /// made for each value of such an operand, so a loop's counter must not pass for one.
 inline bool follows_from_shapes(OnnxOperation op, std::size_t position, int& visits_left) {
@@ -241,6 +283,8 @@ inline Result<Node> read_floats(OnnxOperation op) {
   }
   if (op->is("Clip")) return read_clip(op);
   if (op->is("Pow")) return read_power(op);
+  if (op->is("Pad")) return read_pad(op);
+  if (op->is("Resize")) return read_resize(op);
   if (op->is("Concat")) return node_of(Kind::concat, op);
   if (op->is_any_of({"Softmax", "LogSoftmax"})) return node_of(Kind::softmax, op);
   if (op->is_any_of({"MaxPool", "AveragePool"})) return read_pooling(op);
@@ -280,7 +324,8 @@ inline Result<Node> read(OnnxOperation op) {
   }
   for (const Operand input : op.inputs()) {
     if (input && input.type().rank() > DNNL_MAX_NDIMS) return declined("the rank is too high");
-    if (input.is_constant() && input.values().empty()) return declined("a constant is empty");
+    if (input.is_constant() && input.values().empty() && !op->is("Resize"))
+      return declined("a constant is empty");
   }
   if (!has_type(op.input(0), ElementType::f32)) return read_integers(op);
   if (op->is("Shape")) return node_of(Kind::integers, op);
