@@ -34,6 +34,9 @@ struct LoadOptions {
   /// The bytes that folding may make in all. What would pass it is left to be computed when
   /// running.
   std::uint64_t fold_limit = std::uint64_t{256} << 20U;
+  /// Keeps a file's large weights in a nameless file in the temporary folder, and not on the heap,
+  /// so that those which a device has repacked need not stay in memory.
+  bool page_weights = true;
   /// Where external data is, for a model given as bytes. Without it, such data is refused.
   std::filesystem::path folder{};
 };

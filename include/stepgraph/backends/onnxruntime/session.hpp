@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <utility>
@@ -15,17 +17,49 @@
 #include "stepgraph/backends/onnxruntime/step_writer.hpp"
 #include "stepgraph/device/prepare_context.hpp"
 #include "stepgraph/host/mapped_memory.hpp"
+#include "stepgraph/onnx/release_pages.hpp"
 
 namespace stepgraph::detail::ort {
+
+/// Lends the model's weights to a session. ONNX Runtime "frees" one once it has repacked it, and
+/// its pages can then leave memory.
+class Lender : OrtAllocator {
+ public:
+  explicit Lender(const OrtMemoryInfo* host) : OrtAllocator{}, host_(host) {
+    version = ORT_API_VERSION;
+    Alloc = [](OrtAllocator*, std::size_t) -> void* { return nullptr; };
+    Info = [](const OrtAllocator* self) { return static_cast<const Lender*>(self)->host_; };
+    Free = [](OrtAllocator* self, void* data) {
+      release_pages(static_cast<Lender*>(self)->lent_[data]);
+    };
+  }
+
+  Ort::Value lend(Operand weight) {
+    void* data = const_cast<std::byte*>(weight.values().data());
+    lent_[data] = weight.memory();
+    return Ort::Value::CreateTensor(static_cast<OrtAllocator*>(this), data, weight.values().size(),
+                                    weight.shape().data(), weight.shape().size(),
+                                    element_to_ort(weight.type().element_type()));
+  }
+
+ private:
+  const OrtMemoryInfo* host_;
+  std::map<void*, Memory> lent_;
+};
+
+struct Session {
+  std::unique_ptr<Lender> lender{};
+  Ort::Session runtime{nullptr};
+};
 
 class SessionMaker {
  public:
   SessionMaker(const Engine& engine, OpStep step, const WrittenStep& written)
       : engine_(engine), step_(step), written_(written) {}
 
-  Ort::Session open(PrepareContext& context) const {
+  Session open(PrepareContext& context) const {
     if (pb::ModelProto saved; !context.cached().empty() && parse_message(saved, context.cached())) {
-      auto session = guarded(ErrorCode::device_failed, [&]() -> Result<Ort::Session> {
+      auto session = guarded(ErrorCode::device_failed, [&]() -> Result<Session> {
         Ort::SessionOptions as_it_is = options();
         as_it_is.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
         return open(saved, std::move(as_it_is));
@@ -34,7 +68,7 @@ class SessionMaker {
     }
     if (context.is_caching() && is_worth_saving()) {
       auto session = guarded(ErrorCode::device_failed,
-                             [&]() -> Result<Ort::Session> { return open_and_save(context); });
+                             [&]() -> Result<Session> { return open_and_save(context); });
       if (session) return std::move(*session);
     }
     return open(written_.model, options());
@@ -60,36 +94,34 @@ class SessionMaker {
     });
   }
 
+  Session open(const pb::ModelProto& model, Ort::SessionOptions options) const {
+    Session session{std::make_unique<Lender>(engine_.host()),
+                    engine_.load(model.SerializeAsString(), options, dominates(step_))};
+    if (count(model.graph().input()) > written_.inputs.size()) give_weights(model, session);
+    Ort::ThrowOnError(
+        Ort::GetModelEditorApi().FinalizeModelEditorSession(session.runtime, options, nullptr));
+    return session;
+  }
+
   /// Of ONNX Runtime's ways to take a weight, only editing the model copies nothing.
-  Ort::Session open(const pb::ModelProto& model, Ort::SessionOptions options) const {
-    Ort::Session session = engine_.load(model.SerializeAsString(), options, dominates(step_));
-    if (count(model.graph().input()) == written_.inputs.size()) {
-      Ort::ThrowOnError(
-          Ort::GetModelEditorApi().FinalizeModelEditorSession(session, options, nullptr));
-      return session;
-    }
-    Ort::Graph edit;
+  void give_weights(const pb::ModelProto& model, const Session& session) const {
+    Ort::Graph graph;
     std::vector<Ort::ValueInfo> inputs;
     for (const pb::ValueInfoProto& input : model.graph().input()) {
       const auto weight = written_.weights.find(input.name());
       if (weight == written_.weights.end()) {
-        inputs.emplace_back(input.name(), session.GetInputTypeInfo(inputs.size()).GetConst());
+        inputs.emplace_back(input.name(),
+                            session.runtime.GetInputTypeInfo(inputs.size()).GetConst());
       } else {
-        Ort::Value value = lend(weight->second);
-        edit.AddInitializer(input.name(), value, true);
+        Ort::Value value = session.lender->lend(weight->second);
+        graph.AddInitializer(input.name(), value, true);
       }
     }
-    edit.SetInputs(inputs);
-    Ort::Model edits(std::vector<Ort::Model::DomainOpsetPair>{{"", session.GetOpset("")}});
-    edits.AddGraph(edit);
-    session.FinalizeModelEditorSession(edits, options);
-    return session;
-  }
-
-  Ort::Value lend(Operand weight) const {
-    return Ort::Value::CreateTensor(
-        engine_.host(), const_cast<std::byte*>(weight.values().data()), weight.values().size(),
-        weight.shape().data(), weight.shape().size(), element_to_ort(weight.type().element_type()));
+    graph.SetInputs(inputs);
+    Ort::Model edit(std::vector<Ort::Model::DomainOpsetPair>{{"", session.runtime.GetOpset("")}});
+    edit.AddGraph(graph);
+    Ort::ThrowOnError(
+        Ort::GetModelEditorApi().ApplyModelToModelEditorSession(session.runtime, edit));
   }
 
   /// The optimiser rewrites a convolution's weights, and reading many of those back takes longer
@@ -105,12 +137,12 @@ class SessionMaker {
   }
 
   /// A weight that the optimiser left alone is saved as an input, as it was written.
-  Ort::Session open_and_save(PrepareContext& context) const {
+  Session open_and_save(PrepareContext& context) const {
     const FileDescriptor file(::memfd_create("stepgraph", MFD_CLOEXEC));
     const std::string path = "/proc/self/fd/" + std::to_string(file.get());
     Ort::SessionOptions saving = options();
     saving.SetOptimizedModelFilePath(path.c_str());
-    Ort::Session session = open(written_.model, std::move(saving));
+    Session session = open(written_.model, std::move(saving));
     const Memory bytes = map_file_descriptor(file.get()).value();
     pb::ModelProto saved;
     if (!parse_message(saved, {bytes.data(), bytes.size()})) return session;

@@ -85,7 +85,7 @@ class Step {
 
   struct LateSession {
     std::mutex mutex;
-    Ort::Session session{nullptr};
+    Session session;
   };
 
   void find_namesakes() {
@@ -105,14 +105,14 @@ class Step {
     const auto agree = [&](const auto& pair) {
       return pair.first.in(request) == pair.second.in(request);
     };
-    if (std::ranges::all_of(namesakes_, agree)) return session_;
+    if (std::ranges::all_of(namesakes_, agree)) return session_.runtime;
     const std::scoped_lock lock(nameless_->mutex);
-    if (nameless_->session == nullptr) {
+    if (nameless_->session.runtime == nullptr) {
       PrepareContext context;
       nameless_->session =
           SessionMaker(*engine_, model_, StepWriter(model_, false).write()).open(context);
     }
-    return nameless_->session;
+    return nameless_->session.runtime;
   }
 
   void bind(const Request& request, State& state) const {
@@ -168,7 +168,7 @@ class Step {
 
   std::shared_ptr<const Engine> engine_;
   OpStep model_;
-  Ort::Session session_{nullptr};
+  Session session_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<const char*> fetch_names_;

@@ -22,6 +22,8 @@ class ExternalData {
   ExternalData(Path folder, Path real_folder)
       : folder_(std::move(folder)), real_folder_(std::move(real_folder)) {}
 
+  void add(const std::string& location, Memory file) { files_[location] = std::move(file); }
+
   /// Any tensor of the model. `proto` may be left empty.
   onnx::TensorValue take(pb::TensorProto& proto) {
     if (proto.data_location() != pb::TensorProto::EXTERNAL) return take_tensor(proto).value();

@@ -52,6 +52,18 @@ inline void refine_slice(const Values& inputs, pb::TensorShapeProto& shape) {
   }
 }
 
+/// Counting from 0 to a dimension gives that dimension.
+inline void refine_range(const NodeFacts& facts, pb::TensorShapeProto& shape) {
+  const auto number = [&](std::size_t input) -> const Dim& {
+    const pb::TensorShapeProto* known = facts.getSymbolicInput(input);
+    return known != nullptr && known->dim_size() == 1 ? known->dim(0) : Dim::default_instance();
+  };
+  if (number(0).has_dim_value() && number(0).dim_value() == 0 && number(1).has_dim_param() &&
+      number(2).dim_value() == 1 && shape.dim_size() == 1) {
+    *shape.mutable_dim(0) = number(1);
+  }
+}
+
 /// Whether 10 times 0.7 is 6 or 7 depends on the precision, so such a size is left to the device.
 inline void refine_resize(const Value& input, const Value* scales, pb::TensorShapeProto& shape) {
   if (scales == nullptr || !scales->constant || scales->element() != pb::TensorProto::FLOAT) return;
@@ -80,6 +92,8 @@ inline std::vector<pb::TypeProto> infer_types(const onnx::Op& op, const pb::OpSc
   pb::TensorShapeProto& shape = *types[0].mutable_tensor_type()->mutable_shape();
   if (op.is("Reshape") && inputs.size() == 2) {
     refine_reshape(*inputs[0], facts.getSymbolicInput(1), shape);
+  } else if (op.is("Range")) {
+    refine_range(facts, shape);
   } else if (op.is("Slice")) {
     refine_slice(inputs, shape);
   } else if (op.is_any_of({"Resize", "Upsample"}) && inputs.size() > 1) {

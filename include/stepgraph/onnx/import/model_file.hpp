@@ -1,0 +1,136 @@
+// Parses a model, and moves its large weights to a scratch file on the way.
+//
+// Most devices repack a weight and never read the original again, but the model must keep it. On
+// the heap it would stay resident; in a mapped file its pages can go. The model's own file will
+// not do, because protobuf does not align what it stores.
+#pragma once
+
+#include <fcntl.h>
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+
+#include "stepgraph/onnx/import/external_data.hpp"
+#include "stepgraph/onnx/release_pages.hpp"
+
+namespace stepgraph::detail::onnx_import {
+
+using Bytes = std::span<const std::byte>;
+
+/// Parses `bytes` into `message`, except that `take(content)` gets each `field` of them.
+template <class Take>
+bool parse_around(Bytes bytes, int field, google::protobuf::MessageLite& message,
+                  const Take& take) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  google::protobuf::io::CodedInputStream in(reinterpret_cast<const u8*>(bytes.data()),
+                                            static_cast<int>(bytes.size()));
+  const auto position = [&] { return static_cast<std::size_t>(in.CurrentPosition()); };
+  std::size_t merged = 0;
+  const auto merge_up_to = [&](std::size_t end) {
+    return message.MergeFromString(
+        {reinterpret_cast<const char*>(bytes.data()) + merged, end - merged});
+  };
+  while (position() < bytes.size()) {
+    const std::size_t start = position();
+    const u32 tag = in.ReadTag();
+    if (tag != Wire::MakeTag(field, Wire::WIRETYPE_LENGTH_DELIMITED)) {
+      if (!Wire::SkipField(&in, tag)) return false;
+      continue;
+    }
+    int length = 0;
+    if (!merge_up_to(start) || !in.ReadVarintSizeAsInt(&length) || !in.Skip(length)) return false;
+    merged = position();
+    if (!take(bytes.first(merged).last(static_cast<std::size_t>(length)))) return false;
+  }
+  return merge_up_to(bytes.size());
+}
+
+inline void check_parsed(bool parsed, const pb::ModelProto& model) {
+  if (parsed && model.has_graph()) return;
+  reject("it is not an ONNX model, or it is cut short, or its graphs nest more than 30 deep");
+}
+
+class ModelFile {
+ public:
+  ModelFile(Memory file, bool use_scratch) : file_(std::move(file)) {
+    if (file_.size() > max_message_bytes) {
+      refuse(ErrorCode::limit_exceeded, "an ONNX file holds under 2 GiB; use external data");
+    }
+    ::rlimit largest_file{};
+    std::error_code no_folder;
+    // Past that limit, writing would end the process.
+    if (use_scratch && file_.size() >= 1U << 20U && ::getrlimit(RLIMIT_FSIZE, &largest_file) == 0 &&
+        largest_file.rlim_cur >= 2 * file_.size()) {
+      const std::filesystem::path folder = std::filesystem::temp_directory_path(no_folder);
+      scratch_ = FileDescriptor(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+    }
+  }
+
+  /// The weights that were moved become external data, which `files` can find.
+  pb::ModelProto parse(ExternalData& files) && {
+    pb::ModelProto model;
+    const auto read_graph = [&](Bytes bytes) {
+      pb::GraphProto& graph = *model.mutable_graph();
+      return parse_around(bytes, pb::GraphProto::kInitializerFieldNumber, graph,
+                          [&](Bytes tensor) { return read(tensor, *graph.add_initializer()); });
+    };
+    check_parsed(parse_around({file_.data(), file_.size()}, pb::ModelProto::kGraphFieldNumber,
+                              model, read_graph),
+                 model);
+    if (end_ != 0) files.add(scratch_name, map_file_descriptor(scratch_.get()).value());
+    return model;
+  }
+
+ private:
+  static constexpr const char* scratch_name = "/scratch";
+
+  bool read(Bytes bytes, pb::TensorProto& tensor) {
+    Bytes data;
+    const auto keep = [&](Bytes raw) {
+      data = raw;
+      return true;
+    };
+    if (!parse_around(bytes, pb::TensorProto::kRawDataFieldNumber, tensor, keep)) return false;
+    if (data.empty() || tensor.data_location() == pb::TensorProto::EXTERNAL) return true;
+    const u64 offset = round_up(end_, 4096);
+    if (data.size() < 16384 || !move_to_scratch(data, offset)) {
+      tensor.mutable_raw_data()->assign(reinterpret_cast<const char*>(data.data()), data.size());
+      if (data.size() >= 1U << 18U) release_pages(file_);
+      return true;
+    }
+    end_ = offset + data.size();
+    tensor.set_data_location(pb::TensorProto::EXTERNAL);
+    for (const auto& [key, value] :
+         std::map<std::string, std::string>{{"location", scratch_name},
+                                            {"offset", std::to_string(offset)},
+                                            {"length", std::to_string(data.size())}}) {
+      auto& entry = *tensor.add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+    return true;
+  }
+
+  /// False if there is no scratch file, or no room in it.
+  bool move_to_scratch(Bytes data, u64 offset) const {
+    if (!scratch_ || ::lseek(scratch_.get(), static_cast<::off_t>(offset), SEEK_SET) < 0)
+      return false;
+    ::off_t from = data.data() - file_.data();
+    const ::ssize_t sent = ::sendfile(scratch_.get(), file_.file_descriptor(), &from, data.size());
+    return std::cmp_equal(sent, data.size());
+  }
+
+  Memory file_;
+  FileDescriptor scratch_;
+  u64 end_ = 0;
+};
+
+}  // namespace stepgraph::detail::onnx_import

@@ -1,0 +1,265 @@
+#include "stepgraph/backends/onnxruntime/device.hpp"
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <iterator>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/catch.hpp"
+#include "support/onnx_files.hpp"
+#include "support/onnx_model.hpp"
+
+namespace onnxruntime_device_test {
+
+namespace sg = stepgraph;
+using namespace std::chrono_literals;
+using Floats = std::vector<float>;
+using Model = sg::Model<sg::onnx::Op>;
+using support::onnx_model;
+
+sg::onnxruntime::Device runtime() { return sg::onnxruntime::Device({.threads = 2}); }
+
+/// Seed 0 gives ONNX Runtime the whole model, loops and all. Any other splits it at random.
+sg::ExecutionPlan plan_for(const Model& model, std::uint64_t seed = 0) {
+  const auto placement = seed == 0 ? sg::Placement::priority : sg::Placement::random;
+  return sg::compile(model, sg::DeviceSet{runtime(), runtime()},
+                     {.schedule = {.placement = placement, .seed = seed}, .fallback = false})
+      .value();
+}
+
+template <class T>
+void give(sg::Execution& execution, std::size_t input, const std::vector<T>& values,
+          const sg::Shape& shape) {
+  execution.set_input(input, sg::detail::copy_of(std::as_bytes(std::span(values))).value(), shape)
+      .value();
+}
+
+Floats floats(const sg::Execution& execution, std::size_t output = 0) {
+  const auto values = execution.output<float>(output).value();
+  return {values.begin(), values.end()};
+}
+
+Floats run(const sg::ExecutionPlan& plan, const Floats& input, const sg::Shape& shape) {
+  sg::Execution execution = plan.make_execution();
+  give(execution, 0, input, shape);
+  execution.compute().value();
+  return floats(execution);
+}
+
+TEST_CASE("ONNX Runtime follows shapes that change, even between dimensions of one name") {
+  const Model model = onnx_model(R"(
+    g (float[n] a, float[n] b) => (float[] y) {
+      p = Neg(a)  q = Abs(p)  r = ReduceSum(q)  s = Mul(b, r)  y = Neg(s)
+    })");
+  for (const std::uint64_t seed : {0U, 1U}) {
+    sg::Execution execution = plan_for(model, seed).make_execution();
+    for (const auto& [a, b] : {std::pair(32U, 32U), {1, 1}, {0, 0}, {64, 64}, {3, 5}, {2, 2}}) {
+      give(execution, 0, Floats(a, 1), {a});
+      give(execution, 1, Floats(b, 2), {b});
+      execution.compute().value();
+      CHECK(floats(execution) == Floats(b, -2.F * static_cast<float>(a)));
+    }
+  }
+}
+
+TEST_CASE("a loop gives the same values whole on ONNX Runtime and interpreted") {
+  // The body declares a fixed shape for what grows, swaps two values, and reads two levels up.
+  const Model model = onnx_model(R"(
+    g (int64 n, float[1] x) => (float[] grown, float[] a, float[] b, float[] counts) <int64 two = {2}> {
+      z = Neg(x)
+      grown, a, b, counts = Loop(n, "", x, x, z) <body = body (int64 i, bool c, float[1] g0, float[1] a0, float[1] b0)
+          => (bool c, float[1] g1, float[1] b0, float[1] a0, float count) {
+        early = Less(i, two)
+        next = If(early) <then_branch = t () => (float[1] p) { p = Add(a0, a0) },
+                          else_branch = e () => (float[1] q) { q = Identity(z) }>
+        g1 = Concat<axis = 0>(g0, next)
+        count = Cast<to = 1>(i)
+      }>
+    })");
+  for (const std::uint64_t seed : {0U, 1U, 2U}) {
+    sg::Execution execution = plan_for(model, seed).make_execution();
+    give(execution, 1, Floats{5}, {1});
+    give<std::int64_t>(execution, 0, {3}, {});
+    execution.compute().value();
+    CHECK(floats(execution, 0) == Floats{5, 10, -10, -5});
+    CHECK(floats(execution, 1) == Floats{-5});
+    CHECK(floats(execution, 3) == Floats{0, 1, 2});
+    give<std::int64_t>(execution, 0, {0}, {});
+    execution.compute().value();
+    CHECK(floats(execution, 0) == Floats{5});
+    CHECK(execution.output_shape(3).value() == sg::Shape{0});
+  }
+}
+
+TEST_CASE("a Scan follows its axes and directions") {
+  const Model model = onnx_model(R"(
+    g (float[2,n] x) => (float[] sums) <float[2] zero = {0, 0}> {
+      last, sums = Scan<num_scan_inputs = 1, scan_input_axes = [-1], scan_input_directions = [1],
+                        scan_output_axes = [1], scan_output_directions = [1],
+                        body = b (float[2] s, float[2] column) => (float[2] t, float[2] t) { t = Add(s, column) }>(zero, x)
+    })");
+  for (const std::uint64_t seed : {0U, 1U}) {
+    CHECK(run(plan_for(model, seed), {1, 2, 3, 10, 20, 30}, {2, 3}) == Floats{6, 5, 3, 60, 50, 30});
+  }
+}
+
+TEST_CASE("limits and deadlines reach a loop that ONNX Runtime runs whole") {
+  const sg::ExecutionPlan plan = plan_for(onnx_model(R"(
+    g (float limit) => (float y) <float one = {1}, bool yes = {1}> {
+      y = Loop("", yes, one) <body = b (int64 i, bool c, float v) => (bool more, float w) {
+        w = Add(v, one)
+        same = Equal(w, limit)
+        more = Not(same)
+      }>
+    })"));
+  REQUIRE(plan.schedule().step_count() == 1);
+  sg::Execution execution = plan.make_execution();
+  const auto failure = [&](const sg::RunOptions& options) {
+    const sg::Status status = execution.compute(options);
+    REQUIRE(!status);
+    return status.error().code();
+  };
+  give(execution, 0, Floats{-1}, {});
+  CHECK(failure({.loop_limits = {.trips = 100}}) == sg::ErrorCode::loop_limit);
+  CHECK(failure({.loop_limits = {.time = 5ms}}) == sg::ErrorCode::loop_limit);
+  CHECK(failure({.deadline = 5ms}) == sg::ErrorCode::deadline_missed);
+  const sg::Fence done = execution.start().value();
+  while (!done.wait_for(5ms)) execution.cancel();
+  CHECK(done.wait().error().code() == sg::ErrorCode::cancelled);
+  give(execution, 0, Floats{11}, {});
+  CHECK(failure({.loop_limits = {.trips = 9}}) == sg::ErrorCode::loop_limit);
+  execution.compute({.loop_limits = {.trips = 10}}).value();
+  CHECK(floats(execution) == Floats{11});
+}
+
+TEST_CASE("a model with a sequence in a loop runs, however it is split") {
+  const Model model = onnx_model(R"(
+    g (float[2] x) => (float[] y) <int64 three = {3}> {
+      empty = SequenceEmpty()
+      start = Neg(x)
+      list = Loop(three, "", empty) <body = b (int64 i, bool c, seq(float[2]) s) => (bool c, seq(float[2]) t) {
+        t = SequenceInsert(s, start)
+      }>
+      joined = ConcatFromSequence<axis = 0>(list)
+      y = Abs(joined)
+    })");
+  for (const std::uint64_t seed : {0U, 1U, 2U, 3U})
+    CHECK(run(plan_for(model, seed), {1, 2}, {2}) == Floats{1, 2, 1, 2, 1, 2});
+}
+
+TEST_CASE("an operator that only ONNX Runtime knows runs, with or without a declared type") {
+  const Model model = onnx_model(R"(<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>
+    g (float[2] x) => (float[2] y) { a = Neg(x)  b = com.microsoft.Gelu(a)  y = Neg(b) })");
+  for (const std::uint64_t seed : {0U, 1U, 2U})
+    CHECK(run(plan_for(model, seed), {0, -20}, {2}) == Floats{0, -20});
+  const Model unknown = onnx_model("g (float[2] x) => (float[2] y) { y = Frobnicate(x) }");
+  CHECK(support::refused_with(sg::compile(unknown, sg::DeviceSet{runtime()}), "Frobnicate"));
+}
+
+TEST_CASE("constants are folded on the caller's device, within the limit") {
+  const char* text = R"(
+    g (float[2] x) => (float[2] y, float[2] noise) <float[2] w = {1, 4}, int8[2] q = {1, 2}, float s = {0.5}> {
+      root = Sqrt(w)
+      real = DequantizeLinear(q, s)
+      y = Sum(x, root, real)
+      noise = RandomUniformLike(w)
+    })";
+  const Model folded = onnx_model(text, {.fold_on = runtime()});
+  CHECK(folded.graph().operation_count() == 3);
+  CHECK(run(plan_for(folded), {10, 10}, {2}) == Floats{11.5, 13});
+  CHECK(onnx_model(text, {.fold_on = runtime(), .fold_limit = 7}).graph().operation_count() == 4);
+}
+
+TEST_CASE("a quantised group is never cut") {
+  const Model model = onnx_model(R"(
+    g (uint8[1,2] x) => (uint8[1,2] a, uint8[1,2] b) <float s = {1}, uint8 z = {0}, uint8[2,2] w = {1, 2, 3, 4}> {
+      real = DequantizeLinear(x, s, z)
+      weights = DequantizeLinear(w, s, z)
+      product = MatMul(real, weights)
+      a = QuantizeLinear(product, s, z)
+      sum = Add(real, real)
+      b = QuantizeLinear(sum, s, z)
+    })");
+  for (std::uint64_t seed = 1; seed < 8; ++seed) {
+    const sg::ExecutionPlan plan = plan_for(model, seed);
+    for (std::uint32_t i = 0; i < plan.schedule().step_count(); ++i) {
+      CHECK(plan.schedule().step(i).operations().size() % 4 == 0);
+    }
+  }
+}
+
+/// A 1x1 convolution whose weights the optimiser rewrites, then a product whose weights it keeps.
+onnx::ModelProto with_large_weights() {
+  onnx::ModelProto proto = support::onnx_proto(R"(
+    g (float[1,32,1,1] x) => (float[1,512] y) <float[1,32,1,1] two = {2}> {
+      c = Conv(x, w)  d = Mul(c, k)  f = Flatten(d)  y = MatMul(f, m)
+    })");
+  proto.mutable_graph()->clear_initializer();
+  for (const auto& [name, shape] : std::map<std::string, sg::Shape>{
+           {"w", {32, 32, 1, 1}}, {"k", {32, 1, 1}}, {"m", {32, 512}}}) {
+    const Floats values(shape.elements(), 2);
+    auto& tensor = *proto.mutable_graph()->add_initializer();
+    tensor = sg::detail::make_tensor_proto(sg::ElementType::f32, shape,
+                                           std::as_bytes(std::span(values)));
+    tensor.set_name(name);
+  }
+  return proto;
+}
+
+struct Store : sg::StepStore {
+  std::vector<std::byte> load(std::uint32_t, std::span<const std::uint32_t>) override {
+    return kept;
+  }
+  void save(std::uint32_t, std::span<const std::uint32_t>,
+            std::span<const std::byte> bytes) override {
+    kept.assign(bytes.begin(), bytes.end());
+    ++saves;
+  }
+  std::vector<std::byte> kept;
+  int saves = 0;
+};
+
+TEST_CASE("ONNX Runtime's optimised model is saved without the weights that it shares") {
+  const sg::Compiler compiler(support::load_proto(with_large_weights()).value(),
+                              sg::DeviceSet{runtime()});
+  const sg::CostTable costs = compiler.ask().value();
+  Store store;
+  const auto prepare_and_run = [&] {
+    const auto plan =
+        compiler.prepare(costs, compiler.partition(costs).value(), {.store = &store}).value();
+    return run(plan, Floats(32, 1), {1, 32, 1, 1});
+  };
+  const Floats expected(512, 32 * 2 * 2 * 32 * 2);
+  CHECK(prepare_and_run() == expected);
+  CHECK(store.kept.size() < 32 * 512 * sizeof(float));
+  CHECK(prepare_and_run() == expected);
+  CHECK(store.saves == 1);
+  store.kept.resize(store.kept.size() / 2);
+  CHECK(prepare_and_run() == expected);
+  CHECK(store.saves == 2);
+}
+
+TEST_CASE("many steps share one pool of threads") {
+  std::string text = "g (float[4] v0) => (float[4] v40) {";
+  for (int i = 0; i < 40; ++i)
+    text += " v" + std::to_string(i + 1) + " = Neg(v" + std::to_string(i) + ")";
+  const auto threads = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+  };
+  const auto before = threads();
+  const sg::ExecutionPlan plan = plan_for(onnx_model(text + "}"), 1);
+  CHECK(plan.schedule().step_count() > 10);
+  CHECK(threads() <= before + 1);
+}
+
+TEST_CASE("the device works in an application's environment that has no pool") {
+  const auto env = std::make_shared<Ort::Env>(ORT_LOGGING_LEVEL_FATAL);
+  const auto plan = sg::compile(onnx_model("g (float[1] x) => (float[1] y) { y = Neg(x) }"),
+                                sg::DeviceSet{sg::onnxruntime::Device({.threads = 2, .env = env})});
+  CHECK(run(plan.value(), {1}, {1}) == Floats{-1});
+}
+
+}  // namespace onnxruntime_device_test

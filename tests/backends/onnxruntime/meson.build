@@ -1,0 +1,5 @@
+tests += {'sources': files('device_test.cpp'), 'needs': ['onnxruntime']}
+tests += {
+  'sources': files('node_suite_test.cpp'),
+  'needs': ['onnxruntime'] + ('onednn' in available ? ['onednn'] : []),
+}
