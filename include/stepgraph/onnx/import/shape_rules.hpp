@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "stepgraph/onnx/import/inference.hpp"
+#include "stepgraph/onnx/import/node_checks.hpp"
 
 namespace stepgraph::detail::onnx_import {
 
@@ -79,6 +80,7 @@ inline void refine_resize(const Value& input, const Value* scales, pb::TensorSha
 /// Throws if the inputs do not fit the node.
 inline std::vector<pb::TypeProto> infer_types(const onnx::Op& op, const pb::OpSchema& schema,
                                               pb::NodeProto& node, const Values& inputs) {
+  check_before_inference(op, inputs);
   // Since opset 22, a window that would start in the padding is dropped. Runtimes always did that.
   const bool old_pool =
       op.is_any_of({"MaxPool", "AveragePool", "LpPool"}) && op.get_int("ceil_mode") != 0;

@@ -1,0 +1,54 @@
+// What libonnx's shape rules take on trust. They would divide by zero, read out of bounds or
+// allocate without end on the nodes that are refused here.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <string_view>
+
+#include "stepgraph/onnx/import/graph.hpp"
+
+namespace stepgraph::detail::onnx_import {
+
+inline void check_counts(const onnx::Op& op) {
+  for (const std::string_view name :
+       {"q_num_heads", "kv_num_heads", "num_heads", "blocksize", "group", "num_outputs",
+        "kernel_shape", "strides", "dilations"}) {
+    if (!op.has(name)) continue;
+    const i64 most = name == "blocksize" ? i64{1} << 15 : i64{1} << 31;
+    for (const i64 number : op.get_ints(name, {op.get_int(name, 1)})) {
+      if (number < 1 || number >= most) reject("its attribute '", name, "' cannot be ", number);
+    }
+  }
+}
+
+inline void check_before_inference(const onnx::Op& op, const Values& inputs) {
+  static const Value absent;
+  const auto input = [&](std::size_t position) -> const Value& {
+    return position < inputs.size() && inputs[position] != nullptr ? *inputs[position] : absent;
+  };
+  const auto is_empty = [](const Value& value) {
+    return value.constant && value.constant->values().empty();
+  };
+  check_counts(op);
+  if (op.is("LayerNormalization") && input(0).has_rank()) {
+    const i64 axis = op.get_int("axis", -1);
+    if (axis < -input(0).rank() || axis > input(0).rank())
+      reject("axis ", axis, " is outside a rank of ", input(0).rank());
+  }
+  if (op.get_int("batch_dims") < 0) reject("batch_dims is negative");
+  if (op.is("OneHot") && is_empty(input(1))) reject("its depth is empty");
+  if (op.is("SplitToSequence") && input(1).constant && input(1).rank() == 0 &&
+      std::ranges::all_of(input(1).constant->values<char>(), [](char byte) { return byte == 0; })) {
+    reject("it cannot split into parts of size 0");
+  }
+  if (op.is_any_of({"ConstantOfShape", "Expand", "Reshape", "Col2Im", "AffineGrid"})) {
+    for (const Dim& length : input(op.is("ConstantOfShape") ? 0 : 1).dims()) {
+      if (std::cmp_less_equal(length.dim_value(), limits::rank)) continue;
+      refuse(ErrorCode::limit_exceeded, "its result has rank ", length.dim_value(),
+             "; the limit is ", limits::rank);
+    }
+  }
+}
+
+}  // namespace stepgraph::detail::onnx_import
