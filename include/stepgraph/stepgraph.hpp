@@ -7,3 +7,4 @@
 #include "stepgraph/model/excerpt.hpp"
 #include "stepgraph/model/model_builder.hpp"
 #include "stepgraph/run/compile.hpp"
+#include "stepgraph/static/static_plan.hpp"

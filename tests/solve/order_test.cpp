@@ -10,7 +10,7 @@
 namespace order_test {
 
 using namespace stepgraph::detail;
-using Ids = std::vector<u32>;
+using Ids = Vector<u32>;
 
 constexpr u32 add_value(OrderProblem& problem, u64 bytes) {
   problem.value_bytes.push_back(bytes);

@@ -22,7 +22,7 @@ using stepgraph::detail::u64;
 
 /// A problem written out by hand. `node()` returns the one value that the node makes.
 struct Sketch : PlacementProblem {
-  constexpr explicit Sketch(std::initializer_list<Device> list) { devices.assign(list); }
+  constexpr explicit Sketch(std::initializer_list<Device> list) { devices = list; }
 
   constexpr u32 node(std::initializer_list<u32> inputs, std::initializer_list<u64> costs,
                      u64 copy = 0, u64 weight = 0) {

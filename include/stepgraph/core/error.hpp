@@ -50,9 +50,17 @@ class Error {
  public:
   /// The cause is the concatenation of `parts`: strings, integers, shapes and tensor types.
   template <class... Parts>
-  [[gnu::cold]] constexpr explicit Error(ErrorCode code, const Parts&... parts) : code_(code) {
+  [[gnu::cold, gnu::noinline]] constexpr explicit Error(ErrorCode code, const Parts&... parts)
+      : code_(code) {
     (detail::write(cause_, parts), ...);
   }
+
+  // Out of line, as errors are passed on in many places and made in few.
+  [[gnu::cold, gnu::noinline]] constexpr Error(const Error&) = default;
+  [[gnu::cold, gnu::noinline]] constexpr Error(Error&&) noexcept = default;
+  [[gnu::cold, gnu::noinline]] constexpr Error& operator=(const Error&) = default;
+  [[gnu::cold, gnu::noinline]] constexpr Error& operator=(Error&&) noexcept = default;
+  [[gnu::cold, gnu::noinline]] constexpr ~Error() = default;
 
   constexpr ErrorCode code() const { return code_; }
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/vector.hpp"
 
 namespace stepgraph::detail {
 
@@ -51,8 +51,8 @@ class Lists {
   friend constexpr bool operator==(const Lists&, const Lists&) = default;
 
  private:
-  std::vector<u32> ends_;
-  std::vector<u32> items_;
+  Vector<u32> ends_;
+  Vector<u32> items_;
 };
 
 }  // namespace stepgraph::detail

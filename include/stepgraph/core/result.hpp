@@ -12,6 +12,13 @@
 
 #include "stepgraph/core/error.hpp"
 
+// GCC takes a span that is returned from a temporary for a reference into that temporary.
+#if __has_cpp_attribute(gnu::no_dangling)
+#define STEPGRAPH_NO_DANGLING [[gnu::no_dangling]]
+#else
+#define STEPGRAPH_NO_DANGLING
+#endif
+
 namespace stepgraph {
 
 /// What `Result::value()` throws when there is no value. Without exceptions, it aborts instead.
@@ -37,15 +44,6 @@ namespace detail {
 #endif
 }
 
-// Out of line, so that the many places that pass an error on stay small.
-[[gnu::cold, gnu::noinline]] constexpr void make_error(Error* at, const Error& from) {
-  std::construct_at(at, from);
-}
-[[gnu::cold, gnu::noinline]] constexpr void make_error(Error* at, Error&& from) {
-  std::construct_at(at, std::move(from));
-}
-[[gnu::cold, gnu::noinline]] constexpr void destroy_error(Error* at) { std::destroy_at(at); }
-
 struct Nothing {};
 
 }  // namespace detail
@@ -68,8 +66,8 @@ class [[nodiscard]] Result {
              !std::same_as<std::remove_cvref_t<U>, Error> && std::convertible_to<U, Stored>)
   constexpr Result(U&& value) : value_(std::forward<U>(value)), has_value_(true) {}
 
-  constexpr Result(const Error& error) { detail::make_error(&error_, error); }
-  constexpr Result(Error&& error) { detail::make_error(&error_, std::move(error)); }
+  constexpr Result(const Error& error) { std::construct_at(&error_, error); }
+  constexpr Result(Error&& error) { std::construct_at(&error_, std::move(error)); }
 
   constexpr Result(const Result& other)
     requires std::is_copy_constructible_v<Stored>
@@ -77,7 +75,7 @@ class [[nodiscard]] Result {
     if (has_value_) {
       std::construct_at(std::addressof(value_), other.value_);
     } else {
-      detail::make_error(&error_, other.error_);
+      std::construct_at(&error_, other.error_);
     }
   }
   constexpr Result(Result&& other) noexcept { take(other); }
@@ -100,7 +98,7 @@ class [[nodiscard]] Result {
     if constexpr (!is_void) return value_;
   }
   /// By value, so that `for (auto x : f().value())` does not dangle.
-  constexpr T value() && {
+  STEPGRAPH_NO_DANGLING constexpr T value() && {
     check();
     if constexpr (!is_void) return std::move(value_);
   }
@@ -129,14 +127,14 @@ class [[nodiscard]] Result {
     if (has_value_) {
       std::construct_at(std::addressof(value_), std::move(other.value_));
     } else {
-      detail::make_error(&error_, std::move(other.error_));
+      std::construct_at(&error_, std::move(other.error_));
     }
   }
   constexpr void destroy() {
     if (has_value_) [[likely]] {
       std::destroy_at(std::addressof(value_));
     } else {
-      detail::destroy_error(&error_);
+      error_.~Error();
     }
   }
 

@@ -4,11 +4,11 @@
 #include <span>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "stepgraph/core/cost.hpp"
 #include "stepgraph/core/index.hpp"
 #include "stepgraph/core/text.hpp"
+#include "stepgraph/core/vector.hpp"
 
 namespace stepgraph {
 
@@ -35,7 +35,7 @@ class Support {
   bool supported_ = false;
   Cost cost_;
   detail::Text reason_;
-  std::vector<OperationIndex> claimed_;
+  detail::Vector<OperationIndex> claimed_;
 };
 
 constexpr Support costs(Cost cost) { return Support(cost); }

@@ -8,13 +8,13 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/element_type.hpp"
 #include "stepgraph/core/list.hpp"
 #include "stepgraph/core/shape.hpp"
 #include "stepgraph/core/text.hpp"
+#include "stepgraph/core/vector.hpp"
 
 namespace stepgraph {
 
@@ -117,13 +117,15 @@ class TensorType {
 
   /// The type of exactly this shape.
   static constexpr TensorType of(ElementType element, const Shape& shape) {
-    return {element, std::vector<Dimension>(shape.begin(), shape.end())};
+    detail::Vector<Dimension> dimensions;
+    for (const std::int64_t size : shape) dimensions.push_back(size);
+    return {element, dimensions};
   }
 
   constexpr TensorType quantized(const Quantization& parameters) const {
     TensorType result = *this;
-    result.scales_.assign(parameters.scales.begin(), parameters.scales.end());
-    result.zero_points_.assign(parameters.zero_points.begin(), parameters.zero_points.end());
+    result.scales_ = detail::Vector<float>(parameters.scales);
+    result.zero_points_ = detail::Vector<std::int32_t>(parameters.zero_points);
     result.axis_ = parameters.axis;
     return result;
   }
@@ -201,10 +203,10 @@ class TensorType {
   bool has_rank_ = false;
   bool negative_ = false;
   std::int32_t axis_ = 0;
-  std::vector<std::int64_t> numbers_;  // The sizes, then the maxima.
-  std::vector<detail::Text> names_;    // Empty when no dimension has one.
-  std::vector<float> scales_;
-  std::vector<std::int32_t> zero_points_;
+  detail::Vector<std::int64_t> numbers_;  // The sizes, then the maxima.
+  detail::Vector<detail::Text> names_;    // Empty when no dimension has one.
+  detail::Vector<float> scales_;
+  detail::Vector<std::int32_t> zero_points_;
 };
 
 /// `tensor<std::int64_t>({dynamic, 3})`. Empty braces give a scalar.

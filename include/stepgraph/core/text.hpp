@@ -6,14 +6,14 @@
 #include <cstddef>
 #include <string_view>
 #include <type_traits>
-#include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/vector.hpp"
 
 namespace stepgraph::detail {
 
 template <class Sink>
-constexpr void write_number(Sink& sink, u64 value) {
+[[gnu::noinline]] constexpr void write_number(Sink& sink, u64 value) {
   std::array<char, 20> digits{};
   std::size_t first = digits.size();
   for (bool more = true; more; more = value != 0) {
@@ -58,11 +58,11 @@ class Text {
   friend constexpr bool operator==(const Text& a, const Text& b) { return a.view() == b.view(); }
 
  private:
-  std::vector<char> characters_;
+  Vector<char> characters_;
 };
 
 template <class... Parts>
-[[gnu::cold]] constexpr Text concat(const Parts&... parts) {
+[[gnu::cold, gnu::noinline]] constexpr Text concat(const Parts&... parts) {
   Text text;
   (write(text, parts), ...);
   return text;

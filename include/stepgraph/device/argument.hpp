@@ -75,6 +75,17 @@ struct ArgumentName {
   }
 };
 
+inline u64 address_of(const void* data) { return reinterpret_cast<std::uintptr_t>(data); }
+
+constexpr bool intersect(u64 a, u64 a_length, u64 b, u64 b_length) {
+  return a_length != 0 && b_length != 0 && a < b + b_length && b < a + a_length;
+}
+
+[[gnu::cold]] inline Error shares_buffer(ArgumentName output, ArgumentName other) {
+  return output.error(ErrorCode::invalid_argument, "shares its buffer with ", other.what, " '",
+                      other.name, "'");
+}
+
 inline Status check_element(ArgumentName name, ElementType declared, ElementType given) {
   if (given == declared || given == ElementType::opaque) return {};
   return name.error(ErrorCode::invalid_argument, "is ", name_of(declared), ", not ",
@@ -84,8 +95,7 @@ inline Status check_element(ArgumentName name, ElementType declared, ElementType
 inline Status check_buffer(ArgumentName name, const OperandInfo& info, HostBuffer buffer) {
   STEPGRAPH_TRY(check_element(name, info.element, buffer.element));
   const unsigned alignment = natural_alignment(info.element);
-  if (buffer.bytes == 0 || reinterpret_cast<std::uintptr_t>(buffer.data) % alignment == 0)
-    return {};
+  if (buffer.bytes == 0 || address_of(buffer.data) % alignment == 0) return {};
   return name.error(ErrorCode::invalid_argument, "needs a buffer aligned to ", alignment, " bytes");
 }
 

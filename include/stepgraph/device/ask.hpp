@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/check_device.hpp"
 #include "stepgraph/device/device_set.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
@@ -60,7 +60,7 @@ class AnswerSheet {
     costs_.set_cost(id, device_, support.cost());
     if (support.claimed().empty()) return;
     const GraphRecord& graph = data_.graphs[data_.operations[id].graph];
-    std::vector<u32> members(1, id);
+    Vector<u32> members(1, id);
     for (const OperationIndex other : support.claimed()) {
       const u32 member = graph.first_operation + other.value();
       if (other.value() >= graph.order.size() ||
@@ -82,7 +82,7 @@ class AnswerSheet {
   const GraphData& data_;
   CostTable& costs_;
   std::size_t device_;
-  std::vector<u8> claimed_;
+  Vector<u8> claimed_;
 };
 
 template <class Op, class D>
@@ -106,7 +106,7 @@ constexpr void ask(const Model<Op>& model, const D& device, std::size_t index, C
 /// Asks every device about every operation, in running order.
 template <class Op, class... Held>
 constexpr CostTable ask(const Model<Op>& model, const DeviceSet<Held...>& devices) {
-  std::vector<DeviceProfile> profiles;
+  detail::Vector<DeviceProfile> profiles;
   for (std::size_t index = 0; index < devices.size(); ++index) {
     devices.visit(index, [&](const auto& one) { profiles.push_back(detail::profile_of<Op>(one)); });
   }

@@ -43,7 +43,9 @@ template <class... Held>
 class DeviceSet {
  public:
   constexpr DeviceSet() = default;
-  constexpr explicit DeviceSet(Held... devices) {
+  constexpr explicit DeviceSet(Held... devices)
+    requires(sizeof...(Held) > 0)
+  {
     devices_.reserve(sizeof...(Held));
     (add(std::move(devices)), ...);
   }

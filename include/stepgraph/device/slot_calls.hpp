@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstring>
+#include <span>
+#include <utility>
 
 #include "stepgraph/device/tensor.hpp"
 
@@ -76,6 +78,19 @@ inline Status append_row(const Slot& row, Slot& stack, u64 index) {
     to[at / 8] = static_cast<unsigned char>(earlier | (value << (at % 8)));
   }
   return {};
+}
+
+/// What a loop that made no trip leaves.
+inline Status empty_stacks(std::span<const Binding> stacks) {
+  for (const Binding& stack : stacks) {
+    STEPGRAPH_TRY(resize(*stack.slot, least_shape(stack.slot->info->rule)));
+  }
+  return {};
+}
+
+/// Each slot's twin is the one after it.
+inline void swap_twins(std::span<const Binding> carried) {
+  for (const Binding& each : carried) std::swap(each.slot[0], each.slot[1]);
 }
 
 [[gnu::cold, gnu::noinline]] inline Error too_many_trips(u64 limit) {

@@ -124,7 +124,7 @@ class BasicTensor {
 
   /// The elements, in row-major order. `T` is not checked. Only for memory on the host.
   template <class T>
-  std::span<Element<T>> values() const {
+  STEPGRAPH_NO_DANGLING std::span<Element<T>> values() const {
     return {static_cast<Element<T>*>(data()), static_cast<std::size_t>(length() / sizeof(T))};
   }
   /// Null in a device's own memory, and perhaps when the tensor is empty.
@@ -136,7 +136,7 @@ class BasicTensor {
 
   /// False for an output of unknown size, until the device gives it one.
   constexpr bool has_shape() const { return slot().sized; }
-  constexpr ShapeView shape() const { return slot().shape(); }
+  STEPGRAPH_NO_DANGLING constexpr ShapeView shape() const { return slot().shape(); }
   constexpr ElementType element_type() const { return binding_.info->element; }
   constexpr Quantization quantization() const { return binding_.info->quantization; }
   constexpr SourceOperandIndex source() const { return binding_.info->source; }

@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "stepgraph/core/limits.hpp"
 #include "stepgraph/core/result.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
 #include "stepgraph/model/type_relations.hpp"
 
@@ -75,8 +75,8 @@ template <class... Parts>
     u32 operation;
     u32 next_input;
   };
-  std::vector<u8> marks(data.operations.size(), unseen);
-  std::vector<Visit> path;
+  Vector<u8> marks(data.operations.size(), unseen);
+  Vector<Visit> path;
   for (u32 root = 0; root < count(data.operations); ++root) {
     if (marks[root] == unseen) path.push_back({root, 0});
     while (!path.empty()) {
@@ -121,7 +121,7 @@ template <class... Parts>
 /// Empty names may repeat.
 [[gnu::cold]] constexpr Status check_distinct(std::span<const std::string_view> names,
                                               std::string_view what) {
-  std::vector<u32> table((2 * names.size()) + 1, none);
+  Vector<u32> table((2 * names.size()) + 1, none);
   for (u32 i = 0; i < count(names); ++i) {
     if (names[i].empty()) continue;
     std::size_t at = 0;
@@ -136,7 +136,7 @@ template <class... Parts>
 }
 
 [[gnu::cold]] constexpr Status check_names(const GraphData& data) {
-  std::vector<std::string_view> names;
+  Vector<std::string_view> names;
   for (const u32 id : data.graphs[0].inputs) names.push_back(data.operands[id].name);
   for (const StateRecord& state : data.states) names.push_back(data.operands[state.current].name);
   STEPGRAPH_TRY(check_distinct(names, "inputs or states"));
@@ -155,7 +155,7 @@ template <class... Parts>
 /// That `nested` can be called with `arguments`, which are operands of `outer`.
 [[gnu::cold]] constexpr Status check_call(const GraphData& outer, std::span<const u32> arguments,
                                           const GraphData& nested, std::string_view what) {
-  const std::vector<u32>& inputs = nested.graphs[0].inputs;
+  const Vector<u32>& inputs = nested.graphs[0].inputs;
   if (!nested.states.empty()) return malformed(what, " has state; only the main graph may");
   if (nested.depth >= limits::nesting) {
     return Error(ErrorCode::limit_exceeded, "control flow is nested more than ", limits::nesting,

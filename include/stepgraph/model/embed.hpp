@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <span>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/checks.hpp"
 
 namespace stepgraph::detail {
@@ -23,10 +23,10 @@ constexpr const TensorType& input_type(const GraphData& data, std::size_t positi
   return data.operands[data.graphs[0].inputs[position]].type;
 }
 
-[[gnu::cold]] constexpr Result<std::vector<TensorType>> if_outputs(const GraphData& outer,
-                                                                   std::span<const u32> inputs,
-                                                                   const GraphData& then_branch,
-                                                                   const GraphData& else_branch) {
+[[gnu::cold]] constexpr Result<Vector<TensorType>> if_outputs(const GraphData& outer,
+                                                              std::span<const u32> inputs,
+                                                              const GraphData& then_branch,
+                                                              const GraphData& else_branch) {
   if (inputs.empty()) return malformed("an If has no condition");
   STEPGRAPH_TRY(check_condition(outer.operands[inputs[0]].type, "an If"));
   STEPGRAPH_TRY(check_call(outer, inputs.subspan(1), then_branch, "the then branch"));
@@ -36,7 +36,7 @@ constexpr const TensorType& input_type(const GraphData& data, std::size_t positi
     return malformed("the branches of an If have ", results, " and ",
                      else_branch.graphs[0].outputs.size(), " outputs");
   }
-  std::vector<TensorType> types;
+  Vector<TensorType> types;
   for (std::size_t i = 0; i < results; ++i) {
     const TensorType& a = output_type(then_branch, i);
     const TensorType& b = output_type(else_branch, i);
@@ -48,11 +48,11 @@ constexpr const TensorType& input_type(const GraphData& data, std::size_t positi
   return types;
 }
 
-[[gnu::cold]] constexpr Result<std::vector<TensorType>> while_outputs(const GraphData& outer,
-                                                                      std::span<const u32> inputs,
-                                                                      const GraphData& condition,
-                                                                      const GraphData& body,
-                                                                      const OperationRecord& loop) {
+[[gnu::cold]] constexpr Result<Vector<TensorType>> while_outputs(const GraphData& outer,
+                                                                 std::span<const u32> inputs,
+                                                                 const GraphData& condition,
+                                                                 const GraphData& body,
+                                                                 const OperationRecord& loop) {
   STEPGRAPH_TRY(check_call(outer, inputs, condition, "the condition of a While"));
   STEPGRAPH_TRY(check_call(outer, inputs, body, "the body of a While"));
   if (condition.graphs[0].outputs.size() != 1) {
@@ -63,7 +63,7 @@ constexpr const TensorType& input_type(const GraphData& data, std::size_t positi
   if (results < loop.carried || inputs.size() < loop.carried) {
     return malformed("a While carries ", loop.carried, " values, but its body gives ", results);
   }
-  std::vector<TensorType> types;
+  Vector<TensorType> types;
   for (std::size_t i = 0; i < results; ++i) {
     const TensorType& next = output_type(body, i);
     if (i < loop.carried && !compatible(input_type(body, i), next)) {

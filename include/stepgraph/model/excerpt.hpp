@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/model.hpp"
 
 namespace stepgraph {
@@ -13,7 +14,7 @@ namespace detail {
 /// An excerpt's structure, and for each of its `Op`s, where the source model has it.
 struct Excerpt {
   GraphData data;
-  std::vector<u32> ops;
+  Vector<u32> ops;
 };
 
 class ExcerptMaker {
@@ -99,7 +100,7 @@ class ExcerptMaker {
   }
 
   const GraphData& source_;
-  std::vector<u32> renamed_;
+  Vector<u32> renamed_;
   Excerpt result_;
 };
 

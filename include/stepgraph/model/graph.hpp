@@ -72,7 +72,7 @@ class Operand {
   constexpr std::string_view name() const { return record().name; }
   constexpr const TensorType& type() const { return record().type; }
   /// With -1 for each unknown dimension.
-  constexpr ShapeView shape() const { return type().shape(); }
+  STEPGRAPH_NO_DANGLING constexpr ShapeView shape() const { return type().shape(); }
   /// Whether its graph gives it as an output, or as the next value of a state.
   constexpr bool is_output() const { return record().is_output; }
   /// How many inputs of operations it is.
@@ -81,7 +81,7 @@ class Operand {
   constexpr bool is_constant() const { return *this && record().constant != detail::none; }
   /// A constant's value. Empty for any other operand.
   template <class T = std::byte>
-  std::span<const T> values() const {
+  STEPGRAPH_NO_DANGLING std::span<const T> values() const {
     if (!is_constant()) return {};
     const detail::ConstantRecord& constant = graph_->constants[record().constant];
     return {static_cast<const T*>(constant.data()),

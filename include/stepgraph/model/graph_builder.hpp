@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "stepgraph/core/list.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/checks.hpp"
 #include "stepgraph/model/embed.hpp"
 
@@ -140,18 +141,17 @@ class GraphBuilder {
 
   /// Each nested graph's `Op`s start at the given place in the model's list.
   [[gnu::cold]] constexpr std::vector<OperandIndex> append_if(OperandIndex condition,
-                                                              Nested then_branch,
-                                                              Nested else_branch,
+                                                              Nested& then_branch,
+                                                              Nested& else_branch,
                                                               List<OperandIndex> inputs) {
     std::vector<OperandIndex> reads(1, condition);
     for (const OperandIndex in : inputs) reads.push_back(in);
     auto types = if_outputs(data_, ids_of(reads), then_branch.data, else_branch.data);
     OperationRecord record{.traits = {.label = Text("If")}, .kind = OperationKind::if_then_else};
-    return append_control(std::move(record), std::move(types), reads, std::move(then_branch),
-                          std::move(else_branch));
+    return append_control(std::move(record), types, reads, then_branch, else_branch);
   }
 
-  [[gnu::cold]] constexpr std::vector<OperandIndex> append_while(Nested condition, Nested body,
+  [[gnu::cold]] constexpr std::vector<OperandIndex> append_while(Nested& condition, Nested& body,
                                                                  List<OperandIndex> carried,
                                                                  List<OperandIndex> invariants,
                                                                  WhileOptions options) {
@@ -166,8 +166,7 @@ class GraphBuilder {
                                                  : options.max_trips,
                            .max_trips = options.max_trips};
     auto types = while_outputs(data_, ids_of(reads), condition.data, body.data, record);
-    return append_control(std::move(record), std::move(types), reads, std::move(condition),
-                          std::move(body));
+    return append_control(std::move(record), types, reads, condition, body);
   }
 
   [[gnu::cold]] constexpr Result<GraphData> finish_graph() {
@@ -201,8 +200,8 @@ class GraphBuilder {
     return operand != omitted && known(operand) ? operand.value() : none;
   }
   /// Empty once the builder has failed.
-  constexpr std::vector<u32> ids_of(std::span<const OperandIndex> operands) {
-    std::vector<u32> ids;
+  constexpr Vector<u32> ids_of(std::span<const OperandIndex> operands) {
+    Vector<u32> ids;
     for (const OperandIndex operand : operands) ids.push_back(known(operand) ? operand.value() : 0);
     if (failed()) ids.clear();
     return ids;
@@ -251,14 +250,15 @@ class GraphBuilder {
 
   /// A failed call still gives operands, as many as the caller expects.
   [[gnu::cold]] constexpr std::vector<OperandIndex> append_control(
-      OperationRecord record, Result<std::vector<TensorType>> types, List<OperandIndex> inputs,
-      Nested first, Nested second) {
+      OperationRecord record, const Result<Vector<TensorType>>& types, List<OperandIndex> inputs,
+      Nested& first, Nested& second) {
     if (!types) fail(types.error());
     std::vector<OperandIndex> outputs;
+    const TensorType unknown(ElementType::opaque);
     const bool is_if = record.kind == OperationKind::if_then_else;
     const std::size_t results = (is_if ? first : second).data.graphs[0].outputs.size();
     for (std::size_t i = 0; i < results || i < record.carried; ++i) {
-      outputs.push_back(temporary(types ? (*types)[i] : TensorType(ElementType::opaque)));
+      outputs.push_back(temporary(types ? (*types)[i] : unknown));
     }
     for (Nested* each : {&first, &second}) {
       each->parent = count(data_.operations);
@@ -272,7 +272,7 @@ class GraphBuilder {
   }
 
   GraphData data_;
-  std::vector<Nested> nested_;
+  Vector<Nested> nested_;
   u64 nested_operations_ = 0;
   u64 nested_operands_ = 0;
   Status status_;

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/index.hpp"
@@ -11,6 +10,7 @@
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/tensor_type.hpp"
 #include "stepgraph/core/text.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/operation_traits.hpp"
 
 namespace stepgraph {
@@ -29,8 +29,8 @@ enum class OperandRole : u8 { temporary, input, constant, state };
 
 struct ConstantRecord {
   const void* referenced = nullptr;
-  Memory memory;                  // At run time, this owns a copied constant...
-  std::vector<std::byte> copied;  // ...and during constant evaluation, this.
+  Memory memory;             // At run time, this owns a copied constant...
+  Vector<std::byte> copied;  // ...and during constant evaluation, this.
   u64 length = 0;
 
   constexpr const void* data() const { return copied.empty() ? referenced : copied.data(); }
@@ -64,10 +64,10 @@ struct GraphRecord {
   u32 operand_count = 0;
   u32 first_operation = 0;
   u32 parent = none;  // The operation that refers to it. A graph comes after its parent's graph.
-  std::vector<u32> inputs{};
-  std::vector<u32> outputs{};
-  std::vector<Text> output_names{};
-  std::vector<u32> order{};  // Its operations, in a runnable order.
+  Vector<u32> inputs{};
+  Vector<u32> outputs{};
+  Vector<Text> output_names{};
+  Vector<u32> order{};  // Its operations, in a runnable order.
 };
 
 struct StateRecord {
@@ -77,14 +77,14 @@ struct StateRecord {
 
 /// Each graph has one parent: a model that two operations refer to is held twice.
 struct GraphData {
-  std::vector<GraphRecord> graphs;
-  std::vector<OperandRecord> operands;
-  std::vector<OperationRecord> operations;
+  Vector<GraphRecord> graphs;
+  Vector<OperandRecord> operands;
+  Vector<OperationRecord> operations;
   Lists reads;    // For each operation, with `none` where one is left out.
   Lists writes;   // Likewise.
   Lists readers;  // For each operand.
-  std::vector<ConstantRecord> constants;
-  std::vector<StateRecord> states;
+  Vector<ConstantRecord> constants;
+  Vector<StateRecord> states;
   u32 depth = 0;
 
   /// Where a nested graph's inputs start among those of its operation.

@@ -35,10 +35,8 @@ class Model {
   }
 
   // For the library.
-  constexpr const detail::GraphData& data() const& { return data_; }
-  constexpr const std::vector<Op>& ops() const& { return ops_; }
-  constexpr detail::GraphData&& data() && { return std::move(data_); }
-  constexpr std::vector<Op>&& ops() && { return std::move(ops_); }
+  constexpr const detail::GraphData& data() const { return data_; }
+  constexpr const std::vector<Op>& ops() const { return ops_; }
 
  private:
   detail::GraphData data_;

@@ -1,6 +1,7 @@
 // Making a model.
 #pragma once
 
+#include <cstddef>
 #include <utility>
 #include <vector>
 
@@ -31,22 +32,25 @@ class ModelBuilder : public detail::GraphBuilder {
   }
 
   /// Both branches take `inputs`, and give the outputs that this returns. Their shapes may differ.
-  constexpr std::vector<OperandIndex> add_if(OperandIndex condition, Model<Op> then_branch,
-                                             Model<Op> else_branch, List<OperandIndex> inputs) {
+  constexpr std::vector<OperandIndex> add_if(OperandIndex condition, const Model<Op>& then_branch,
+                                             const Model<Op>& else_branch,
+                                             List<OperandIndex> inputs) {
     detail::Nested first = adopt(then_branch);
-    return append_if(condition, std::move(first), adopt(else_branch), inputs);
+    detail::Nested second = adopt(else_branch);
+    return append_if(condition, first, second, inputs);
   }
 
   /// `condition` and `body` both take the carried values, then the invariants. The condition gives
   /// one bool, and is tested before each trip. The body gives the next carried values; each further
   /// output is stacked along a new first dimension. Returns the last carried values, then the
   /// stacks.
-  constexpr std::vector<OperandIndex> add_while(Model<Op> condition, Model<Op> body,
+  constexpr std::vector<OperandIndex> add_while(const Model<Op>& condition, const Model<Op>& body,
                                                 List<OperandIndex> carried,
                                                 List<OperandIndex> invariants = {},
                                                 WhileOptions options = {}) {
     detail::Nested first = adopt(condition);
-    return append_while(std::move(first), adopt(body), carried, invariants, options);
+    detail::Nested second = adopt(body);
+    return append_while(first, second, carried, invariants, options);
   }
 
   constexpr Result<Model<Op>> finish() && {
@@ -56,13 +60,11 @@ class ModelBuilder : public detail::GraphBuilder {
   }
 
  private:
-  constexpr detail::Nested adopt(Model<Op>& model) {
-    const detail::u32 first_op = detail::count(ops_);
-    std::vector<Op> ops = std::move(model).ops();
-    if (!failed()) {
-      for (Op& op : ops) ops_.push_back(std::move(op));
-    }
-    return {std::move(model).data(), first_op};  // NOLINT(bugprone-use-after-move): another member
+  constexpr detail::Nested adopt(const Model<Op>& model) {
+    detail::Nested nested{model.data(), detail::count(ops_)};
+    for (std::size_t i = 0; i < model.ops().size() && !failed(); ++i)
+      ops_.push_back(model.ops()[i]);
+    return nested;
   }
 
   std::vector<Op> ops_;

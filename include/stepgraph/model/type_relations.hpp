@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
 #include "stepgraph/core/tensor_type.hpp"
+#include "stepgraph/core/vector.hpp"
 
 namespace stepgraph::detail {
 
@@ -38,7 +38,7 @@ constexpr bool compatible(const TensorType& a, const TensorType& b) {
   if (!b.has_rank() || a.rank() != b.rank()) {
     return TensorType(a.element_type()).quantized(a.quantization());
   }
-  std::vector<Dimension> dimensions(a.rank());
+  Vector<Dimension> dimensions(a.rank());
   for (std::size_t axis = 0; axis < a.rank(); ++axis) {
     const i64 x = a.maxima()[axis];
     const i64 y = b.maxima()[axis];
@@ -54,7 +54,7 @@ constexpr bool compatible(const TensorType& a, const TensorType& b) {
 /// The type of up to `most` rows, one after another.
 [[gnu::cold]] constexpr TensorType stack_of(const TensorType& row, u64 most) {
   if (!row.has_rank()) return row;
-  std::vector<Dimension> dimensions(row.rank() + 1);
+  Vector<Dimension> dimensions(row.rank() + 1);
   if (most <= limits::tensor_bytes) dimensions[0] = dynamic.up_to(most);
   for (std::size_t axis = 0; axis < row.rank(); ++axis) dimensions[axis + 1] = row.dimension(axis);
   Quantization parameters = row.quantization();

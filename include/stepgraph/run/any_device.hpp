@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/ask.hpp"
 #include "stepgraph/run/driver.hpp"
 
@@ -160,7 +161,7 @@ class DriverOf final : public Driver {
   std::shared_ptr<const void> owner_;
 };
 
-using Drivers = std::vector<std::shared_ptr<const Driver>>;
+using Drivers = Vector<std::shared_ptr<const Driver>>;
 
 }  // namespace detail
 

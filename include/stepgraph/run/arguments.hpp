@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/argument.hpp"
 #include "stepgraph/run/workspace.hpp"
 
@@ -315,7 +315,7 @@ class Arguments {
   const PlanData& plan_;
   RunContext& context_;
   u32 inputs_;
-  std::vector<Bound> all_;
+  Vector<Bound> all_;
   bool changed_ = true;
   bool any_far_ = false;
   bool any_dynamic_given_ = false;

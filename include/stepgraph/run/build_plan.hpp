@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/plan_data.hpp"
 #include "stepgraph/schedule/lay_out.hpp"
 
@@ -16,13 +17,13 @@ inline void refuse_all(CostTable& costs, u32 device, std::string_view reason) {
 }
 
 /// Every device's answers, with the caller's pins.
-[[gnu::cold]] inline Result<CostTable> ask_all(const Job& job, std::vector<Fallback>& fallbacks) {
+[[gnu::cold]] inline Result<CostTable> ask_all(const Job& job, Vector<Fallback>& fallbacks) {
   if (job.options.fallback_device.value_or(0) >= job.drivers.size()) {
     return Error(ErrorCode::invalid_argument, job.drivers.empty()
                                                   ? "there is no device"
                                                   : "the fallback device is not in the set");
   }
-  std::vector<DeviceProfile> profiles;
+  Vector<DeviceProfile> profiles;
   for (const auto& driver : job.drivers) profiles.push_back(driver->profile());
   CostTable costs(job.data().operations.size(), profiles);
   for (u32 device = 0; device < costs.device_count(); ++device) {
@@ -160,7 +161,7 @@ class PlanBuilder {
 
   [[gnu::cold]] Status upload_weights() {
     PlanData& plan = *plan_;
-    const std::vector<SlotRecord>& slots = plan.records().slots;
+    const Vector<SlotRecord>& slots = plan.records().slots;
     for (u32 index = 0; index < count(slots); ++index) {
       const SlotRecord& slot = slots[index];
       if (slot.kind != LocationKind::constant || slot.device == none) continue;
@@ -204,7 +205,7 @@ class PlanBuilder {
 /// Prepares `parts`. Each time that a device fails to, this plans again without that device.
 [[gnu::cold]] inline Result<std::shared_ptr<const PlanData>> prepare_plan(
     const Job& job, CostTable costs, Partition parts, const PrepareOptions& options,
-    std::vector<Fallback> fallbacks) {
+    Vector<Fallback> fallbacks) {
   for (;;) {
     PlanBuilder builder(job, costs, options);
     Result<std::shared_ptr<PlanData>> plan = builder.build(parts);
@@ -223,7 +224,7 @@ class PlanBuilder {
 
 [[gnu::cold]] inline Result<std::shared_ptr<const PlanData>> compile_plan(const Job& job) {
   return guarded(ErrorCode::device_failed, [&]() -> Result<std::shared_ptr<const PlanData>> {
-    std::vector<Fallback> fallbacks;
+    Vector<Fallback> fallbacks;
     Result<CostTable> costs = ask_all(job, fallbacks);
     if (!costs) return std::move(costs).error();
     Result<Partition> parts = partition(Graph(job.data()), *costs, job.options.schedule);

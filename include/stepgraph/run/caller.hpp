@@ -3,8 +3,8 @@
 
 #include <atomic>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/run_control.hpp"
 #include "stepgraph/run/workspace.hpp"
 
@@ -165,9 +165,9 @@ class Caller {
   const PlanData& plan_;
   RunControl& control_;
   Rescuer& rescuer_;
-  std::vector<u8> effects_;
-  std::vector<LoopWatch> watches_;
-  std::vector<u32> watch_of_;
+  Vector<u8> effects_;
+  Vector<LoopWatch> watches_;
+  Vector<u32> watch_of_;
 };
 
 }  // namespace stepgraph::detail

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/build_plan.hpp"
 #include "stepgraph/run/execution_plan.hpp"
 
@@ -38,7 +39,7 @@ class Compiler {
   /// What the devices say, with the caller's pins as refusals.
   Result<CostTable> ask() const {
     return detail::guarded(ErrorCode::device_failed, [&] {
-      std::vector<Fallback> refused;
+      detail::Vector<Fallback> refused;
       return detail::ask_all(job_, refused);
     });
   }

@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/source_operand_map.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/host/mapped_memory.hpp"
 
 namespace stepgraph {
@@ -149,8 +149,8 @@ class DynamicTemporaries {
   }
 
   Allocator allocator_;
-  std::vector<Block> blocks_;
-  std::vector<Temporary> temporaries_;
+  detail::Vector<Block> blocks_;
+  detail::Vector<Temporary> temporaries_;
   SourceOperandMap<Handle, SparseStorage> handles_;
 };
 

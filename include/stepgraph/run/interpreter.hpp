@@ -4,8 +4,8 @@
 #include <atomic>
 #include <memory>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/caller.hpp"
 #include "stepgraph/run/lanes.hpp"
 
@@ -141,13 +141,12 @@ class Interpreter {
         status = std::exchange(call.reply->status, Status());
       }
     }
-    for (auto call = in_flight_.rbegin(); call != in_flight_.rend(); ++call) {
-      Status outcome = call->fence.wait();
+    for (; !in_flight_.empty(); in_flight_.pop_back()) {
+      Status outcome = in_flight_.back().fence.wait();
       if (outcome) continue;
       status = std::move(outcome);
-      tick = call->tick + 1;
+      tick = in_flight_.back().tick + 1;
     }
-    in_flight_.clear();
     return status ? Status() : caller_.fail(tick - 1, status.error());
   }
 
@@ -157,9 +156,9 @@ class Interpreter {
   Caller& caller_;
   const CallRecord* calls_;
   u32 end_;
-  std::vector<u32> bare_until_;  // The end of the row of bare calls that starts here.
-  std::vector<u8> queues_;
-  std::vector<InFlight> in_flight_;
+  Vector<u32> bare_until_;  // The end of the row of bare calls that starts here.
+  Vector<u8> queues_;
+  Vector<InFlight> in_flight_;
   std::unique_ptr<Lanes> lanes_;
 };
 

@@ -5,8 +5,8 @@
 #include <memory>
 #include <mutex>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/host/worker.hpp"
 #include "stepgraph/run/caller.hpp"
 
@@ -87,10 +87,10 @@ class Lanes {
   std::mutex mutex_;
   std::condition_variable changed_;
   Range stretch_;
-  std::vector<u8> done_;
+  Vector<u8> done_;
   u32 running_ = 0;
   Status status_;
-  std::vector<std::unique_ptr<Worker>> workers_;
+  Vector<std::unique_ptr<Worker>> workers_;
 };
 
 }  // namespace stepgraph::detail

@@ -5,8 +5,8 @@
 #include <memory>
 #include <mutex>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/arguments.hpp"
 #include "stepgraph/run/interpreter.hpp"
 #include "stepgraph/run/rescue_plans.hpp"
@@ -24,7 +24,7 @@ class Machine final : Rescuer {
   Workspace space{*plan_, control};
   Arguments arguments{space, control};
   States states{space, control};
-  std::vector<Fallback> causes;  // Of the last run.
+  Vector<Fallback> causes;  // Of the last run.
   u64 fallback_count = 0;
 
   [[gnu::cold]] explicit Machine(std::shared_ptr<const PlanData> plan) : plan_(std::move(plan)) {}
@@ -83,8 +83,8 @@ class Machine final : Rescuer {
   struct Rescue {
     std::unique_ptr<Machine> machine;  // Or else, why there is none:
     Status refusal;
-    std::vector<Use> reads;
-    std::vector<Use> writes;
+    Vector<Use> reads;
+    Vector<Use> writes;
   };
 
   u32 whole() const { return count(space.calls); }
@@ -213,7 +213,7 @@ class Machine final : Rescuer {
 
   Caller caller_{space, control, *this};
   Interpreter interpreter_{space, control, caller_};
-  std::vector<std::unique_ptr<Rescue>> rescues_;
+  Vector<std::unique_ptr<Rescue>> rescues_;
   std::mutex mutex_;
   u32 culprit_ = none;  // The device whose failure ended this run.
 };

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <span>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/any_device.hpp"
 #include "stepgraph/run/options.hpp"
 #include "stepgraph/schedule/parts.hpp"
@@ -68,15 +68,15 @@ struct PlanData {
   Shared<PlanText> text;
   Partition parts;
   Boundaries boundaries;
-  std::vector<Fallback> fallbacks;
-  std::vector<OperandInfo> infos;  // For each operand.
-  std::vector<Route> routes;
-  std::vector<u32> argument_reads;  // For each input and output: the calls that read its slot.
-  std::vector<Memory> weights;      // For each slot that is a constant in a device's memory.
-  std::vector<Kernel> kernels;      // For each part. They refer to what is above.
+  Vector<Fallback> fallbacks;
+  Vector<OperandInfo> infos;  // For each operand.
+  Vector<Route> routes;
+  Vector<u32> argument_reads;  // For each input and output: the calls that read its slot.
+  Vector<Memory> weights;      // For each slot that is a constant in a device's memory.
+  Vector<Kernel> kernels;      // For each part. They refer to what is above.
 
   /// Made on first need: one for each call, then one for the whole model.
-  mutable std::vector<std::shared_ptr<const PlanData>> rescues;
+  mutable Vector<std::shared_ptr<const PlanData>> rescues;
   mutable std::mutex rescue_mutex;
 
   const GraphData& data() const { return job.data(); }

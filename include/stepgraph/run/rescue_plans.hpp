@@ -4,15 +4,15 @@
 #include <memory>
 #include <mutex>
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/build_plan.hpp"
 
 namespace stepgraph::detail {
 
 /// The operands that a call's excerpt takes or gives, each once and with no constant.
-[[gnu::cold]] inline std::vector<Use> rescue_uses(const PlanData& plan, Range uses) {
-  std::vector<Use> result;
+[[gnu::cold]] inline Vector<Use> rescue_uses(const PlanData& plan, Range uses) {
+  Vector<Use> result;
   for (const Use use : uses.of<Use>(plan.records().uses)) {
     bool wanted = use.slot != none && plan.data().operands[use.operand].constant == none;
     for (const Use earlier : result) wanted = wanted && earlier.operand != use.operand;
@@ -43,8 +43,8 @@ namespace stepgraph::detail {
     return is_forbidden(plan, {}) ? nullptr : plan.job.source;
   const CallRecord& call = plan.records().calls[tick];
   if (is_forbidden(plan, plan.operations_of(call))) return nullptr;
-  std::vector<u32> inputs;
-  std::vector<u32> outputs;
+  Vector<u32> inputs;
+  Vector<u32> outputs;
   for (const Use use : rescue_uses(plan, call.reads)) inputs.push_back(use.operand);
   for (const Use use : rescue_uses(plan, call.writes)) outputs.push_back(use.operand);
   return plan.job.source->excerpt({plan.operations_of(call), inputs, outputs});
@@ -56,7 +56,7 @@ namespace stepgraph::detail {
   const std::scoped_lock lock(plan.rescue_mutex);
   plan.rescues.resize(plan.records().calls.size() + 1);
   if (plan.rescues[tick]) return plan.rescues[tick];
-  Job job{rescue_source(plan, tick), {plan.job.drivers[plan.job.fallback_device()]}, {}};
+  Job job{rescue_source(plan, tick), Drivers(1, plan.job.drivers[plan.job.fallback_device()]), {}};
   if (!job.source) return Error(ErrorCode::unsupported, "the fallback device may not run it");
   job.options.fallback = false;
   job.options.schedule.objective = plan.job.options.schedule.objective;

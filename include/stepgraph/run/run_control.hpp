@@ -5,8 +5,8 @@
 #include <chrono>
 #include <cstddef>
 #include <mutex>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/host/clock.hpp"
 #include "stepgraph/run/options.hpp"
@@ -20,7 +20,7 @@ class RunControl : public RunContext {
   std::atomic<bool> cancelled{false};
   const RunControl* outer = nullptr;  // In a fallback, the run that it serves.
   bool timed = false;
-  std::vector<Timing> timings;
+  Vector<Timing> timings;
   Duration total_time;
 
   RunControl() {

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstring>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/argument.hpp"
 #include "stepgraph/run/workspace.hpp"
 
@@ -129,7 +129,7 @@ class States {
   Workspace& space_;
   const PlanData& plan_;
   const RunContext& context_;
-  std::vector<HostCopy> copies_;
+  Vector<HostCopy> copies_;
   u32 ready_ = 0;
 };
 

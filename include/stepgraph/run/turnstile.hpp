@@ -9,20 +9,21 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/host/worker.hpp"
 #include "stepgraph/run/machine.hpp"
 
 namespace stepgraph::detail {
 
 inline Result<u32> find_input(const GraphData& data, Argument input) {
-  const std::vector<u32>& inputs = data.graphs[0].inputs;
+  const Vector<u32>& inputs = data.graphs[0].inputs;
   return input.find("input", inputs.size(),
                     [&](u32 i) { return data.operands[inputs[i]].name.view(); });
 }
 
 /// Counted after the inputs, as its slot is.
 inline Result<u32> find_output(const GraphData& data, Argument output) {
-  const std::vector<Text>& names = data.graphs[0].output_names;
+  const Vector<Text>& names = data.graphs[0].output_names;
   Result<u32> found = output.find("output", names.size(), [&](u32 i) { return names[i].view(); });
   if (found) *found += count(data.graphs[0].inputs);
   return found;

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <memory>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/plan_data.hpp"
 #include "stepgraph/run/store.hpp"
 #include "stepgraph/schedule/lifetimes.hpp"
@@ -17,10 +17,10 @@ namespace stepgraph::detail {
 class Workspace {
  public:
   const PlanData& plan;
-  std::vector<Slot> slots;
-  std::vector<Invocation> calls;
-  std::vector<u8> fenced;   // For each call.
-  std::vector<u8> skipped;  // For each call: a copy that the caller's binding has made needless.
+  Vector<Slot> slots;
+  Vector<Invocation> calls;
+  Vector<u8> fenced;   // For each call.
+  Vector<u8> skipped;  // For each call: a copy that the caller's binding has made needless.
 
   [[gnu::cold]] Workspace(const PlanData& of, const RunContext& context)
       : plan(of), replies_(of.job.drivers.size()), arenas_(of.records().arenas.size()) {
@@ -154,7 +154,7 @@ class Workspace {
   }
 
   [[gnu::cold]] void make_slots() {
-    const std::vector<SlotRecord>& all = records().slots;
+    const Vector<SlotRecord>& all = records().slots;
     std::size_t sizes = 0;
     Lists first_use;
     for (const SlotRecord& record : all) {
@@ -290,15 +290,15 @@ class Workspace {
     return {};
   }
 
-  std::vector<Reply> replies_;  // For each device, so that lanes share none.
-  std::vector<Memory> arenas_;
-  std::vector<Temporaries> temporaries_;
-  std::vector<Store> stores_;
-  std::vector<u32> store_index_;
-  std::vector<u32> dynamic_twins_;
-  std::vector<i64> sizes_;
-  std::vector<Binding> bindings_;
-  std::vector<DeviceState> states_;
+  Vector<Reply> replies_;  // For each device, so that lanes share none.
+  Vector<Memory> arenas_;
+  Vector<Temporaries> temporaries_;
+  Vector<Store> stores_;
+  Vector<u32> store_index_;
+  Vector<u32> dynamic_twins_;
+  Vector<i64> sizes_;
+  Vector<Binding> bindings_;
+  Vector<DeviceState> states_;
   bool placed_ = false;
 };
 

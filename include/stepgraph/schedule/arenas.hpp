@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
 #include "stepgraph/schedule/needs.hpp"
 #include "stepgraph/schedule/options.hpp"
@@ -32,12 +32,12 @@ namespace stepgraph::detail {
 }
 
 struct ArenaProblem {
-  std::vector<u32> slots;
-  std::vector<Buffer> buffers;
+  Vector<u32> slots;
+  Vector<Buffer> buffers;
 };
 
 constexpr u32 peak_of(std::span<const Buffer> buffers, std::size_t ticks, u64& peak) {
-  std::vector<u64> change(ticks + 1);  // Wraps around on purpose.
+  Vector<u64> change(ticks + 1);  // Wraps around on purpose.
   for (const Buffer& buffer : buffers) {
     change[static_cast<std::size_t>(buffer.lower)] += buffer.size;
     change[static_cast<std::size_t>(buffer.upper)] -= buffer.size;
@@ -58,7 +58,7 @@ constexpr u32 peak_of(std::span<const Buffer> buffers, std::size_t ticks, u64& p
                                          const ArenaProblem& problem, u64 needed, u64 limit) {
   u64 peak = 0;
   const u32 when = peak_of(problem.buffers, schedule.calls.size(), peak);
-  std::vector<u32> alive;
+  Vector<u32> alive;
   for (const u32 slot : problem.slots) {
     const Range life = schedule.slots[slot].life;
     if (life.begin <= when && when < life.end) alive.push_back(slot);
@@ -82,9 +82,9 @@ constexpr u32 peak_of(std::span<const Buffer> buffers, std::size_t ticks, u64& p
 }
 
 /// Empty unless the known offsets are a valid packing within the limit.
-[[gnu::cold]] constexpr std::vector<u64> known_packing(const ArenaProblem& problem,
-                                                       std::span<const u64> known, u64 limit) {
-  std::vector<u64> offsets;
+[[gnu::cold]] constexpr Vector<u64> known_packing(const ArenaProblem& problem,
+                                                  std::span<const u64> known, u64 limit) {
+  Vector<u64> offsets;
   u64 stacked = 0;
   for (const Buffer& buffer : problem.buffers) {
     stacked = add(stacked, add(buffer.size, buffer.alignment));
@@ -112,7 +112,7 @@ constexpr u32 peak_of(std::span<const Buffer> buffers, std::size_t ticks, u64& p
     arena.preference = arena.preference | slot.preference;
   }
   const u64 limit = arena.device == none ? options.arena_limit : unlimited;
-  std::vector<u64> offsets;
+  Vector<u64> offsets;
   if (needs.known_offsets.size() == schedule.slots.size()) {
     offsets = known_packing(problem, needs.known_offsets, limit);
   }

@@ -6,12 +6,12 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "stepgraph/core/cost.hpp"
 #include "stepgraph/core/lists.hpp"
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/text.hpp"
+#include "stepgraph/core/vector.hpp"
 
 namespace stepgraph {
 
@@ -31,7 +31,7 @@ class CostTable {
  public:
   constexpr CostTable() = default;
   /// At first, no device supports anything.
-  constexpr CostTable(std::size_t operations, const std::vector<DeviceProfile>& devices)
+  constexpr CostTable(std::size_t operations, std::span<const DeviceProfile> devices)
       : devices_(devices),
         costs_(operations * devices.size()),
         reasons_(operations * devices.size()),
@@ -98,13 +98,13 @@ class CostTable {
     return (operation * devices_.size()) + device;
   }
 
-  std::vector<DeviceProfile> devices_;
-  std::vector<Cost> costs_;
-  std::vector<detail::u32> reasons_;
-  std::vector<detail::Text> texts_;
-  std::vector<detail::u64> scratch_;
+  detail::Vector<DeviceProfile> devices_;
+  detail::Vector<Cost> costs_;
+  detail::Vector<detail::u32> reasons_;
+  detail::Vector<detail::Text> texts_;
+  detail::Vector<detail::u64> scratch_;
   detail::Lists groups_;
-  std::vector<detail::u32> group_devices_;
+  detail::Vector<detail::u32> group_devices_;
 };
 
 }  // namespace stepgraph

@@ -6,8 +6,8 @@
 
 #include <cstddef>
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/type_relations.hpp"
 #include "stepgraph/schedule/partition.hpp"
 #include "stepgraph/schedule/step_writer.hpp"
@@ -120,7 +120,7 @@ class Flattener {
     const OperationRecord& operation = data_.operations[id];
     const auto inputs = data_.reads[id];
     const Use condition{writer_.bring(inputs[0], host), inputs[0]};
-    std::vector<u32> results;
+    Vector<u32> results;
     for (const u32 output : data_.writes[id]) results.push_back(table().place(output, host));
     const auto write_branch = [&](u32 index) {
       const GraphRecord& branch = data_.graphs[index];
@@ -205,8 +205,8 @@ class Flattener {
 
     pass_invariants(id, condition);
     pass_invariants(id, body);
-    std::vector<Use> carried;
-    std::vector<Use> swapped;
+    Vector<Use> carried;
+    Vector<Use> swapped;
     for (u32 i = 0; i < loop.carried; ++i) {
       const bool changes = body.outputs[i] != body.inputs[i];
       const u32 slot =
@@ -216,7 +216,7 @@ class Flattener {
       carried.push_back({slot, body.inputs[i]});
       if (changes) swapped.push_back(carried.back());
     }
-    std::vector<Use> stacks;
+    Vector<Use> stacks;
     for (u32 i = loop.carried; i < count(outputs); ++i) stacks.push_back(stack_for(outputs[i]));
 
     const u32 head = writer_.next_call();

@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
 #include "stepgraph/schedule/records.hpp"
 
@@ -26,7 +26,7 @@ constexpr void for_each_slot(const ScheduleData& schedule, const CallRecord& cal
 
 /// Branches lie one after the other, so they share bytes as any two stretches of time do.
 [[gnu::cold]] constexpr void find_lifetimes(ScheduleData& schedule) {
-  std::vector<SlotRecord>& slots = schedule.slots;
+  Vector<SlotRecord>& slots = schedule.slots;
   for (u32 tick = 0; tick < count(schedule.calls); ++tick) {
     const CallRecord& call = schedule.calls[tick];
     for_each_slot(schedule, call, [&](u32 slot) { extend(slots[slot].life, {tick, tick + 1}); });
@@ -57,8 +57,8 @@ constexpr bool has_side_effects(const GraphData& data, std::span<const u32> oper
 }
 
 [[gnu::cold]] constexpr void find_dependencies(const GraphData& data, ScheduleData& schedule) {
-  std::vector<u32> writer(schedule.slots.size(), none);
-  std::vector<u32> listed_by(schedule.steps.size(), none);
+  Vector<u32> writer(schedule.slots.size(), none);
+  Vector<u32> listed_by(schedule.steps.size(), none);
   u32 last_effect = none;
   for (u32 index = 0; index < count(schedule.steps); ++index) {
     StepRecord& step = schedule.steps[index];
@@ -91,14 +91,14 @@ constexpr u32 lane_of(const StepRecord& step, u32 devices) {
 
 /// For each step of a stretch between barriers, the last one that may run beside it, or itself.
 [[gnu::cold]] constexpr void find_horizons(const ScheduleData& schedule, u32 devices, Range stretch,
-                                           std::vector<u32>& horizon) {
+                                           Vector<u32>& horizon) {
   const std::size_t lanes = devices + 1;
   // For each step and lane: one more than the last step of that lane that it comes after, or is.
-  std::vector<u32> clocks(stretch.size() * lanes);
-  std::vector<u32> latest(lanes, none);
+  Vector<u32> clocks(stretch.size() * lanes);
+  Vector<u32> latest(lanes, none);
   const auto clock = [&](u32 step) { return clocks.data() + ((step - stretch.begin) * lanes); };
   // For each lane: the last step that had seen it only up to here.
-  std::vector<u32> last_behind((stretch.size() + 1) * lanes);
+  Vector<u32> last_behind((stretch.size() + 1) * lanes);
   for (u32 index = stretch.begin; index < stretch.end; ++index) {
     const StepRecord& step = schedule.steps[index];
     const u32 own = lane_of(step, devices);
@@ -115,7 +115,7 @@ constexpr u32 lane_of(const StepRecord& step, u32 devices) {
     for (u32 lane = 0; lane < lanes; ++lane)
       last_behind[(clock(index)[lane] * lanes) + lane] = index;
   }
-  std::vector<u32> furthest(lanes);
+  Vector<u32> furthest(lanes);
   for (u32 index = stretch.begin; index < stretch.end; ++index) {
     for (u32 lane = 0; lane < lanes; ++lane) {
       const u32 behind = last_behind[((index - stretch.begin) * lanes) + lane];
@@ -129,7 +129,7 @@ constexpr u32 lane_of(const StepRecord& step, u32 devices) {
 /// Keeps each slot alive until every step that could run beside one of its users is over. Slots
 /// that then share bytes are ordered by the steps' dependencies.
 [[gnu::cold]] constexpr void extend_for_overlap(ScheduleData& schedule, u32 devices) {
-  std::vector<u32> horizon(schedule.steps.size());
+  Vector<u32> horizon(schedule.steps.size());
   for (Range stretch; stretch.end < count(schedule.steps); stretch.begin = stretch.end) {
     ++stretch.end;
     while (stretch.end < count(schedule.steps) && !schedule.steps[stretch.end].barrier)

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
 
 namespace stepgraph::detail {
@@ -16,7 +16,7 @@ constexpr bool is_object(const GraphData& data, u32 operand) {
 /// For each operation of a graph, counted from its first: those that must share its step or
 /// precede it. Objects point both ways, so what they tie together is a cycle.
 [[gnu::cold]] constexpr Lists ties_of(const GraphData& data, const GraphRecord& graph) {
-  std::vector<u32> effect_before(graph.order.size(), none);
+  Vector<u32> effect_before(graph.order.size(), none);
   u32 last_effect = none;
   for (const u32 id : graph.order) {
     if (!data.operations[id].traits.side_effects) continue;
@@ -42,13 +42,13 @@ constexpr bool is_object(const GraphData& data, u32 operand) {
 
 /// Numbers the strongly connected components so that each comes after those that it points to.
 /// Gabow's path-based method, without recursion.
-[[gnu::cold]] constexpr std::vector<u32> components_of(const Lists& edges) {
-  std::vector<u32> component(edges.size(), none);
-  std::vector<u32> place(edges.size(), none);  // In `open`.
-  std::vector<u32> next_edge(edges.size());
-  std::vector<u32> open;
-  std::vector<u32> starts;
-  std::vector<u32> path;
+[[gnu::cold]] constexpr Vector<u32> components_of(const Lists& edges) {
+  Vector<u32> component(edges.size(), none);
+  Vector<u32> place(edges.size(), none);  // In `open`.
+  Vector<u32> next_edge(edges.size());
+  Vector<u32> open;
+  Vector<u32> starts;
+  Vector<u32> path;
   u32 components = 0;
   for (u32 root = 0; root < edges.size(); ++root) {
     if (place[root] == none) path.push_back(root);
@@ -82,8 +82,7 @@ constexpr bool is_object(const GraphData& data, u32 operand) {
     tied = tied || is_object(data, graph.first_operand + i);
   }
   Lists node_at;
-  const std::vector<u32> component =
-      tied ? components_of(ties_of(data, graph)) : std::vector<u32>();
+  const Vector<u32> component = tied ? components_of(ties_of(data, graph)) : Vector<u32>();
   u32 nodes = 0;
   for (const u32 id : graph.order) {
     const u32 node = tied ? component[id - graph.first_operation] : id;

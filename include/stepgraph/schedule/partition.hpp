@@ -3,9 +3,9 @@
 
 #include <cstddef>
 #include <span>
-#include <vector>
 
 #include "stepgraph/core/limits.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/options.hpp"
 #include "stepgraph/schedule/parts.hpp"
 #include "stepgraph/schedule/pins.hpp"
@@ -40,7 +40,7 @@ class Partitioner {
     for (u32 graph = count(data_.graphs); graph-- > 0;) place_graph(graph);
     if (!placed_[0].failure.empty()) return Error(ErrorCode::unsupported, placed_[0].failure);
     Partition result;
-    std::vector<u8> runs(data_.graphs.size());
+    Vector<u8> runs(data_.graphs.size());
     runs[0] = 1;
     for (u32 graph = 0; graph < count(data_.graphs); ++graph) {
       const Partition& parts = placed_[graph].parts;
@@ -141,7 +141,7 @@ class Partitioner {
     const auto uses = [&](u32 device) {
       if (device < placed.first_device) placed.first_device = device;
     };
-    std::vector<u32> members;
+    Vector<u32> members;
     for (u32 step = 0; step < solution.steps.size(); ++step) {
       const u32 device = solution.step_device[step];
       members.clear();
@@ -202,9 +202,9 @@ class Partitioner {
   const GraphData& data_;
   const CostTable& costs_;
   const ScheduleOptions& options_;
-  std::vector<Placed> placed_;
-  std::vector<u64> weight_;
-  std::vector<u64> room_;
+  Vector<Placed> placed_;
+  Vector<u64> weight_;
+  Vector<u64> room_;
   StepOrderer orderer_;
 };
 

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "stepgraph/core/lists.hpp"
 #include "stepgraph/core/result.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
 #include "stepgraph/schedule/nodes.hpp"
@@ -38,7 +38,7 @@ class Partition {
   friend constexpr bool operator==(const Partition&, const Partition&) = default;
 
  private:
-  std::vector<std::uint32_t> devices_;
+  detail::Vector<std::uint32_t> devices_;
   detail::Lists operations_;
 };
 
@@ -46,7 +46,7 @@ namespace detail {
 
 /// What crosses the edge of each part.
 struct Boundaries {
-  std::vector<u32> part_of;  // For each operation.
+  Vector<u32> part_of;  // For each operation.
   Lists inputs;
   Lists outputs;
 };
@@ -57,8 +57,7 @@ template <class... Parts>
 }
 
 [[gnu::cold]] constexpr Status check_part(const GraphData& data, const CostTable& costs,
-                                          const Partition& parts, u32 part,
-                                          std::vector<u32>& part_of) {
+                                          const Partition& parts, u32 part, Vector<u32>& part_of) {
   const u32 device = parts.device(part);
   const auto members = parts.operations(part);
   if (members.empty()) return bad_partition("part ", part, " is empty");
@@ -89,7 +88,7 @@ template <class... Parts>
 /// That every operation that runs has one part, and that side effects keep their order.
 [[gnu::cold]] constexpr Status check_cover(const GraphData& data, const Partition& parts,
                                            std::span<const u32> part_of) {
-  std::vector<u32> turn(data.operations.size());
+  Vector<u32> turn(data.operations.size());
   u32 turns = 0;
   for (u32 part = 0; part < parts.size(); ++part) {
     for (const u32 id : parts.operations(part)) turn[id] = ++turns;
@@ -138,7 +137,7 @@ constexpr void add_outputs(const GraphData& data, u32 operation, Boundaries& fou
     STEPGRAPH_TRY(check_part(data, costs, parts, part, found.part_of));
   }
   STEPGRAPH_TRY(check_cover(data, parts, found.part_of));
-  std::vector<u32> listed_in(data.operands.size(), none);
+  Vector<u32> listed_in(data.operands.size(), none);
   for (u32 part = 0; part < parts.size(); ++part) {
     for (const u32 operation : parts.operations(part)) {
       for (const u32 id : data.reads[operation]) {

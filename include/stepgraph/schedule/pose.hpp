@@ -3,8 +3,8 @@
 
 #include <cstddef>
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
 #include "stepgraph/schedule/nodes.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
@@ -138,7 +138,7 @@ class Poser {
   }
 
   constexpr void add_groups(PlacementProblem& problem, u32 device) const {
-    std::vector<u32> leader;
+    Vector<u32> leader;
     const auto find = [&](u32 node) {
       if (leader[node] == none) leader[node] = node;
       while (leader[node] != node) node = leader[node] = leader[leader[node]];
@@ -174,7 +174,7 @@ class Poser {
   const GraphRecord& graph_;
   u32 index_;
   Lists nodes_;
-  std::vector<u32> node_of_;
+  Vector<u32> node_of_;
 };
 
 }  // namespace stepgraph::detail

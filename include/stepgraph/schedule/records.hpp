@@ -3,11 +3,11 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/cost.hpp"
 #include "stepgraph/core/memory.hpp"
+#include "stepgraph/core/vector.hpp"
 
 namespace stepgraph {
 
@@ -121,7 +121,7 @@ struct Records {
 };
 
 template <class T>
-using Owned = std::vector<T>;
+using Owned = Vector<T>;
 template <class T>
 using Borrowed = std::span<const T>;
 

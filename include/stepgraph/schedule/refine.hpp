@@ -2,8 +2,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/nodes.hpp"
 #include "stepgraph/solve/order.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
@@ -15,12 +15,12 @@ class StepOrderer {
  public:
   constexpr explicit StepOrderer(const GraphData& data) : data_(data) {}
 
-  [[gnu::cold]] constexpr void reorder(std::vector<u32>& operations) {
+  [[gnu::cold]] constexpr void reorder(Vector<u32>& operations) {
     if (operations.size() < 3) return;
     value_of_.resize(data_.operands.size(), none);
     OrderProblem problem;
-    std::vector<u32> operands;
-    std::vector<u32> uses;
+    Vector<u32> operands;
+    Vector<u32> uses;
     const auto value = [&](u32 operand) {
       if (operand != none && value_of_[operand] != none) return value_of_[operand];
       if (operand != none) value_of_[operand] = count(operands);
@@ -53,14 +53,14 @@ class StepOrderer {
       problem.kept.push_back(counts && uses[i] < data_.readers[id].size() ? 1 : 0);
       if (id != none) value_of_[id] = none;
     }
-    std::vector<u32> order = order_for_memory(problem);
-    for (u32& position : order) position = operations[position];
-    operations.swap(order);
+    const Vector<u32> before = operations;
+    operations.clear();
+    for (const u32 position : order_for_memory(problem)) operations.push_back(before[position]);
   }
 
  private:
   const GraphData& data_;
-  std::vector<u32> value_of_;
+  Vector<u32> value_of_;
 };
 
 /// The fewest steps make a chain in which each waits for the one before. This cuts off the work of
@@ -82,7 +82,7 @@ class OverlapSplitter {
       if (step + 1 < placed_.steps.size()) mark_late(step);
       if (step > 0) mark_early(step);
     }
-    const std::vector<u8> whole = steps_with_cut_groups();
+    const Vector<u8> whole = steps_with_cut_groups();
     PlacementSolution result;
     result.cost = placed_.cost;
     for (u32 step = 0; step < placed_.steps.size(); ++step) {
@@ -139,8 +139,8 @@ class OverlapSplitter {
     }
   }
 
-  constexpr std::vector<u8> steps_with_cut_groups() const {
-    std::vector<u8> cut(placed_.steps.size());
+  constexpr Vector<u8> steps_with_cut_groups() const {
+    Vector<u8> cut(placed_.steps.size());
     for (u32 group = 0; group < problem_.groups.size(); ++group) {
       for (const u32 node : problem_.groups[group]) {
         const bool taken = placed_.step_device[step_of_[node]] == problem_.group_device[group];
@@ -162,8 +162,8 @@ class OverlapSplitter {
 
   const PlacementProblem& problem_;
   const PlacementSolution& placed_;
-  std::vector<u32> step_of_;
-  std::vector<u8> piece_;
+  Vector<u32> step_of_;
+  Vector<u8> piece_;
 };
 
 }  // namespace stepgraph::detail

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
 #include "stepgraph/schedule/records.hpp"
@@ -15,7 +15,7 @@ inline constexpr u32 host = none;
 
 class SlotTable {
  public:
-  constexpr SlotTable(const GraphData& data, const CostTable& costs, std::vector<SlotRecord>& slots)
+  constexpr SlotTable(const GraphData& data, const CostTable& costs, Vector<SlotRecord>& slots)
       : data_(data), slots_(slots), spaces_(1, host) {
     for (u32 device = 0; device < costs.device_count(); ++device) {
       column_.push_back(costs.device(device).link ? count(spaces_) : 0);
@@ -25,7 +25,7 @@ class SlotTable {
     wanted_.resize(held_.size(), none);
   }
 
-  constexpr const std::vector<u32>& spaces() const { return spaces_; }
+  constexpr const Vector<u32>& spaces() const { return spaces_; }
   /// Where a device, or the library, keeps its operands.
   constexpr u32 space_of(u32 device) const { return spaces_[column(device)]; }
 
@@ -78,11 +78,11 @@ class SlotTable {
   }
 
   const GraphData& data_;
-  std::vector<SlotRecord>& slots_;
-  std::vector<u32> spaces_;
-  std::vector<u32> column_;
-  std::vector<u32> held_;
-  std::vector<u32> wanted_;
+  Vector<SlotRecord>& slots_;
+  Vector<u32> spaces_;
+  Vector<u32> column_;
+  Vector<u32> held_;
+  Vector<u32> wanted_;
 };
 
 }  // namespace stepgraph::detail

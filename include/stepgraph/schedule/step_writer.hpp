@@ -2,8 +2,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/needs.hpp"
 #include "stepgraph/schedule/parts.hpp"
 #include "stepgraph/schedule/slot_table.hpp"
@@ -158,7 +158,7 @@ class StepWriter {
   const CostTable& costs_;
   ScheduleData& out_;
   SlotTable table_;
-  std::vector<Use> uses_;
+  Vector<Use> uses_;
   u32 graph_ = 0;
   double runs_ = 1;
   bool barrier_ = true;

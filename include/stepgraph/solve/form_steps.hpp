@@ -3,8 +3,8 @@
 
 #include <span>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/place/units.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
@@ -13,8 +13,8 @@ namespace stepgraph::detail {
 namespace placing {
 
 struct Steps {
-  std::vector<u32> device;  ///< For each step.
-  std::vector<u32> step_of;
+  Vector<u32> device;  ///< For each step.
+  Vector<u32> step_of;
   u64 launches = 0;
 };
 
@@ -37,7 +37,7 @@ class Sequencer {
     Steps result = sweep(true, chains(true), {});
     if (__builtin_popcountll(used) == 2) return result;
 
-    std::vector<u64> given_order = words(size_);
+    Vector<u64> given_order = words(size_);
     for (u32 unit = 0; unit < size_; ++unit) given_order[unit] = size_ - unit;
     tighten(sweep(false, given_order, result.device), given_order, result);
     const Steps in_order = sweep(true, given_order, {});
@@ -50,7 +50,7 @@ class Sequencer {
   constexpr u64 launch(u32 device) const { return problem_.devices[device].launch; }
 
   /// Runs a backward sweep's steps forwards, which can only empty some, and keeps the better.
-  [[gnu::cold]] constexpr void tighten(const Steps& backward, const std::vector<u64>& priority,
+  [[gnu::cold]] constexpr void tighten(const Steps& backward, const Vector<u64>& priority,
                                        Steps& best) const {
     Steps other = sweep(true, priority, backward.device);
     if (other.launches < best.launches ||
@@ -61,8 +61,8 @@ class Sequencer {
 
   /// For each unit, the dearest chain of launches that starts with it. A free launch counts a
   /// little.
-  [[gnu::cold]] constexpr std::vector<u64> chains(bool forward) const {
-    std::vector<u64> chain = words(size_);
+  [[gnu::cold]] constexpr Vector<u64> chains(bool forward) const {
+    Vector<u64> chain = words(size_);
     for (u32 i = 0; i < size_; ++i) {
       const u32 unit = forward ? size_ - 1 - i : i;
       const u64 own = add(multiply(launch(device_[unit]), 64), 1);
@@ -77,7 +77,7 @@ class Sequencer {
   }
 
   /// The device with the most urgent ready unit, the cheaper one if two tie.
-  constexpr u32 most_urgent(const std::vector<u64>& urgency) const {
+  constexpr u32 most_urgent(const Vector<u64>& urgency) const {
     u32 choice = 0;
     for (u32 device = 1; device < urgency.size(); ++device) {
       if (urgency[device] > urgency[choice] ||
@@ -90,12 +90,12 @@ class Sequencer {
 
   /// Makes steps from one end of the graph. `script`, if there is one, is the devices of a sweep
   /// from the other end: it is followed in reverse, less the steps that turn out to be empty.
-  [[gnu::noinline]] constexpr Steps sweep(bool forward, const std::vector<u64>& priority,
+  [[gnu::noinline]] constexpr Steps sweep(bool forward, const Vector<u64>& priority,
                                           std::span<const u32> script) const {
     Steps steps{{}, indexes(size_, 0), 0};
-    std::vector<u32> waits = indexes(size_, 0);  // Once a unit is ready, the next ready one.
-    std::vector<u32> ready = indexes(problem_.devices.size(), none);
-    std::vector<u64> urgency = words(problem_.devices.size());
+    Vector<u32> waits = indexes(size_, 0);  // Once a unit is ready, the next ready one.
+    Vector<u32> ready = indexes(problem_.devices.size(), none);
+    Vector<u64> urgency = words(problem_.devices.size());
     const auto release = [&](u32 unit) {
       const u32 device = device_[unit];
       waits[unit] = ready[device];
@@ -138,10 +138,10 @@ class Sequencer {
   const Units units(graph, node_device);
   const Lists before = units.before();
   const Lists after = invert(before, before.size());
-  std::vector<u32> unit_device = indexes(before.size(), 0);
+  Vector<u32> unit_device = indexes(before.size(), 0);
   for (u32 unit = 0; unit < before.size(); ++unit) unit_device[unit] = units.device(unit);
   Steps steps = Sequencer(graph.problem, before, after, unit_device.data()).best();
-  std::vector<u32> step_of = indexes(graph.nodes, 0);
+  Vector<u32> step_of = indexes(graph.nodes, 0);
   for (u32 node = 0; node < graph.nodes; ++node) step_of[node] = steps.step_of[units.unit_of(node)];
   steps.step_of.swap(step_of);
   return steps;

@@ -1,9 +1,8 @@
 // Orders the nodes of a graph so that few bytes are alive at once.
 #pragma once
 
-#include <vector>
-
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/order_problem.hpp"
 #include "stepgraph/solve/order_search.hpp"
 #include "stepgraph/solve/pack/array.hpp"
@@ -165,7 +164,7 @@ constexpr Array<u32> better_order(const OrderProblem& problem, const Array<u32>&
 
 /// A runnable order whose peak of live bytes is below the given order's, or else the given order.
 /// It takes O(n log n) time in the size of the graph.
-[[gnu::noinline]] constexpr std::vector<u32> order_for_memory(const OrderProblem& problem) {
+[[gnu::noinline]] constexpr Vector<u32> order_for_memory(const OrderProblem& problem) {
   packing::Array<u32> order(problem.reads.size());
   for (u32 n = 0; n < order.size(); ++n) order[n] = n;
   u64 total = 0;

@@ -1,10 +1,9 @@
 // What ordering for memory is asked, and the state of a graph that has partly run.
 #pragma once
 
-#include <vector>
-
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/array.hpp"
 
 namespace stepgraph::detail {
@@ -15,8 +14,8 @@ namespace stepgraph::detail {
 struct OrderProblem {
   Lists reads;   ///< For each node, value ids. Repeats and `none` are allowed.
   Lists writes;  ///< For each node, value ids. `none` is allowed.
-  std::vector<u64> value_bytes;
-  std::vector<u8> kept;  ///< For each value, whether it stays alive to the end.
+  Vector<u64> value_bytes;
+  Vector<u8> kept;  ///< For each value, whether it stays alive to the end.
 };
 
 namespace ordering {

@@ -2,8 +2,7 @@
 // The solver's functions outside its inner loops are `cold`, which makes them quicker to compile.
 #pragma once
 
-#include <vector>
-
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/form_steps.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
 #include "stepgraph/solve/place/graph.hpp"
@@ -38,7 +37,7 @@ struct PlaceOutcome {
 namespace placing {
 
 /// By the four highest bits of the weight, which is as fine as packing needs.
-[[gnu::cold]] constexpr std::vector<u32> heaviest_first(const Graph& graph) {
+[[gnu::cold]] constexpr Vector<u32> heaviest_first(const Graph& graph) {
   Lists classes;
   for (const u64 weight : graph.problem.node_weight) {
     const u32 bits = Tariff::bits(weight);
@@ -47,7 +46,7 @@ namespace placing {
     classes.close();
   }
   const Lists nodes = invert(classes, 65 * 8);
-  std::vector<u32> order;
+  Vector<u32> order;
   for (u32 weight_class = 0; weight_class < nodes.size(); ++weight_class) {
     for (const u32 node : nodes[weight_class]) append(order, node);
   }
@@ -57,10 +56,10 @@ namespace placing {
 /// If the rule runs out of room, treats the problem as bin packing.
 [[gnu::cold]] constexpr void follow_rule(const Graph& graph, Assigner& assigner, Taste taste,
                                          u64 seed, Search& search) {
-  std::vector<u32> node_device;
+  Vector<u32> node_device;
   bool found = assigner.complete(taste, seed, {}, node_device);
   if (!found) {
-    const std::vector<u32> order = heaviest_first(graph);
+    const Vector<u32> order = heaviest_first(graph);
     const u32 attempts = 2 + (4096 / (graph.nodes + 128));
     for (u32 attempt = 0; !found && attempt < attempts; ++attempt) {
       const Taste packing = attempt == 0   ? Taste::preferred

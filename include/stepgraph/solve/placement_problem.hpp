@@ -1,10 +1,9 @@
 // The problem that `place()` solves, and the form of its answer.
 #pragma once
 
-#include <vector>
-
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/vector.hpp"
 
 namespace stepgraph::detail {
 
@@ -25,24 +24,24 @@ struct PlacementProblem {
     bool ends_on_host = false;
   };
 
-  std::vector<Device> devices;  ///< The most preferred first.
-  std::vector<Value> values;
-  std::vector<u64> copy_cost;  ///< [value * devices + device]: one way, to or from the host.
+  Vector<Device> devices;  ///< The most preferred first.
+  Vector<Value> values;
+  Vector<u64> copy_cost;  ///< [value * devices + device]: one way, to or from the host.
 
   // Nodes are in a runnable order.
-  Lists reads;                 ///< For each node, the values that it reads. One may repeat.
-  std::vector<u64> node_cost;  ///< [node * devices + device], or `impossible`.
-  std::vector<u64> node_weight;
+  Lists reads;            ///< For each node, the values that it reads. One may repeat.
+  Vector<u64> node_cost;  ///< [node * devices + device], or `impossible`.
+  Vector<u64> node_weight;
 
   /// Either every node of a group is on `group_device`, or none is. The groups of one device are
   /// disjoint. A group that is taken stays in one step, unless that would make a cycle.
   Lists groups;
-  std::vector<u32> group_device;
+  Vector<u32> group_device;
 };
 
 struct PlacementSolution {
   Lists steps;  ///< In running order, each with its nodes ascending.
-  std::vector<u32> step_device;
+  Vector<u32> step_device;
   u64 cost = 0;
 };
 

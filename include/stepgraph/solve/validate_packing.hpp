@@ -6,9 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "stepgraph/core/result.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/packing_problem.hpp"
 
 namespace stepgraph {
@@ -46,7 +46,7 @@ class DeathTimes {
 
  private:
   std::size_t leaves_;
-  std::vector<u64> tree_;
+  Vector<u64> tree_;
 };
 
 constexpr Status validate_offset(std::size_t index, const Buffer& buffer, u64 offset) {
@@ -73,8 +73,8 @@ constexpr Status validate_packing(std::span<const Buffer> buffers,
     return Error(ErrorCode::invalid_argument, "there are ", buffers.size(), " buffers and ",
                  offsets.size(), " offsets");
   }
-  std::vector<KeyedBuffer> by_birth;
-  std::vector<KeyedBuffer> by_offset;
+  detail::Vector<KeyedBuffer> by_birth;
+  detail::Vector<KeyedBuffer> by_offset;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     STEPGRAPH_TRY(detail::validate_offset(i, buffers[i], offsets[i]));
     if (buffers[i].size == 0 || buffers[i].lower == buffers[i].upper) continue;

@@ -3,9 +3,9 @@
 
 #include <cstddef>
 #include <span>
-#include <vector>
 
 #include "stepgraph/core/result.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
 
 namespace stepgraph::detail {
@@ -54,7 +54,7 @@ class PlacementValidator {
   }
 
   constexpr Status check_nodes() const {
-    std::vector<u64> load(problem_.devices.size(), 0);
+    Vector<u64> load(problem_.devices.size(), 0);
     for (u32 node = 0; node < step_of_.size(); ++node) {
       if (step_of_[node] == none) return Error(wrong, "node ", node, " is in no step");
       const u32 device = device_of(node);
@@ -76,8 +76,8 @@ class PlacementValidator {
   }
 
   constexpr Status check_groups() const {
-    std::vector<u32> taken(step_of_.size(), none);  // For each node, its group on its own device.
-    std::vector<u32> split;
+    Vector<u32> taken(step_of_.size(), none);  // For each node, its group on its own device.
+    Vector<u32> split;
     for (u32 group = 0; group < problem_.groups.size(); ++group) {
       const std::span<const u32> members = problem_.groups[group];
       u32 on_device = 0;
@@ -93,7 +93,7 @@ class PlacementValidator {
       }
       if (!one_step) split.push_back(group);
     }
-    std::vector<u32> seen(split.empty() ? 0 : 2 * step_of_.size(), none);
+    Vector<u32> seen(split.empty() ? 0 : 2 * step_of_.size(), none);
     for (const u32 group : split) {
       if (!on_cycle(group, taken, seen)) {
         return Error(wrong, "group ", group, " is split between steps without need");
@@ -104,8 +104,8 @@ class PlacementValidator {
 
   /// Whether a group depends on itself through another device, with every taken group as one node.
   /// The search visits `2 * node + 1` once it has left the group's device, and `2 * node` before.
-  constexpr bool on_cycle(u32 group, const std::vector<u32>& taken, std::vector<u32>& seen) const {
-    std::vector<u32> queue;
+  constexpr bool on_cycle(u32 group, const Vector<u32>& taken, Vector<u32>& seen) const {
+    Vector<u32> queue;
     const auto visit = [&](u32 node, bool left) {
       const u32 entry = (2 * node) + (left || device_of(node) != problem_.group_device[group]);
       if (seen[entry] != group) queue.push_back(entry);
@@ -141,7 +141,7 @@ class PlacementValidator {
 
   constexpr u64 cost() const {
     const std::size_t memories = problem_.devices.size() + 1;
-    std::vector<bool> copied(problem_.values.size() * memories, false);
+    Vector<bool> copied(problem_.values.size() * memories, false);
     u64 total = 0;
     const auto copy = [&](u32 value, std::size_t to, u32 link) {
       if (copied[(value * memories) + to]) return;
@@ -170,7 +170,7 @@ class PlacementValidator {
 
   const PlacementProblem& problem_;
   const PlacementSolution& solution_;
-  std::vector<u32> step_of_;
+  Vector<u32> step_of_;
 };
 
 /// Succeeds if the solution can run, keeps every constraint, and costs what it says.

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 
 namespace stepgraph::detail::placing {
@@ -55,9 +55,9 @@ class Assigner {
   /// Decides the nodes in `order`, or in their own order if that is empty. Backtracks only so far.
   /// `node_device` gets the answer, and is left alone on failure.
   [[gnu::cold]] constexpr bool complete(Taste taste, u64 seed, std::span<const u32> order,
-                                        std::vector<u32>& node_device) {
+                                        Vector<u32>& node_device) {
     const auto node_at = [&](u32 position) { return order.empty() ? position : order[position]; };
-    std::vector<u32> choices;  // Three numbers each: position, device and length of the trail.
+    Vector<u32> choices;  // Three numbers each: position, device and length of the trail.
     u64 patience = overweight_ ? 0 : 20'000;
     bool alive = true;
     full_ = 0;
@@ -92,8 +92,8 @@ class Assigner {
 
   /// Moves `node` to `device` with as few other changes to `node_device` as its groups allow.
   /// Capacities are left to the caller. Appends each node that changed.
-  [[gnu::cold]] constexpr bool move(u32 node, u32 device, std::vector<u32>& node_device,
-                                    std::vector<u32>& changes) {
+  [[gnu::cold]] constexpr bool move(u32 node, u32 device, Vector<u32>& node_device,
+                                    Vector<u32>& changes) {
     bool alive = narrow(node, bit(device)) && propagate();
     for (std::size_t entry = 0; alive && entry < trail_.size(); entry += 2) {
       const auto other = static_cast<u32>(trail_[entry]);
@@ -109,7 +109,7 @@ class Assigner {
   }
 
  private:
-  static constexpr u32 pop(std::vector<u32>& stack) {
+  static constexpr u32 pop(Vector<u32>& stack) {
     const u32 top = stack.back();
     stack.pop_back();
     return top;
@@ -123,7 +123,7 @@ class Assigner {
     return graph_.problem.devices[device].weight_capacity != unlimited;
   }
 
-  [[gnu::cold]] constexpr void read(std::vector<u32>& node_device) const {
+  [[gnu::cold]] constexpr void read(Vector<u32>& node_device) const {
     node_device = indexes(graph_.nodes, 0);
     for (u32 node = 0; node < graph_.nodes; ++node) node_device[node] = lowest(left_[node]);
   }
@@ -204,9 +204,9 @@ class Assigner {
   }
 
   const Graph& graph_;
-  std::vector<u64> left_;
-  std::vector<u64> room_;
-  std::vector<u64> trail_;  // Two words for each change: the node, and what it had before.
+  Vector<u64> left_;
+  Vector<u64> room_;
+  Vector<u64> trail_;       // Two words for each change: the node, and what it had before.
   std::size_t spread_ = 0;  // How much of the trail has been propagated.
   u64 work_ = 0;
   u64 full_ = 0;             // The devices that have refused a node.

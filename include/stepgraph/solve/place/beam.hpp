@@ -1,8 +1,7 @@
 // What the two beam searches share: merging equal entries, and keeping the best few.
 #pragma once
 
-#include <vector>
-
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 
 namespace stepgraph::detail::placing {
@@ -37,7 +36,7 @@ class KeyTable {
   constexpr u32 size() const { return size_; }
 
  private:
-  std::vector<u64> cells_;
+  Vector<u64> cells_;
   u64 mask_ = 0;
   u64 layer_ = 0;
   u32 size_ = 0;

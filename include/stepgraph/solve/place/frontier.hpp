@@ -2,8 +2,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/place/route.hpp"
 #include "stepgraph/solve/place/tariff.hpp"
@@ -16,7 +16,7 @@ struct Beam {
   bool long_memory = false;  ///< Tells states apart by steps that only a new branch could join.
   bool late_steps = false;   ///< Puts a new step last, instead of as early as it can go.
   /// Placements, end to end, whose paths are kept. The first is the guess at what is not tracked.
-  std::vector<u32> placements;
+  Vector<u32> placements;
 };
 
 /// Works on states. A state is a row of words that ends with the route's slots. A node joins the

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
 
 namespace stepgraph::detail::placing {
@@ -23,14 +23,14 @@ constexpr u64 mix(u64 x) {
 }
 
 /// Out of line, so that the solver's many arrays share one copy of the code that makes them.
-[[gnu::noinline]] constexpr std::vector<u32> indexes(std::size_t size, u32 value) {
-  return std::vector<u32>(size, value);
+[[gnu::noinline]] constexpr Vector<u32> indexes(std::size_t size, u32 value) {
+  return Vector<u32>(size, value);
 }
-[[gnu::noinline]] constexpr std::vector<u64> words(std::size_t size, u64 value = 0) {
-  return std::vector<u64>(size, value);
+[[gnu::noinline]] constexpr Vector<u64> words(std::size_t size, u64 value = 0) {
+  return Vector<u64>(size, value);
 }
-[[gnu::noinline]] constexpr void append(std::vector<u32>& list, u32 item) { list.push_back(item); }
-[[gnu::noinline]] constexpr void append(std::vector<u64>& list, u64 item) { list.push_back(item); }
+[[gnu::noinline]] constexpr void append(Vector<u32>& list, u32 item) { list.push_back(item); }
+[[gnu::noinline]] constexpr void append(Vector<u64>& list, u64 item) { list.push_back(item); }
 [[gnu::cold]] constexpr Lists invert(const Lists& lists, u32 items) {
   return lists.inverted(items);
 }

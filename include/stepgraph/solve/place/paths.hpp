@@ -2,8 +2,8 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/beam.hpp"
 #include "stepgraph/solve/place/tariff.hpp"
 #include "stepgraph/solve/place/trellis.hpp"
@@ -25,7 +25,7 @@ class Paths {
   constexpr u64 work() const { return work_; }
 
   /// The cheapest path at the present prices, which may not fit.
-  [[gnu::noinline]] constexpr void cheapest(std::vector<u32>& node_device) {
+  [[gnu::noinline]] constexpr void cheapest(Vector<u32>& node_device) {
     tables_ = 1;
     fill_tables();
     loads_ = words(limits_);
@@ -47,8 +47,8 @@ class Paths {
   }
 
   /// Subgradient ascent. Leaves the prices that gave the highest bound in the tariff.
-  [[gnu::cold]] constexpr void tune_prices(u32 rounds, std::vector<u32>& scratch) {
-    std::vector<u64> best_rates = words(limits_);
+  [[gnu::cold]] constexpr void tune_prices(u32 rounds, Vector<u32>& scratch) {
+    Vector<u64> best_rates = words(limits_);
     u64 best_bound = 0;
     u64 stride = tariff_.full_price() == 0 ? Tariff::whole / 4 : tariff_.full_price() / 4;
     bool overshot = false;
@@ -74,10 +74,10 @@ class Paths {
     fill_tables();
     const std::size_t most = std::size_t{width} * devices;
     const u32 stride = loads_at + limits_;
-    std::vector<u64> labels = words(std::size_t{width} * stride);
-    std::vector<u64> next = words((most + 1) * stride);
-    std::vector<u64> scores = words(most * 2);
-    std::vector<u32> kept = indexes(most, 0);
+    Vector<u64> labels = words(std::size_t{width} * stride);
+    Vector<u64> next = words((most + 1) * stride);
+    Vector<u64> scores = words(most * 2);
+    Vector<u32> kept = indexes(most, 0);
     grain_ = Tariff::bits(width);
     u32 size = 1;
     for (u32 position = 0; position < nodes_ && size != 0; ++position) {
@@ -102,7 +102,7 @@ class Paths {
     return size;
   }
 
-  [[gnu::cold]] constexpr void read(u32 finalist, std::vector<u32>& node_device) const {
+  [[gnu::cold]] constexpr void read(u32 finalist, Vector<u32>& node_device) const {
     u64 entry = history_.size() - finalist;
     for (u32 position = nodes_; position-- > 0;) {
       const u64 choice = history_[static_cast<std::size_t>(entry - 1)];
@@ -253,13 +253,12 @@ class Paths {
   u32 nodes_;
   u32 states_;
   u32 limits_;
-  std::vector<u64> factors_;  // [limit * tables + table], in sixteenths of the tuned price.
+  Vector<u64> factors_;  // [limit * tables + table], in sixteenths of the tuned price.
   u32 tables_ = 1;
-  u32 grain_ = 0;           // Loads are compared to this many bits.
-  std::vector<u64> ahead_;  // [state * tables + table]
-  std::vector<u64> loads_;  // Of the last `cheapest()` path.
-  std::vector<u64>
-      history_;  // For each label ever kept: its parent's entry plus one, and a device.
+  u32 grain_ = 0;        // Loads are compared to this many bits.
+  Vector<u64> ahead_;    // [state * tables + table]
+  Vector<u64> loads_;    // Of the last `cheapest()` path.
+  Vector<u64> history_;  // For each label ever kept: its parent's entry plus one, and a device.
   KeyTable table_;
   u64 work_ = 0;
 };

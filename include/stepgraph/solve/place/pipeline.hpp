@@ -2,8 +2,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/place/tariff.hpp"
 
@@ -24,7 +24,7 @@ class Pipeline {
         start_(indexes(least_.size() * graph.devices, none)) {}
 
   /// Returns false if the stretches cannot hold all the weights.
-  [[gnu::cold]] constexpr bool cut(const Assigner& assigner, std::vector<u32>& node_device) {
+  [[gnu::cold]] constexpr bool cut(const Assigner& assigner, Vector<u32>& node_device) {
     for (u32 position = 0; position < graph_.nodes; ++position)
       position_[order_[position]] = position;
     least_[0] = 0;
@@ -40,8 +40,8 @@ class Pipeline {
 
  private:
   /// For each position, the change in the cost of copying what is alive there. Sums may wrap.
-  [[gnu::cold]] constexpr std::vector<u64> crossings(u32 device) const {
-    std::vector<u64> change = words(least_.size() + 1);
+  [[gnu::cold]] constexpr Vector<u64> crossings(u32 device) const {
+    Vector<u64> change = words(least_.size() + 1);
     for (u32 value = 0; (graph_.own_memory & bit(device)) != 0 && value < graph_.values; ++value) {
       u32 first = graph_.nodes;
       u32 last = 0;
@@ -58,10 +58,10 @@ class Pipeline {
 
   /// The best start for each end is the minimum of a sliding window, kept in a monotone queue.
   [[gnu::cold]] constexpr void add_stretch(u32 device, u64 room) {
-    const std::vector<u64> change = crossings(device);
+    const Vector<u64> change = crossings(device);
     const u64 launch = tariff_.scaled(graph_.problem.devices[device].launch);
-    std::vector<u64> entry = words(least_.size());  // For a start: its cost, less `run` there.
-    std::vector<u32> queue = indexes(least_.size(), 0);
+    Vector<u64> entry = words(least_.size());  // For a start: its cost, less `run` there.
+    Vector<u32> queue = indexes(least_.size(), 0);
     u32 head = 0;
     u32 tail = 0;
     u32 earliest = 0;
@@ -102,9 +102,9 @@ class Pipeline {
   const Graph& graph_;
   std::span<const u32> order_;
   const Tariff& tariff_;
-  std::vector<u32> position_;
-  std::vector<u64> least_;  // For each prefix of the order, with the devices so far.
-  std::vector<u32> start_;  // [device * (nodes + 1) + end], or `none` for an empty stretch.
+  Vector<u32> position_;
+  Vector<u64> least_;  // For each prefix of the order, with the devices so far.
+  Vector<u32> start_;  // [device * (nodes + 1) + end], or `none` for an empty stretch.
 };
 
 }  // namespace stepgraph::detail::placing

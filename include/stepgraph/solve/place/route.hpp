@@ -2,20 +2,20 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 
 namespace stepgraph::detail::placing {
 
 /// Finishes one branch before it starts the next, and makes a constant just before its use, so
 /// that few values are alive at once.
-[[gnu::cold]] constexpr std::vector<u32> depth_first_order(const Graph& graph) {
+[[gnu::cold]] constexpr Vector<u32> depth_first_order(const Graph& graph) {
   enum Mark : u8 { fresh, expanded, listed };
-  std::vector<u32> depth = indexes(graph.nodes, 0);
-  std::vector<u32> mark = indexes(graph.nodes, fresh);
-  std::vector<u32> order;
-  std::vector<u32> stack;
+  Vector<u32> depth = indexes(graph.nodes, 0);
+  Vector<u32> mark = indexes(graph.nodes, fresh);
+  Vector<u32> order;
+  Vector<u32> stack;
   for (u32 root = 0; root < graph.nodes; ++root) {
     for (const u32 producer : graph.before[root]) {
       if (depth[producer] >= depth[root]) depth[root] = depth[producer] + 1;
@@ -65,8 +65,8 @@ class Route {
   }
 
   std::span<const u32> order;
-  std::vector<Touch> touches;  ///< Of each node, those that are not `first` come first.
-  std::vector<u32> starts;     ///< For each position and the end, an index into `touches`.
+  Vector<Touch> touches;  ///< Of each node, those that are not `first` come first.
+  Vector<u32> starts;     ///< For each position and the end, an index into `touches`.
   u32 slots = 0;
   bool overflowed = false;
 
@@ -75,8 +75,8 @@ class Route {
 
   [[gnu::cold]] constexpr void list_touches() {
     const Lists values_of = invert(graph_.users, graph_.nodes);
-    std::vector<u32> toucher = indexes(items(), none);
-    std::vector<u32> opened;
+    Vector<u32> toucher = indexes(items(), none);
+    Vector<u32> opened;
     for (const u32 node : order) {
       append(starts, count(touches));
       const std::span<const u32> values = values_of[node];
@@ -100,7 +100,7 @@ class Route {
   }
 
   [[gnu::cold]] constexpr void link_touches() {
-    std::vector<u32> next = indexes(items(), none);
+    Vector<u32> next = indexes(items(), none);
     last_position_ = indexes(items(), 0);
     for (u32 position = graph_.nodes; position-- > 0;) {
       for (Touch& touch : at(position)) {
@@ -132,8 +132,8 @@ class Route {
   }
 
   [[gnu::cold]] constexpr void give_slots() {
-    std::vector<u32> slot_of = indexes(items(), none);
-    std::vector<u64> ancestors = words(slot_limit_);  // The slots that a slot's value depends on.
+    Vector<u32> slot_of = indexes(items(), none);
+    Vector<u64> ancestors = words(slot_limit_);  // The slots that a slot's value depends on.
     u64 used = 0;
     for (u32 position = 0; position < graph_.nodes; ++position) {
       const u32 node = order[position];
@@ -162,7 +162,7 @@ class Route {
   }
 
   [[gnu::cold]] constexpr void time_values() {
-    std::vector<u32> awaited = indexes(items(), 0);
+    Vector<u32> awaited = indexes(items(), 0);
     for (std::size_t index = touches.size(); index-- > 0;) {
       Touch& touch = touches[index];
       touch.timed = awaited[touch.item] != 0;
@@ -172,7 +172,7 @@ class Route {
 
   const Graph& graph_;
   u32 slot_limit_;
-  std::vector<u32> last_position_;
+  Vector<u32> last_position_;
 };
 
 }  // namespace stepgraph::detail::placing

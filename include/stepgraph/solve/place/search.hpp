@@ -3,8 +3,8 @@
 
 #include <span>
 #include <utility>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/form_steps.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
 #include "stepgraph/solve/place/graph.hpp"
@@ -25,7 +25,7 @@ class Search {
 
   /// Keeps a placement if it is feasible, and cheaper than the best, or as cheap and on more
   /// preferred devices, or else in fewer steps.
-  [[gnu::noinline]] constexpr bool consider(const std::vector<u32>& node_device) {
+  [[gnu::noinline]] constexpr bool consider(const Vector<u32>& node_device) {
     work_ += graph_.size;
     if ((found_ && node_device == best_) || !feasible(node_device.data())) return false;
     const u64 base = graph_.cost_without_launches(node_device.data());
@@ -54,7 +54,7 @@ class Search {
     const u64 enough = multiply(multiply(graph_.nodes + 20, graph_.nodes + 20), 1000);
     effort_ = add(work_, effort < enough ? effort : enough);
     Tariff tariff(graph_, assigner_);
-    const std::vector<u32> order = depth_first_order(graph_);
+    const Vector<u32> order = depth_first_order(graph_);
     frugal_ = effort / graph_.size < 1000;
     if (!tariff.limits.empty()) start_with_limits(order, tariff);
     Beam beam{.width = frugal_ ? 4U : 8U, .placements = {}};
@@ -68,7 +68,7 @@ class Search {
 
   constexpr bool feasible(const u32* node_device) const {
     const PlacementProblem& problem = graph_.problem;
-    std::vector<u64> loads = words(graph_.devices);
+    Vector<u64> loads = words(graph_.devices);
     u64* load = loads.data();
     const u64* weight = problem.node_weight.data();
     for (u32 node = 0; node < graph_.nodes; ++node) {
@@ -92,7 +92,7 @@ class Search {
   /// Prices room by the nodes' own costs, so that the first trellis holds paths that nearly fit.
   [[gnu::cold]] constexpr void start_with_limits(std::span<const u32> order, Tariff& tariff) {
     tariff.fit(cost_);
-    std::vector<u32> node_device = indexes(graph_.nodes, 0);
+    Vector<u32> node_device = indexes(graph_.nodes, 0);
     if (Pipeline(graph_, order, tariff).cut(assigner_, node_device)) repair(order, node_device);
     tariff.fit(cost_);
     const Trellis trellis = without_copies(graph_, order, tariff);
@@ -101,7 +101,7 @@ class Search {
     work_ += paths.work();
   }
 
-  [[gnu::cold]] constexpr void repair(std::span<const u32> order, std::vector<u32>& hint) {
+  [[gnu::cold]] constexpr void repair(std::span<const u32> order, Vector<u32>& hint) {
     work_ += graph_.size * 4;
     if (assigner_.complete(Taste::hinted, 0, order, hint)) consider(hint);
   }
@@ -130,8 +130,8 @@ class Search {
   }
 
   /// A trellis only estimates how branches share launches, so try other ways of estimating that.
-  [[gnu::cold]] constexpr void vary(const std::vector<u32>& order, Tariff& tariff, Beam& beam) {
-    std::vector<u32> given = indexes(graph_.nodes, 0);
+  [[gnu::cold]] constexpr void vary(const Vector<u32>& order, Tariff& tariff, Beam& beam) {
+    Vector<u32> given = indexes(graph_.nodes, 0);
     for (u32 node = 0; node < graph_.nodes; ++node) given[node] = node;
     beam.width = beam.width < 64 ? beam.width : 64;
     beam.long_memory = true;
@@ -151,7 +151,7 @@ class Search {
     Trellis trellis;
     TrellisBuilder(graph_, route, tariff, beam).build(trellis);
     Paths paths(trellis, tariff);
-    std::vector<u32> node_device = indexes(graph_.nodes, 0);
+    Vector<u32> node_device = indexes(graph_.nodes, 0);
     paths.cheapest(node_device);
     if (tariff.limits.empty()) {
       consider(node_device);
@@ -173,7 +173,7 @@ class Search {
   }
 
   [[gnu::cold]] constexpr void remember(Beam& beam, std::size_t index,
-                                        const std::vector<u32>& node_device) const {
+                                        const Vector<u32>& node_device) const {
     std::size_t at = index * graph_.nodes;
     for (const u32 device : node_device) {
       if (at == beam.placements.size()) append(beam.placements, 0);
@@ -184,7 +184,7 @@ class Search {
   /// Local search, judged by the exact cost.
   [[gnu::cold]] constexpr void polish() {
     const Lists values_of = invert(graph_.users, graph_.nodes);
-    std::vector<u32> trial = best_;
+    Vector<u32> trial = best_;
     for (bool improved = true; improved && work_ < effort_;) {
       improved = move_nodes(values_of, trial);
       improved = move_steps(trial) || improved;
@@ -192,11 +192,11 @@ class Search {
   }
 
   /// Moves one node at a time, with its groups. `trial` is the best placement before and after.
-  [[gnu::cold]] constexpr bool move_nodes(const Lists& values_of, std::vector<u32>& trial) {
+  [[gnu::cold]] constexpr bool move_nodes(const Lists& values_of, Vector<u32>& trial) {
     u64 slack = 0;  // What a move can hope to save in launches.
     for (const PlacementProblem::Device& device : graph_.problem.devices)
       slack = add(slack, device.launch);
-    std::vector<u32> changes;
+    Vector<u32> changes;
     bool improved = false;
     for (u32 node = 0; node < graph_.nodes && work_ < effort_; ++node) {
       const u64 others = assigner_.devices_left(node) & ~bit(best_[node]);
@@ -216,7 +216,7 @@ class Search {
   }
 
   /// A launch is saved only when the last node leaves its step, which single moves rarely reach.
-  [[gnu::cold]] constexpr bool move_steps(std::vector<u32>& trial) {
+  [[gnu::cold]] constexpr bool move_steps(Vector<u32>& trial) {
     bool improved = false;
     for (u32 step = 0; step < steps_.device.size(); ++step) {
       for (u32 device = 0;
@@ -231,8 +231,8 @@ class Search {
     return improved;
   }
 
-  [[gnu::noinline]] constexpr u64 local_cost(const Lists& values_of, const std::vector<u32>& nodes,
-                                             const std::vector<u32>& node_device) {
+  [[gnu::noinline]] constexpr u64 local_cost(const Lists& values_of, const Vector<u32>& nodes,
+                                             const Vector<u32>& node_device) {
     u64 total = 0;
     for (const u32 node : nodes) {
       total = add(total, graph_.node_cost(node, node_device[node]));
@@ -247,7 +247,7 @@ class Search {
   const Graph& graph_;
   Assigner& assigner_;
   bool found_ = false;
-  std::vector<u32> best_;
+  Vector<u32> best_;
   Steps steps_;
   u64 cost_ = unlimited;
   u64 rank_ = 0;

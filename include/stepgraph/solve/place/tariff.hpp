@@ -1,8 +1,7 @@
 // The costs as the search sees them: in a range that cannot overflow, with a price on weight.
 #pragma once
 
-#include <vector>
-
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 
@@ -85,8 +84,8 @@ class Tariff {
     return value == 0 ? 0 : 64 - static_cast<u32>(__builtin_clzll(value));
   }
 
-  std::vector<Limit> limits;
-  std::vector<u32> limit_of;  ///< For each device.
+  Vector<Limit> limits;
+  Vector<u32> limit_of;  ///< For each device.
 
  private:
   const Graph& graph_;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/beam.hpp"
 #include "stepgraph/solve/place/frontier.hpp"
 #include "stepgraph/solve/place/graph.hpp"
@@ -24,9 +24,9 @@ struct Trellis {
   [[gnu::noinline]] constexpr void add_arc(const Arc& arc) { arcs.push_back(arc); }
 
   std::span<const u32> order;
-  std::vector<Arc> arcs;
-  std::vector<u32> first_arc;    ///< For each state, and one more.
-  std::vector<u32> first_state;  ///< For each position, and for the end.
+  Vector<Arc> arcs;
+  Vector<u32> first_arc;    ///< For each state, and one more.
+  Vector<u32> first_state;  ///< For each position, and for the end.
   bool pruned = false;
   u64 work = 0;
 };
@@ -264,14 +264,14 @@ class TrellisBuilder {
   u32 stride_;
   u32 kept_paths_;
   u32 most_;  // States in a layer before it is pruned.
-  std::vector<u64> rows_;
-  std::vector<u64> next_rows_;
-  std::vector<u64> scores_;
-  std::vector<u32> kept_;
-  std::vector<u32> band_best_;
-  std::vector<u64> fixed_;
-  std::vector<u32> path_states_;  // Where each of the beam's placements is, or `none`.
-  std::vector<u32> slot_touch_;   // The latest touch of the item in each slot.
+  Vector<u64> rows_;
+  Vector<u64> next_rows_;
+  Vector<u64> scores_;
+  Vector<u32> kept_;
+  Vector<u32> band_best_;
+  Vector<u64> fixed_;
+  Vector<u32> path_states_;  // Where each of the beam's placements is, or `none`.
+  Vector<u32> slot_touch_;   // The latest touch of the item in each slot.
   KeyTable table_;
   u32 states_ = 1;
   u64 work_ = 0;

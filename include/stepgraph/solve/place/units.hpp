@@ -3,8 +3,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 
 namespace stepgraph::detail::placing {
@@ -52,11 +52,11 @@ class Units {
   [[gnu::cold]] constexpr void find_components() {
     members_ = {};
     unit_of_ = indexes(graph_.nodes, none);
-    std::vector<u32> height = indexes(graph_.nodes, none);  // Where a node is in `open`.
-    std::vector<u32> low = indexes(graph_.nodes, 0);
-    std::vector<u32> edge = indexes(graph_.nodes, 0);
-    std::vector<u32> open;
-    std::vector<u32> path;
+    Vector<u32> height = indexes(graph_.nodes, none);  // Where a node is in `open`.
+    Vector<u32> low = indexes(graph_.nodes, 0);
+    Vector<u32> edge = indexes(graph_.nodes, 0);
+    Vector<u32> open;
+    Vector<u32> path;
     for (u32 root = 0; root < graph_.nodes; ++root) {
       if (unit_of_[root] == none) append(path, root);
       while (!path.empty()) {
@@ -85,7 +85,7 @@ class Units {
     return edge == producers.size() ? ring_[node] : none;
   }
 
-  constexpr void close_unit(std::vector<u32>& open, u32 height) {
+  constexpr void close_unit(Vector<u32>& open, u32 height) {
     for (; open.size() > height; open.pop_back()) {
       unit_of_[open.back()] = members_.size();
       members_.push(open.back());
@@ -107,8 +107,8 @@ class Units {
 
   const Graph& graph_;
   const u32* node_device_;
-  std::vector<u32> ring_;
-  std::vector<u32> unit_of_;
+  Vector<u32> ring_;
+  Vector<u32> unit_of_;
   Lists members_;
 };
 

@@ -1,0 +1,248 @@
+// A static plan's memory, and its schedule as direct calls.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "stepgraph/device/slot_calls.hpp"
+#include "stepgraph/static/blueprint.hpp"
+
+namespace stepgraph::detail {
+
+template <class D>
+auto static_state(const D& device) {
+  if constexpr (HasState<D>) {
+    static_assert(std::is_same_v<decltype(device.make_state()), StateOf<D>>,
+                  "stepgraph: in a static plan, make_state() cannot fail");
+    return device.make_state();
+  } else {
+    return Nothing();
+  }
+}
+
+template <class Plan, class... Ds>
+class StaticRunner {
+  static constexpr const auto& baked = Plan::baked;
+
+ public:
+  static constexpr u64 arena_bytes = baked.arenas[0].bytes;
+
+  /// The inputs, the outputs and the states come first, as in the schedule.
+  std::array<Slot, Plan::homes.kept> slots;
+  RunContext context;
+  u32 failed_step = none;
+
+  explicit StaticRunner(Ds... devices)
+      : devices_(std::move(devices)...),
+        states_(
+            std::apply([](const Ds&... each) { return States(static_state(each)...); }, devices_)) {
+    keep_slots(std::make_index_sequence<Plan::measures.slots>());
+  }
+  StaticRunner(const StaticRunner&) = delete;
+  StaticRunner& operator=(const StaticRunner&) = delete;
+
+  [[gnu::always_inline]] Status run() {
+    Status status;
+    trips_ = {};
+    run_blocks(status, std::make_index_sequence<Plan::blocks.size>());
+    return status;
+  }
+
+ private:
+  using States = std::tuple<decltype(static_state(std::declval<const Ds&>()))...>;
+  static constexpr u32 end = Plan::measures.calls;
+
+  /// A slot as it is before anything is bound or swapped.
+  template <u32 Index>
+  [[gnu::always_inline]] Slot make_slot() {
+    constexpr SlotRecord record = baked.slots[Index];
+    Slot slot;
+    slot.length = slot.capacity = record.bytes;
+    if constexpr (record.kind == LocationKind::static_temporary) {
+      slot.data = arena_.data() + record.offset;
+    } else if constexpr (record.kind == LocationKind::state) {
+      constexpr u64 offset = Plan::homes.of[Index].offset;
+      slot.data = state_bytes_.data() + offset;
+    }
+    if constexpr (record.operand != none) {
+      constexpr OperandFacts facts = baked.operands[record.operand];
+      slot.info = &Plan::infos[record.operand];
+      slot.length = facts.length;
+      slot.sizes = Plan::numbers.data() + facts.sizes.begin;
+      slot.rank = facts.sizes.size();
+      if constexpr (record.kind == LocationKind::constant) {
+        slot.capacity = facts.length;
+        slot.data = const_cast<void*>(facts.referenced);
+        if constexpr (facts.copied_at != none) {
+          slot.data = const_cast<std::byte*>(Plan::constants.data() + facts.copied_at);
+        }
+      }
+    }
+    return slot;
+  }
+
+  template <u32 Index>
+  void keep_slot() {
+    constexpr SlotHome home = Plan::homes.of[Index];
+    if constexpr (home.kept != none) {
+      Slot& slot = slots[home.kept];
+      slot = make_slot<Index>();
+      if (slot.info->fixed) return;
+      slot.sizes = slot.own_sizes = sizes_.data() + home.sizes;
+      slot.sized = false;
+    }
+  }
+  template <std::size_t... Each>
+  void keep_slots(std::index_sequence<Each...> /*each*/) {
+    (keep_slot<Each>(), ...);
+  }
+
+  template <u32 Index>
+  [[gnu::always_inline]] Slot* find_slot(Slot& spare) {
+    if constexpr (Index == none) {
+      return &spare;
+    } else if constexpr (constexpr u32 kept = Plan::homes.of[Index].kept; kept != none) {
+      return &slots[kept];
+    } else {
+      spare = make_slot<Index>();
+      return &spare;
+    }
+  }
+
+  template <u32 At>
+  [[gnu::always_inline]] Binding bind(Slot& spare) {
+    constexpr Use use = baked.uses[At];
+    if constexpr (use.slot == none) {
+      return {&spare, nullptr};
+    } else {
+      return {find_slot<use.slot>(spare), &Plan::infos[use.operand]};
+    }
+  }
+
+  static constexpr bool writes_unknown_sizes(const CallRecord& call) {
+    for (u32 i = call.writes.begin; i < call.writes.end; ++i) {
+      const u32 slot = baked.uses[i].slot;
+      if (slot != none && !baked.operands[baked.slots[slot].operand].fixed) return true;
+    }
+    return false;
+  }
+
+  template <u32 Device, u32 Op>
+  [[gnu::always_inline]] Status invoke(Request& request) {
+    const auto& device = std::get<Device>(devices_);
+    if constexpr (HasState<std::remove_cvref_t<decltype(device)>>) {
+      return device.run(Plan::ops[Op], request, std::get<Device>(states_));
+    } else {
+      return device.run(Plan::ops[Op], request);
+    }
+  }
+
+  template <u32 Tick>
+  [[gnu::always_inline]] Status run_operation(const Binding* bindings) {
+    constexpr CallRecord call = baked.calls[Tick];
+    const Binding* const outputs = bindings + call.reads.size();
+    Slot scratch;
+    Request request({bindings, outputs, call.reads.size(), call.writes.size(),
+                     find_slot<call.scratch>(scratch), &context});
+    if constexpr (writes_unknown_sizes(call)) {
+      for (u32 i = 0; i < call.writes.size(); ++i) STEPGRAPH_TRY(open_output(outputs[i]));
+      STEPGRAPH_TRY(invoke<call.device, baked.op_of[call.operation]>(request));
+      for (u32 i = 0; i < call.writes.size(); ++i) STEPGRAPH_TRY(check_output(*outputs[i].slot));
+      return {};
+    } else {
+      return invoke<call.device, baked.op_of[call.operation]>(request);
+    }
+  }
+
+  template <u32 Tick>
+  Status test(const Binding* bindings, u32& next) {
+    constexpr CallRecord call = baked.calls[Tick];
+    const Result<bool> holds = read_condition(*bindings[0].slot);
+    if (!holds) return holds.error();
+    if (!*holds) next = call.target;
+    if constexpr (call.kind == CallKind::loop) {
+      constexpr u64 most = baked.max_trips[call.operation];
+      const u64 limit = most < context.loop_limits.trips ? most : context.loop_limits.trips;
+      u64& trips = std::get<Plan::blocks.loop_of[Tick]>(trips_);
+      if (*holds) return trips++ < limit ? Status() : too_many_trips(limit);
+      if (std::exchange(trips, 0) == 0) return empty_stacks({bindings + 1, call.writes.size()});
+    }
+    return {};
+  }
+
+  /// Control flow sets `next`.
+  template <u32 Tick, std::size_t... Each>
+  [[gnu::always_inline]] Status run_call([[maybe_unused]] u32& next,
+                                         std::index_sequence<Each...> /*each*/) {
+    constexpr CallRecord call = baked.calls[Tick];
+    [[maybe_unused]] std::array<Slot, sizeof...(Each)> spares;
+    [[maybe_unused]] const std::array<Binding, sizeof...(Each)> bindings{
+        bind<call.reads.begin + Each>(spares[Each])...};
+    if constexpr (call.kind == CallKind::operation) {
+      return run_operation<Tick>(bindings.data());
+    } else if constexpr (call.kind == CallKind::copy) {
+      return copy_on_host(*bindings[0].slot, *bindings[1].slot);
+    } else if constexpr (call.kind == CallKind::append) {
+      const u64 trips = std::get<Plan::blocks.loop_of[call.target]>(trips_);
+      return append_row(*bindings[0].slot, *bindings[1].slot, trips - 1);
+    } else if constexpr (call.kind == CallKind::branch || call.kind == CallKind::loop) {
+      return test<Tick>(bindings.data(), next);
+    } else if constexpr (call.kind == CallKind::jump) {
+      swap_twins(bindings);
+      next = call.target;
+    }
+    return {};
+  }
+
+  [[gnu::cold, gnu::noinline]] void fail(Status& status, Status& cause, u32 step) {
+    status = std::move(cause);
+    failed_step = step;
+  }
+
+  template <u32 Tick>
+  [[gnu::always_inline]] bool call_succeeds(Status& status, u32& next) {
+    constexpr CallRecord call = baked.calls[Tick];
+    Status outcome =
+        run_call<Tick>(next, std::make_index_sequence<call.writes.end - call.reads.begin>());
+    if (outcome) [[likely]]
+      return true;
+    fail(status, outcome, call.step);
+    return false;
+  }
+
+  /// Returns the call to go on with.
+  template <u32 First, std::size_t... Each>
+  u32 run_block(Status& status, std::index_sequence<Each...> /*each*/) {
+    u32 next = First + sizeof...(Each);
+    return (call_succeeds<First + Each>(status, next) && ...) ? next : end;
+  }
+
+  template <std::size_t Block>
+  [[gnu::always_inline]] void run_block_if_next(Status& status, u32& tick) {
+    constexpr u32 first = Plan::blocks.begin[Block];
+    constexpr u32 size = Plan::blocks.begin[Block + 1] - first;
+    if (tick == first) tick = run_block<first>(status, std::make_index_sequence<size>());
+  }
+
+  template <std::size_t... Each>
+  [[gnu::always_inline]] void run_blocks([[maybe_unused]] Status& status,
+                                         std::index_sequence<Each...> /*each*/) {
+    for (u32 tick = 0; tick != end;) (run_block_if_next<Each>(status, tick), ...);
+  }
+
+  static constexpr auto arena_alignment =
+      static_cast<std::size_t>(baked.arenas[0].preference.alignment);
+  static constexpr auto state_alignment = static_cast<std::size_t>(Plan::homes.state_alignment);
+
+  [[no_unique_address]] std::tuple<Ds...> devices_;
+  [[no_unique_address]] States states_;
+  std::array<u64, Plan::blocks.loops> trips_{};
+  std::array<i64, Plan::homes.sizes + 1> sizes_{};
+  alignas(state_alignment) std::array<std::byte, Plan::homes.state_bytes> state_bytes_;
+  alignas(arena_alignment) std::array<std::byte, arena_bytes> arena_;
+};
+
+}  // namespace stepgraph::detail

@@ -1,0 +1,1 @@
+tests += {'sources': files('core_test.cpp')}

@@ -1,0 +1,1 @@
+tests += {'sources': files('host_test.cpp')}

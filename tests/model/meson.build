@@ -1,0 +1,1 @@
+tests += {'sources': files('builder_test.cpp')}

@@ -1,0 +1,6 @@
+tests += {'sources': files('concurrency_test.cpp', 'execution_test.cpp', 'fallback_test.cpp')}
+
+# It replaces operator new, as the sanitisers do.
+if get_option('b_sanitize') in ['none', '']
+  tests += {'sources': files('allocation_test.cpp'), 'program': 'allocation'}
+endif

@@ -1,0 +1,1 @@
+tests += {'sources': files('schedule_test.cpp')}
