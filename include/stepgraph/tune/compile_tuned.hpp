@@ -63,7 +63,7 @@ class Tuner {
 
   /// `key` has been given the model's `Op`s.
   Result<TunedPlan> compile(Hasher& key) && {
-    std::vector<Fallback> unasked;
+    Vector<Fallback> unasked;
     const Result<CostTable> answers = ask_all(compiler_.job(), unasked);
     STEPGRAPH_TRY(answers);
     if (!options_.cache.empty()) {
@@ -97,7 +97,7 @@ class Tuner {
     return std::nullopt;
   }
 
-  Result<ExecutionPlan> make(const CostTable& answers, std::vector<Fallback> unasked) {
+  Result<ExecutionPlan> make(const CostTable& answers, Vector<Fallback> unasked) {
     if (!options_.calibration) {
       const Result<Partition> parts = compiler_.partition(answers);
       STEPGRAPH_TRY(parts);
@@ -114,7 +114,7 @@ class Tuner {
 
   /// A failure may pass, so a schedule that one has shaped is not kept.
   Result<ExecutionPlan> prepare(const CostTable& costs, const Partition& parts,
-                                std::vector<Fallback> unasked, bool lasting) {
+                                Vector<Fallback> unasked, bool lasting) {
     auto data = prepare_plan(compiler_.job(), costs, parts, {.store = cache_ ? &*cache_ : nullptr},
                              std::move(unasked));
     STEPGRAPH_TRY(data);

@@ -42,7 +42,7 @@ class Contest {
   /// 0 until a candidate has finished.
   double best_time() const { return best_time_; }
 
-  /// Starts no further round after `until`.
+  /// Starts no further round after `until`, unless preparing and warming up took all that time.
   Result<Heat> time(const std::string& name, const Partition& parts, Entry entry, double until) {
     if (options_.progress) options_.progress({name, Duration::from_microseconds(now())});
     Result<ExecutionPlan> plan = muter_.prepare(job_for(entry), estimates_, parts);
@@ -55,6 +55,7 @@ class Contest {
     STEPGRAPH_TRY(in_time);
     if (!*in_time) return Heat{.profile = real_devices(runner.last_profile())};
 
+    until = std::max(until, now() + (budget / 20));
     Result<Heat> heat = best_ ? challenge(runner, entry, until) : run_alone(runner, until);
     STEPGRAPH_TRY(heat);
     heat->won = heat->won && entry == Entry::candidate;

@@ -83,7 +83,8 @@ class Runner {
       }
       if (attempt != 0 && (calls.size() <= warm_calls || warm_time > limit / 2)) ++late;
       warm_calls = std::max(warm_calls, calls.size());
-      if (stopwatch_->now() >= until && (attempt != 0 || !time || *time > limit)) break;
+      const bool deserves_another = attempt == 0 && (limit <= grace || (time && *time <= limit));
+      if (stopwatch_->now() >= until && !deserves_another) break;
     }
     return false;
   }
