@@ -35,6 +35,10 @@ TEST_CASE("load names what is wrong with a model") {
   CHECK(
       refused("s = Constant<value_ints = [2,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1]>()  y = Reshape(x, s)",
               "rank 17"));
+  CHECK(refused("y = DepthToSpace<blocksize = 4294967296>(x)", "blocksize"));
+  CHECK(refused("y, mean = LayerNormalization<axis = -5>(x, x)", "axis -5"));
+  CHECK(refused("i = Shape(x)  y = GatherND<batch_dims = -5>(x, i)", "batch_dims"));
+  CHECK(refused("n = Constant<value_int = 0>()  y = SplitToSequence(x, n)", "size 0"));
   const support::OnnxFolder folder;
   CHECK(refused_with(sg::onnx::load(folder / "none.onnx"), "none.onnx: No such file"));
   CHECK(refused_with(sg::onnx::load(folder.write("empty.onnx", "")), "not an ONNX model"));
@@ -141,10 +145,12 @@ TEST_CASE("a damaged model gives a model or an error") {
     })")
                                .SerializeAsString();
   std::mt19937 random(1);
+  const support::OnnxFolder folder;
   int loaded = 0;
   for (int round = 0; round < 5000; ++round) {
     const std::string bytes = support::mutated(seed, random);
-    const auto model = sg::onnx::load(std::as_bytes(std::span(bytes)));
+    const auto model = round % 8 == 0 ? sg::onnx::load(folder.write("m.onnx", bytes))
+                                      : sg::onnx::load(std::as_bytes(std::span(bytes)));
     loaded += model ? 1 : 0;
     REQUIRE((model || !model.error().message().empty()));
   }

@@ -1,5 +1,7 @@
 #include "stepgraph/onnx/load.hpp"
 
+#include <algorithm>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -85,6 +87,28 @@ TEST_CASE("load upgrades an opset with the old broadcasting") {
   CHECK(labels(model) == "Unsqueeze Add");
 }
 
+TEST_CASE("an old PRelu keeps a slope for each channel") {
+  const Model model = onnx_model(R"(<ir_version: 3, opset_import: ["": 6]>
+    g (float[1,2,2] x, float[2] slope = {1, 2}) => (float[1,2,2] y) { y = PRelu(x, slope) })");
+  CHECK(to_string(model.operation(0).input(1).type()) == "f32[2, 1]");
+}
+
+TEST_CASE("a sparse initializer becomes a dense constant") {
+  onnx::ModelProto proto = onnx_proto(
+      "g (float[2,2] x) => (float[2,2] y) <float[1] w = {7}, int64[1,2] at = {1, 0}> { y = Add(x, "
+      "w) }");
+  onnx::SparseTensorProto& sparse = *proto.mutable_graph()->add_sparse_initializer();
+  *sparse.mutable_values() = proto.graph().initializer(0);
+  *sparse.mutable_indices() = proto.graph().initializer(1);
+  sparse.add_dims(2);
+  sparse.add_dims(2);
+  proto.mutable_graph()->clear_initializer();
+  CHECK(std::ranges::equal(load_proto(proto).value().operation(0).input(1).values<float>(),
+                           std::vector<float>{0, 0, 7, 0}));
+  sparse.mutable_indices()->set_int64_data(1, 2);
+  CHECK(support::refused_with(load_proto(proto), "outside its sparse tensor"));
+}
+
 TEST_CASE("each reader of a dequantised tensor gets its own DequantizeLinear") {
   CHECK(labels(onnx_model(R"(
     g (int8[2] x) => (float[2] a, float[2] b) <float scale = {0.5}> {
@@ -131,6 +155,27 @@ TEST_CASE("a pooling window that would start in the padding is dropped in every 
       "  y = MaxPool<kernel_shape = [1], strides = [2], ceil_mode = 1>(x) }",
       12);
   CHECK(output_type(load_proto(proto).value()) == "f32[1, 1, 1]");
+}
+
+TEST_CASE("a file's large weights are paged, and outlive the file") {
+  onnx::ModelProto proto = onnx_proto("g (float[1] x) => (float[] y) { y = Add(x, w) }");
+  std::vector<float> weights(300'000);
+  std::iota(weights.begin(), weights.end(), 0.F);
+  auto& tensor = *proto.mutable_graph()->add_initializer();
+  tensor = sg::detail::make_tensor_proto(sg::ElementType::f32, sg::Shape{weights.size()},
+                                         std::as_bytes(std::span(weights)));
+  tensor.set_name("w");
+  const support::OnnxFolder folder;
+  const std::string bytes = proto.SerializeAsString();
+  for (const bool paged : {true, false}) {
+    const Model model =
+        sg::onnx::load(folder.write("m.onnx", bytes), {.page_weights = paged}).value();
+    CHECK(!sg::onnx::load(folder.write("m.onnx", bytes.substr(0, bytes.size() / 2))));
+    const sg::Operand weight = model.operation(0).input(1);
+    CHECK((weight.memory().file_descriptor() >= 0) == paged);
+    sg::detail::release_pages(weight.memory());
+    CHECK(std::ranges::equal(weight.values<float>(), weights));
+  }
 }
 
 }  // namespace load_test

@@ -159,6 +159,37 @@ TEST_CASE("an operator that only ONNX Runtime knows runs, with or without a decl
   CHECK(support::refused_with(sg::compile(unknown, sg::DeviceSet{runtime()}), "Frobnicate"));
 }
 
+TEST_CASE("a state grows from run to run") {
+  const Model model = onnx_model(
+      "g (float[1] x, float[n] past) => (float[] y, float[] present) {"
+      "  present = Concat<axis = 0>(past, x)  y = Neg(present) }",
+      {.states = {{"past", "present"}}});
+  sg::Execution execution = plan_for(model).make_execution();
+  for (const float x : {1.F, 2.F, 3.F}) {
+    give(execution, 0, Floats{x}, {1});
+    execution.compute().value();
+  }
+  CHECK(floats(execution) == Floats{-1, -2, -3});
+}
+
+TEST_CASE("a size on which libonnx and ONNX Runtime differ is left to the device") {
+  const auto size = [](const std::string& node, int opset = 18) {
+    const auto proto = support::onnx_proto(
+        "g (float[1,1,10] x) => (float[] y)"
+        "<float[1,1,3] w = {1, 2, 3}, float[2,10,1] m = {1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1}> "
+        "{" +
+            node + "}",
+        opset);
+    return run(plan_for(support::load_proto(proto).value()), Floats(10), {1, 1, 10}).size();
+  };
+  CHECK(size("y = Upsample<scales = [1.0, 1.0, 1.3]>(x)", 7) == 13);
+  CHECK(
+      size(
+          R"(y = ConvTranspose<strides = [2], auto_pad = "SAME_UPPER", output_padding = [1]>(x, w))") ==
+      20);
+  CHECK(size(R"(y = Einsum<equation = "bij,bjk->bik">(x, m))") == 2);
+}
+
 TEST_CASE("constants are folded on the caller's device, within the limit") {
   const char* text = R"(
     g (float[2] x) => (float[2] y, float[2] noise) <float[2] w = {1, 4}, int8[2] q = {1, 2}, float s = {0.5}> {
@@ -194,10 +225,10 @@ TEST_CASE("a quantised group is never cut") {
 /// A 1x1 convolution whose weights the optimiser rewrites, then a product whose weights it keeps.
 onnx::ModelProto with_large_weights() {
   onnx::ModelProto proto = support::onnx_proto(R"(
-    g (float[1,32,1,1] x) => (float[1,512] y) <float[1,32,1,1] two = {2}> {
+    g (float[1,32,1,1] x) => (float[1,512] y) {
       c = Conv(x, w)  d = Mul(c, k)  f = Flatten(d)  y = MatMul(f, m)
     })");
-  proto.mutable_graph()->clear_initializer();
+
   for (const auto& [name, shape] : std::map<std::string, sg::Shape>{
            {"w", {32, 32, 1, 1}}, {"k", {32, 1, 1}}, {"m", {32, 512}}}) {
     const Floats values(shape.elements(), 2);

@@ -22,7 +22,8 @@ namespace sg = stepgraph;
 using Devices = sg::Devices<sg::onnx::Op>;
 
 /// Cases that may fail, by cause.
-const std::map<std::string, std::set<std::string>> known_failures{};
+const std::map<std::string, std::set<std::string>> known_failures{
+    {"oneDNN's logarithm is accurate near 1 in absolute terms only", {"test_mish_expanded"}}};
 
 bool is_known(const std::string& name) {
   return std::ranges::any_of(known_failures,

@@ -11,11 +11,10 @@
 #include <vector>
 
 #include "stepgraph/onnx/import/folding.hpp"
+#include "stepgraph/onnx/import/opsets.hpp"
 #include "stepgraph/onnx/import/shape_rules.hpp"
 
 namespace stepgraph::detail::onnx_import {
-
-using Opsets = std::map<std::string, i64>;
 
 class GraphMaker {
  public:

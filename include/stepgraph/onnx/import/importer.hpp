@@ -2,8 +2,6 @@
 // graph.
 #pragma once
 
-#include <onnx/version_converter/convert.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <map>
@@ -16,34 +14,6 @@
 #include "stepgraph/onnx/import/reader.hpp"
 
 namespace stepgraph::detail::onnx_import {
-
-/// A function's nodes run in the model's opsets, as in ONNX Runtime.
-inline Opsets opsets_of(const pb::ModelProto& model) {
-  Opsets opsets;
-  const auto note = [&](const auto& imports) {
-    for (const auto& each : imports) {
-      if (each.version() < 1 || each.version() > 1'000'000) {
-        reject("it imports version ", each.version(), " of an opset");
-      }
-      opsets.emplace(each.domain() == "ai.onnx" ? "" : each.domain(), each.version());
-    }
-  };
-  note(model.opset_import());
-  for (const auto& function : model.functions()) note(function.opset_import());
-  const int newest = pb::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
-  if (opsets.contains("") && opsets[""] > newest) {
-    refuse(ErrorCode::unsupported, "its opset is ", opsets[""], "; the newest known is ", newest);
-  }
-  return opsets;
-}
-
-/// Before opset 7, broadcasting had other rules, which no device should have to know.
-inline void upgrade(pb::ModelProto& model) {
-  const Opsets opsets = opsets_of(model);
-  if (!opsets.contains("") || opsets.at("") >= 7) return;
-  within([&] { return concat("cannot upgrade it from opset ", opsets.at(""), " to 7"); },
-         [&] { model = pb::version_conversion::ConvertVersion(model, 7); });
-}
 
 class Importer {
  public:

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <string_view>
 
@@ -10,15 +11,20 @@
 
 namespace stepgraph::detail::onnx_import {
 
-inline void check_counts(const onnx::Op& op) {
-  for (const std::string_view name :
-       {"q_num_heads", "kv_num_heads", "num_heads", "blocksize", "group", "num_outputs",
-        "kernel_shape", "strides", "dilations"}) {
-    if (!op.has(name)) continue;
-    const i64 most = name == "blocksize" ? i64{1} << 15 : i64{1} << 31;
-    for (const i64 number : op.get_ints(name, {op.get_int(name, 1)})) {
-      if (number < 1 || number >= most) reject("its attribute '", name, "' cannot be ", number);
-    }
+inline void check_counts(const pb::NodeProto& node) {
+  static constexpr auto names = std::to_array<std::string_view>(
+      {"q_num_heads", "kv_num_heads", "num_heads", "blocksize", "group", "num_outputs",
+       "kernel_shape", "strides", "dilations"});
+  for (const pb::AttributeProto& attribute : node.attribute()) {
+    if (std::ranges::count(names, attribute.name()) == 0) continue;
+    const auto check = [&,
+                        most = i64{1} << (attribute.name() == "blocksize" ? 15 : 31)](i64 number) {
+      if (number < 1 || number >= most)
+        reject("the attribute '", attribute.name(), "' cannot be ", number);
+    };
+    if (attribute.ints().empty() && attribute.type() != pb::AttributeProto::INTS)
+      check(attribute.i());
+    std::ranges::for_each(attribute.ints(), check);
   }
 }
 
@@ -30,7 +36,7 @@ inline void check_before_inference(const onnx::Op& op, const Values& inputs) {
   const auto is_empty = [](const Value& value) {
     return value.constant && value.constant->values().empty();
   };
-  check_counts(op);
+
   if (op.is("LayerNormalization") && input(0).has_rank()) {
     const i64 axis = op.get_int("axis", -1);
     if (axis < -input(0).rank() || axis > input(0).rank())

@@ -1,7 +1,9 @@
 // Walks a model's graphs and functions, node by node.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <map>
 #include <optional>
 #include <set>
@@ -14,6 +16,35 @@
 #include "stepgraph/onnx/import/functions.hpp"
 
 namespace stepgraph::detail::onnx_import {
+
+/// A sparse tensor in full. `indexes` has one flat index, or one row of coordinates, for each
+/// value. `total` counts the bytes made.
+inline onnx::TensorValue dense(ShapeView shape, const onnx::TensorValue& values,
+                               const onnx::TensorValue& indexes, u64& total) {
+  const ElementType element = values.element_type();
+  const u64 length = checked_length(element, shape).value();
+  total += length;
+  if (total > u64{256} << 20U) {
+    refuse(ErrorCode::limit_exceeded, "its sparse tensors come to more than 256 MiB when dense");
+  }
+  const std::size_t unit = bits_of(element) / 8;
+  const Shape extents = indexes.shape().size() == 2 ? Shape(shape) : Shape{element_count(shape)};
+  if (unit == 0 || element == ElementType::object || indexes.element_type() != ElementType::i64 ||
+      indexes.shape().elements() != values.shape().elements() * extents.size()) {
+    reject("a sparse tensor must hold numbers of a byte or more, with an index for each");
+  }
+  std::string bytes(length, '\0');
+  const i64* index = indexes.values<i64>().data();
+  for (std::size_t i = 0; i < values.shape().elements(); ++i) {
+    i64 at = 0;
+    for (const i64 extent : extents) {
+      if (*index < 0 || *index >= extent) reject("an index lies outside its sparse tensor");
+      at = (at * extent) + *index++;
+    }
+    std::memcpy(&bytes[static_cast<std::size_t>(at) * unit], &values.values()[i * unit], unit);
+  }
+  return {element, shape, adopt_string(std::move(bytes))};
+}
 
 /// Moves the weights out of the model as it goes, so that they are never held twice.
 class Reader {
@@ -88,15 +119,18 @@ class Reader {
     if (node.op_type() == "Constant" && node.domain().empty() && node.attribute_size() == 1) {
       if (Value* value = literal(*node.mutable_attribute(0))) return {value};
     }
-    ControlFlow control_flow(maker_, node, [&](pb::GraphProto& graph, const Values& arguments) {
-      return read_nested(graph, arguments, scope);
-    });
-    if (std::optional<Values> outputs = control_flow.lower(inputs)) return *outputs;
-
-    for (pb::AttributeProto& attribute : *node.mutable_attribute()) files_.embed(attribute);
     const std::set<std::string> captures = captured_names(node);
-    for (const std::string& name : captures) inputs.push_back(scope.find(name));
-    return maker_.add(node, std::move(inputs), {captures.begin(), captures.end()},
+    Values all = inputs;
+    for (const std::string& name : captures) all.push_back(scope.find(name));
+    // Graphs can be lowered only if the types that enter them are known.
+    if (std::ranges::all_of(all, [](Value* each) { return each == nullptr || each->is_typed(); })) {
+      ControlFlow control_flow(maker_, node, [&](pb::GraphProto& graph, const Values& arguments) {
+        return read_nested(graph, arguments, scope);
+      });
+      if (std::optional<Values> outputs = control_flow.lower(inputs)) return *outputs;
+    }
+    for (pb::AttributeProto& attribute : *node.mutable_attribute()) files_.embed(attribute);
+    return maker_.add(node, std::move(all), {captures.begin(), captures.end()},
                       [&](int output) { return scope.declared_type(node.output(output)); });
   }
 
@@ -127,10 +161,13 @@ class Reader {
   /// A loop's body is read more than once, and its tensors are empty after the first time.
   Value* constant(pb::TensorProto& tensor) {
     if (tensor.data_type() == pb::TensorProto::STRING) {
+      // The library has no constants of strings, so a device makes them.
       pb::AttributeProto value;
+      value.set_name("value");
       value.set_type(pb::AttributeProto::TENSOR);
       *value.mutable_t() = tensor;
-      return constant_node("value", value);
+      files_.embed(value);
+      return maker_.add("Constant", {}, {attribute_from_proto(value)});
     }
     Value*& value = taken_[&tensor];
     if (value != nullptr) return value;
@@ -141,21 +178,11 @@ class Reader {
   }
 
   Value* sparse_constant(const pb::SparseTensorProto& tensor) {
-    const ElementType element = element_from_onnx(tensor.values().data_type()).value();
-    if (checked_length(element, tensor.dims()).value() > u64{256} << 20U) {
-      refuse(ErrorCode::limit_exceeded, "a sparse tensor comes to more than 256 MiB when dense");
-    }
-    pb::AttributeProto value;
-    value.set_type(pb::AttributeProto::SPARSE_TENSOR);
-    *value.mutable_sparse_tensor() = tensor;
-    return constant_node("sparse_value", value);
-  }
-
-  /// For what the library has no constant of: a device computes it.
-  Value* constant_node(const char* name, pb::AttributeProto& value) {
-    value.set_name(name);
-    files_.embed(value);
-    return maker_.add("Constant", {}, {attribute_from_proto(value)});
+    Value*& value = taken_[&tensor];
+    if (value != nullptr) return value;
+    pb::SparseTensorProto parts = tensor;
+    return value = maker_.constant(dense(tensor.dims(), files_.take(*parts.mutable_values()),
+                                         files_.take(*parts.mutable_indices()), dense_bytes_));
   }
 
   /// The value of a Constant node. Null for one that stays a node.
@@ -181,7 +208,8 @@ class Reader {
   GraphMaker& maker_;
   ExternalData files_;
   Functions functions_;
-  std::map<const pb::TensorProto*, Value*> taken_;
+  std::map<const void*, Value*> taken_;
+  u64 dense_bytes_ = 0;
   std::size_t depth_ = 0;
   u64 visited_ = 0;
 };

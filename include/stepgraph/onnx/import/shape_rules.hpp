@@ -66,9 +66,14 @@ inline void refine_range(const NodeFacts& facts, pb::TensorShapeProto& shape) {
 }
 
 /// Whether 10 times 0.7 is 6 or 7 depends on the precision, so such a size is left to the device.
-inline void refine_resize(const Value& input, const Value* scales, pb::TensorShapeProto& shape) {
-  if (scales == nullptr || !scales->constant || scales->element() != pb::TensorProto::FLOAT) return;
-  const auto factors = scales->constant->values<float>();
+inline void refine_resize(const onnx::Op& op, const Values& inputs, pb::TensorShapeProto& shape) {
+  const Value& input = *inputs[0];
+  const Value* scales = inputs[std::min<std::size_t>(inputs.size() - 1, 2)];
+  std::vector<float> factors = op.get_floats("scales");
+  if (inputs.size() > 1 && scales != nullptr && scales->constant) {
+    factors.assign(scales->constant->values<float>().begin(),
+                   scales->constant->values<float>().end());
+  }
   if (factors.size() != count(input.dims()) || input.rank() != shape.dim_size()) return;
   for (int axis = 0; const float factor : factors) {
     const auto from = static_cast<float>(input.dims()[axis].dim_value());
@@ -77,9 +82,19 @@ inline void refine_resize(const Value& input, const Value* scales, pb::TensorSha
   }
 }
 
+/// Whether ONNX Runtime may give this dimension another size than libonnx does.
+inline bool is_disputed(const onnx::Op& op, int axis, const Dim& dim) {
+  if (op.is("Einsum")) return dim.dim_value() == 1;  // It may be broadcast.
+  if (op.is("STFT")) return axis == 2 && !op.has("onesided");
+  if (axis < 2 || !op.get_string("auto_pad").starts_with("SAME")) return false;
+  return op.is("ConvTranspose") ||
+         std::ranges::any_of(op.get_ints("dilations"), [](i64 each) { return each > 1; });
+}
+
 /// Throws if the inputs do not fit the node.
 inline std::vector<pb::TypeProto> infer_types(const onnx::Op& op, const pb::OpSchema& schema,
                                               pb::NodeProto& node, const Values& inputs) {
+  check_counts(node);
   check_before_inference(op, inputs);
   // Since opset 22, a window that would start in the padding is dropped. Runtimes always did that.
   const bool old_pool =
@@ -98,8 +113,11 @@ inline std::vector<pb::TypeProto> infer_types(const onnx::Op& op, const pb::OpSc
     refine_range(facts, shape);
   } else if (op.is("Slice")) {
     refine_slice(inputs, shape);
-  } else if (op.is_any_of({"Resize", "Upsample"}) && inputs.size() > 1) {
-    refine_resize(*inputs[0], inputs[std::min<std::size_t>(inputs.size() - 1, 2)], shape);
+  } else if (op.is_any_of({"Resize", "Upsample"})) {
+    refine_resize(op, inputs, shape);
+  }
+  for (int axis = 0; Dim& dim : *shape.mutable_dim()) {
+    if (is_disputed(op, axis++, dim)) dim.clear_value();
   }
   return types;
 }
