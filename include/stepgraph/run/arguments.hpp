@@ -32,6 +32,11 @@ class Arguments {
       if (bound.far.own_sizes != nullptr)
         bound.far.sizes = bound.far.own_sizes = bound.sizes.data();
     }
+    for (const Route& route : plan_.routes) {
+      const SlotRecord& record = plan_.records().slots[route.slot];
+      routed_.push_back(space_.own_store(record.preference, record.device));
+      routed_.back().given = &all_[route.argument].given;
+    }
   }
 
   ArgumentName name(u32 index) const {
@@ -118,19 +123,19 @@ class Arguments {
   Status end_run(bool all_on_host) {
     if (!any_far_ && !any_dynamic_given_) return {};
     for (u32 index = inputs_; index < count(all_); ++index) {
+      const u32 route = all_on_host ? none : all_[index].route;
+      all_[index].result = route == none ? nullptr : &space_.slots[plan_.routes[route].slot];
+    }
+    for (u32 index = inputs_; index < count(all_); ++index) {
       Bound& bound = all_[index];
       Slot& slot = space_.slots[index];
-      bound.result = nullptr;
-      if (bound.device != none && bound.route != none && !all_on_host) {
-        bound.result = &space_.slots[plan_.routes[bound.route].slot];
-      } else if (bound.device != none) {
+      if (!bound.given.bound) continue;
+      STEPGRAPH_TRY(check_room(index, bound.device, result(index).shape(), bound.given.capacity,
+                               ErrorCode::output_too_small));
+      if (bound.device != none && bound.result == nullptr) {
         const Status sent = transfer(plan_.driver(bound.device), true, slot, bound.far, context_);
         if (!sent)
           return name(index).error(sent.error().code(), "was not sent: ", sent.error().cause());
-      } else if (bound.given.bound && slot.length > bound.given.capacity) {
-        return name(index).error(ErrorCode::output_too_small, "needs the shape ",
-                                 Shape(slot.shape()), ", of ", slot.length,
-                                 " bytes, but its buffer has ", bound.given.capacity);
       }
     }
     return {};
@@ -170,6 +175,7 @@ class Arguments {
       all_[index].own.release();
       if (index >= inputs_) all_[index].spare.release();
     }
+    for (const Store& store : routed_) store.release();
     changed_ = true;
   }
 
@@ -302,7 +308,7 @@ class Arguments {
       return {};
     }
     Slot& slot = space_.slots[route.slot];
-    slot.room = &bound.far_room;
+    slot.room = &routed_[index];
     bound.given.place(slot);
     bound.route = index;
     const bool is_input = route.argument < inputs_;
@@ -316,6 +322,7 @@ class Arguments {
   RunContext& context_;
   u32 inputs_;
   Vector<Bound> all_;
+  Vector<Store> routed_;  // For each route: the caller's memory, or room for what outgrows it.
   bool changed_ = true;
   bool any_far_ = false;
   bool any_dynamic_given_ = false;

@@ -8,6 +8,7 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/plan_data.hpp"
+#include "stepgraph/run/store.hpp"
 #include "stepgraph/schedule/lay_out.hpp"
 
 namespace stepgraph::detail {
@@ -34,7 +35,7 @@ inline void refuse_all(CostTable& costs, u32 device, std::string_view reason) {
     if (asked) continue;
     const Error error(asked.error().code(), costs.device(device).name,
                       " failed when asked what it supports: ", asked.error().cause());
-    if (!job.options.fallback) return error;
+    if (!job.options.fallback || error.code() == ErrorCode::out_of_memory) return error;
     refuse_all(costs, device, error.cause());
     fallbacks.push_back({Fallback::Scope::preparation, device, error});
   }
@@ -192,7 +193,9 @@ class PlanBuilder {
               .rank = count(info.rule.sizes),
               .info = &info};
     Slot to = from;
-    point(to, *memory, 0, memory->size() > from.length ? memory->size() : from.length);
+    FixedRoom room(&driver);
+    to.room = &room;
+    point(to, *memory, 0, memory->size());
     STEPGRAPH_TRY(transfer(driver, true, from, to, RunContext()));
     return memory;
   }

@@ -59,7 +59,13 @@ namespace stepgraph::detail {
   Job job{rescue_source(plan, tick), Drivers(1, plan.job.drivers[plan.job.fallback_device()]), {}};
   if (!job.source) return Error(ErrorCode::unsupported, "the fallback device may not run it");
   job.options.fallback = false;
-  job.options.schedule.objective = plan.job.options.schedule.objective;
+  const ScheduleOptions& asked = plan.job.options.schedule;
+  job.options.schedule = {.objective = asked.objective,
+                          .views = asked.views,
+                          .in_place = asked.in_place,
+                          .reorder = asked.reorder,
+                          .placement_effort = asked.placement_effort,
+                          .packing_effort = asked.packing_effort};
   Result<std::shared_ptr<const PlanData>> made = compile_plan(job);
   if (made) plan.rescues[tick] = *made;
   return made;

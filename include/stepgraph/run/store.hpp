@@ -19,6 +19,23 @@ struct SpaceAllocator {
 
 using Temporaries = DynamicTemporaries<SpaceAllocator>;
 
+/// Bytes in a device's own memory that cannot grow. A tensor takes there what the device says.
+class FixedRoom final : public Room {
+ public:
+  explicit FixedRoom(const Driver* driver) : driver_(driver) {}
+
+  u64 stored(const Slot& slot) const override {
+    return slot.sized ? driver_->stored_size(slot.info->element, slot.shape()) : 0;
+  }
+
+  Status fit(Slot& slot, u64 /*keep*/) override {
+    return stored(slot) <= slot.capacity ? Status() : too_small(slot, slot.capacity);
+  }
+
+ private:
+  const Driver* driver_;
+};
+
 /// A buffer of the caller's. Only a plain one on the host has no `memory`.
 struct Given {
   bool bound = false;

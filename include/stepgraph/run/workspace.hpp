@@ -26,6 +26,7 @@ class Workspace {
       : plan(of), replies_(of.job.drivers.size()), arenas_(of.records().arenas.size()) {
     for (const ArenaRecord& arena : records().arenas) {
       temporaries_.emplace_back(SpaceAllocator{driver_of(arena.device)});
+      arena_rooms_.emplace_back(driver_of(arena.device));
     }
     make_slots();
     make_calls(context);
@@ -39,11 +40,12 @@ class Workspace {
   }
   static Store& store_of(const Slot& slot) { return *static_cast<Store*>(slot.room); }
 
-  /// A store on the host that shares with no other. Only before anything has been allocated.
-  Store own_store(MemoryPreference preference) {
+  /// A store that shares with no other. Only before anything has been allocated.
+  Store own_store(MemoryPreference preference, u32 device = none) {
     Store store;
-    store.temporaries = temporaries_.data();
-    store.handle = temporaries_[0].declare({.preference = preference});
+    store.temporaries = &temporaries_[space_of(device)];
+    store.driver = driver_of(device);
+    store.handle = store.temporaries->declare({.preference = preference});
     return store;
   }
 
@@ -54,6 +56,7 @@ class Workspace {
     if (record.kind != LocationKind::static_temporary) return;
     const Memory& arena = arenas_[space_of(record.device)];
     point(slots[index], arena, arena ? record.offset : 0, record.bytes);
+    if (record.device != none) slots[index].room = &arena_rooms_[space_of(record.device)];
   }
 
   [[gnu::cold]] Status set_arena(const Memory& memory) {
@@ -292,6 +295,7 @@ class Workspace {
 
   Vector<Reply> replies_;  // For each device, so that lanes share none.
   Vector<Memory> arenas_;
+  Vector<FixedRoom> arena_rooms_;
   Vector<Temporaries> temporaries_;
   Vector<Store> stores_;
   Vector<u32> store_index_;

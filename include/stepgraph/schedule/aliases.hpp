@@ -41,7 +41,7 @@ class Aliaser {
       }
       for (u32 i = call.reads.begin; i < call.reads.end; ++i) {
         const Use input = schedule_.uses[i];
-        if (!can_share(call, input) || schedule_.slots[root_of(input.slot)].life.end != tick + 1 ||
+        if (!can_share(call, input) || !is_last_user(tick, root_of(input.slot)) ||
             type_of(input).element_type() != type_of(result_of(call)).element_type()) {
           continue;
         }
@@ -68,6 +68,13 @@ class Aliaser {
       return nullptr;
     const OperationTraits& traits = data_.operations[call.operation].traits;
     return traits.side_effects ? nullptr : &traits;
+  }
+
+  /// Under overlap, an earlier step that reads the slot may still be running.
+  constexpr bool is_last_user(u32 tick, u32 root) const {
+    const Range life = schedule_.slots[root].life;
+    const Range step = schedule_.steps[schedule_.calls[tick].step].calls;
+    return life.end == tick + 1 && (!schedule_.overlap || life.begin >= step.begin);
   }
 
   constexpr Use result_of(const CallRecord& call) const {
