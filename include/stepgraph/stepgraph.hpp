@@ -6,5 +6,6 @@
 #include "stepgraph/host/memory_space.hpp"
 #include "stepgraph/model/excerpt.hpp"
 #include "stepgraph/model/model_builder.hpp"
+#include "stepgraph/report/explain.hpp"
 #include "stepgraph/run/compile.hpp"
 #include "stepgraph/static/static_plan.hpp"

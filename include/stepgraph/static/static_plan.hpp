@@ -127,9 +127,8 @@ class BasicStaticPlan {
 
  private:
   static detail::ArgumentName name(std::uint32_t argument) {
-    if (argument < inputs + outputs)
-      return {argument < inputs ? "input" : "output", Plan::name(argument)};
-    return {"state", Plan::name(argument)};
+    const std::string_view kind = argument < inputs ? "input" : "output";
+    return {states != 0 && argument >= inputs + outputs ? "state" : kind, Plan::name(argument)};
   }
   static Result<std::uint32_t> find(std::string_view what, Argument argument, std::uint32_t first,
                                     std::uint32_t count) {

@@ -202,8 +202,10 @@ class StaticRunner {
     failed_step = step;
   }
 
+  /// A function of its own, so that a device's `run` is inlined here, where the request is
+  /// constant, and so that the requests of a whole block are never on the stack together.
   template <u32 Tick>
-  [[gnu::always_inline]] bool call_succeeds(Status& status, u32& next) {
+  bool call_succeeds(Status& status, u32& next) {
     constexpr CallRecord call = baked.calls[Tick];
     Status outcome =
         run_call<Tick>(next, std::make_index_sequence<call.writes.end - call.reads.begin>());

@@ -1,0 +1,1 @@
+test('decoding', executable('decoding', 'main.cpp', dependencies: stepgraph_dep), suite: 'examples')

@@ -1,0 +1,8 @@
+firmware = executable(
+  'firmware',
+  'main.cpp',
+  dependencies: stepgraph_dep,
+  override_options: ['cpp_eh=none', 'cpp_rtti=false'],
+)
+test('firmware', firmware, suite: 'examples')
+test('cortex-m', files('cortex-m.sh'), args: meson.current_build_dir() / 'firmware.elf', suite: 'examples', timeout: 120)

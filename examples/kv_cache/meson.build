@@ -1,0 +1,1 @@
+test('kv_cache', executable('kv_cache', 'main.cpp', dependencies: stepgraph_dep), suite: 'examples')

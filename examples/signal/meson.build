@@ -1,0 +1,1 @@
+test('signal', executable('signal', 'main.cpp', dependencies: stepgraph_dep), suite: 'examples')
