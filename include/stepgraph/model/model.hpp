@@ -55,6 +55,8 @@ class OperationView : public Operation {
   constexpr const Op& operator*() const { return model_->ops()[record().op]; }
   constexpr const Op* operator->() const { return &**this; }
 
+  constexpr const Model<Op>& model() const { return *model_; }
+
   /// The operation that writes an input, if one does.
   constexpr std::optional<OperationView> producer(std::size_t input_position) const {
     const Operand operand = input(input_position);
