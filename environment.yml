@@ -9,7 +9,7 @@ dependencies:
   - libonnx=1.22
   - onnxruntime-cpp=1.24
   - onednn=3.13.*=omp*
-  - clhpp
+  - opencl-headers
   - ocl-icd
   - pocl-cpu
   - clblast
@@ -26,7 +26,7 @@ dependencies:
   - cli11
   - clang-tools=22
   - clang-22  # The built-in headers that clang-tidy reads
-  - clangxx
+  - clangxx=*=default_nocfg*  # PoCL cannot read the other build's .cfg files
   - python
   - onnx=1.22
   - ruff
