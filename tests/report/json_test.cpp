@@ -1,0 +1,62 @@
+#include "stepgraph/report/json.hpp"
+
+#include "report/plans.hpp"
+#include "stepgraph/report/html.hpp"
+#include "support/catch.hpp"
+
+namespace json_test {
+
+using namespace plans;
+using Json = nlohmann::ordered_json;
+
+Plan split(const std::string& last) {
+  return {chain({{"Conv"}, {last}}), {npu({{"Conv", 10}}), cpu({{"Conv", 100}, {last, 2}})}};
+}
+
+TEST_CASE("plan JSON: steps, totals and reasons") {
+  Plan plan = split("Erf");
+  const Json json = sg::plan_json(plan.view());
+  REQUIRE(json["steps"].size() == 4);
+  CHECK(json["steps"][0]["kind"] == "copy");
+  CHECK(json["steps"][0]["to"] == "npu");
+  CHECK(json["steps"][0]["bytes"] == 1000);
+  CHECK(json["steps"][3]["kind"] == "execute");
+  CHECK(json["steps"][3]["device"] == "cpu");
+  CHECK(json["steps"][3]["operations"] == Json::array({1}));
+  CHECK(json["steps"][3]["after"] == Json::array({2}));
+  CHECK(json["estimated_us"] == 10 + 5 + 10 + 10 + 2);
+  CHECK(json["arena_lower_bound_bytes"] == 1000);
+  CHECK(json["devices"][0]["copying"] == 20);
+  CHECK(json["reasons"][0]["others"][0]["cause"] == "slower");
+  CHECK(json["reasons"][0]["others"][0]["cost"] == 100);
+  CHECK(json["reasons"][1]["others"][0]["cause"] == "unsupported");
+}
+
+TEST_CASE("plan HTML: names reach the page as data, and it loads nothing") {
+  const std::string hostile = "</script><!--<img src=x>\xff";
+  Plan plan = split(hostile);
+  const std::string page = sg::plan_html(plan.view(), {.title = hostile});
+  for (const char* part : {"<img", "<!--", "innerHTML", "href=", "https:"}) CHECK(!has(page, part));
+  const std::string_view opening = "application/json\">";
+  const std::size_t first = page.find(opening) + opening.size();
+  const Json data = Json::parse(page.substr(first, page.find('<', first) - first));
+  CHECK(data["title"] == "</script><!--<img src=x>\xEF\xBF\xBD");
+  CHECK(data["operations"][1][2] == data["title"]);
+  CHECK(data["operations"][1][4] == Json::array({0}));
+  CHECK(data["arenas"][1]["name"] == "npu");
+  CHECK(data["arenas"][1]["blocks"].size() == 2);
+}
+
+TEST_CASE("Chrome trace: a timing is an event in its device's row") {
+  Plan plan = split("Erf");
+  const std::vector<sg::Timing> timings{{3, 1, us(7), us(2)}};
+  const Json events = Json::parse(sg::chrome_trace(plan.view(), timings))["traceEvents"];
+  REQUIRE(events.size() == 4);
+  CHECK(events[2]["args"]["name"] == "cpu");
+  CHECK(events[3]["tid"] == events[2]["tid"]);
+  CHECK(events[3]["name"] == "Erf");
+  CHECK(events[3]["ts"] == 7);
+  CHECK(events[3]["dur"] == 2);
+}
+
+}  // namespace json_test
