@@ -57,6 +57,10 @@ inline std::optional<std::uint64_t> to_number(std::string_view digits) {
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
+inline bool is_json(std::string_view path) {
+  return path.ends_with(".json") || path.ends_with(".JSON");
+}
+
 /// Splits the value of `option` at its first `=`. `form` shows what is expected.
 std::pair<std::string, std::string> split_pair(const std::string& value, std::string_view option,
                                                std::string_view form);

@@ -22,7 +22,7 @@ constexpr std::array<Backend, 3> backends{
 bool is_default(std::string_view name) { return name != "opencl" || opencl_is_gpu(); }
 
 std::vector<Device> open_named(const std::string& name, const Settings& settings, Use use) {
-  if (name.ends_with(".json")) {
+  if (is_json(name)) {
     if (use == Use::running) bad_input(name, ": a described device can only be planned for");
     return {described_device(name)};
   }

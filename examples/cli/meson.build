@@ -9,6 +9,7 @@ endforeach
 cli_front = static_library(
   'cli_front',
   'console.cpp',
+  'described.cpp',
   'devices.cpp',
   'main.cpp',
   'reports.cpp',

@@ -2,15 +2,20 @@
 #include "planning.hpp"
 
 #include <algorithm>
+#include <chrono>
 
 #include "console.hpp"
+#include "problem.hpp"
 #include "reports.hpp"
+#include "stepgraph/report/missing.hpp"
 #include "stepgraph/report/packing_csv.hpp"
 #include "stepgraph/run/compile.hpp"
 #include "values.hpp"
 
 namespace cli {
 namespace {
+
+using Names = std::vector<std::string>;
 
 sg::ScheduleOptions schedule_options(const Settings& settings) {
   sg::ScheduleOptions options{
@@ -33,23 +38,29 @@ sg::ScheduleOptions schedule_options(const Settings& settings) {
   return options;
 }
 
-std::size_t find_device(const DeviceList& list, const std::string& name, std::string_view option) {
+/// By the name that the user gave it, or by its own.
+template <class Devices>
+std::size_t find_device(const Devices& devices, const Names& names, const std::string& name,
+                        std::string_view option) {
+  const auto given = std::ranges::find(names, name);
+  if (given != names.end()) return static_cast<std::size_t>(given - names.begin());
   std::string known;
-  for (std::size_t i = 0; i < list.names.size(); ++i) {
-    if (list.names[i] == name || list.devices[i].name() == name) return i;
-    known += (i == 0 ? "" : ", ") + list.names[i];
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (devices[i].name() == name) return i;
+    known += (i == 0 ? "" : ", ") + names[i];
   }
   bad_input(option, ": no device in use is named '", name, "'; there are ", known);
 }
 
 /// Each rule is `INDEX=DEVICE` or `TYPE=DEVICE`.
-std::vector<sg::OperationOnDevice> resolve(const std::vector<std::string>& rules,
-                                           std::string_view option, sg::Graph graph,
-                                           const DeviceList& devices) {
+template <class Devices>
+std::vector<sg::OperationOnDevice> resolve(const Names& rules, std::string_view option,
+                                           sg::Graph graph, const Devices& devices,
+                                           const Names& names) {
   std::vector<sg::OperationOnDevice> resolved;
   for (const std::string& rule : rules) {
     const auto [which, name] = split_pair(rule, option, "OPERATION=DEVICE");
-    const std::size_t device = find_device(devices, name, option);
+    const std::size_t device = find_device(devices, names, name, option);
     const std::optional<std::uint64_t> index = to_number(which);
     const std::size_t before = resolved.size();
     for (std::uint32_t id = 0; id < graph.operation_count(); ++id) {
@@ -63,16 +74,68 @@ std::vector<sg::OperationOnDevice> resolve(const std::vector<std::string>& rules
   return resolved;
 }
 
+template <class Devices>
+sg::CompileOptions compile_options(const Settings& settings, sg::Graph graph,
+                                   const Devices& devices, const Names& names) {
+  sg::CompileOptions options{.schedule = schedule_options(settings),
+                             .fallback = !settings.no_fallback};
+  options.schedule.pinned = resolve(settings.pins, "--pin", graph, devices, names);
+  options.schedule.forbidden = resolve(settings.bans, "--forbid", graph, devices, names);
+  return options;
+}
+
+/// A ranking depends on the clock, so JSON has one only on request.
+void rank_and_report(const Planned& planned, const Names& names, const Settings& settings) {
+  const double usual = settings.json && settings.html.empty() ? 0 : 1;
+  const std::chrono::duration<double> limit(settings.rank_seconds.value_or(usual));
+  progress("ranking the missing operations");
+  const sg::Ranking ranking =
+      limit.count() > 0 ? sg::rank_missing(planned.plan, {.time_limit = limit}) : sg::Ranking();
+  report_plan(planned, names, ranking, settings);
+}
+
+void plan_problem(const Settings& settings) {
+  if (!settings.devices.empty() || !settings.dimensions.empty() || !settings.states.empty() ||
+      settings.calibrate || !settings.cache.empty()) {
+    bad_input(
+        "a problem states its own devices, sizes and costs, so it takes none of "
+        "--devices, --dim, --state, --calibrate and --cache");
+  }
+  progress("reading the problem");
+  Problem problem = read_problem(settings.file);
+  Names names;
+  for (const auto& device : problem.devices) names.push_back(device.name());
+  const auto options = compile_options(settings, problem.model.graph(), problem.devices, names);
+  progress("planning");
+  rank_and_report({sg::compile(std::move(problem.model), problem.devices, options).value()}, names,
+                  settings);
+}
+
+void plan_model(const Settings& settings) {
+  const DeviceList devices = open_devices(settings, Use::planning);
+  progress("loading the model");
+  Model model = load_model(settings.file, settings, devices);
+  progress("planning");
+  const Planned planned = make_plan(std::move(model), devices, settings,
+                                    [](sg::Graph graph) { return complete_inputs(graph, {}, 0); });
+  for (const sg::Fallback& each : planned.plan.fallbacks()) note(describe(each, devices));
+  for (const sg::Operand input : planned.plan.graph().inputs()) {
+    if (input.type().max_bytes() || input.type().element_type() == sg::ElementType::object)
+      continue;
+    note(text("input '", input.name(), "' is ", to_string(input.type()),
+              "; estimates take an unknown dimension as 16, unless --dim fixes it"));
+    break;
+  }
+  rank_and_report(planned, devices.names, settings);
+}
+
 }  // namespace
 
 void check_planning(const Settings& settings) { schedule_options(settings); }
 
 Planned make_plan(Model model, const DeviceList& devices, const Settings& settings,
                   const Samples& samples) {
-  sg::CompileOptions options{.schedule = schedule_options(settings),
-                             .fallback = !settings.no_fallback};
-  options.schedule.pinned = resolve(settings.pins, "--pin", model.graph(), devices);
-  options.schedule.forbidden = resolve(settings.bans, "--forbid", model.graph(), devices);
+  const auto options = compile_options(settings, model.graph(), devices.devices, devices.names);
   if (settings.calibrate || !settings.cache.empty()) {
     return tuned_plan(std::move(model), devices.devices, options, settings, samples);
   }
@@ -90,14 +153,7 @@ std::string describe(const sg::Fallback& fallback, const DeviceList& devices) {
 
 int plan_command(const Settings& settings) {
   check_planning(settings);
-  const DeviceList devices = open_devices(settings, Use::planning);
-  progress("loading the model");
-  Model model = load_model(settings.file, settings, devices);
-  progress("planning");
-  const Planned planned = make_plan(std::move(model), devices, settings,
-                                    [](sg::Graph graph) { return complete_inputs(graph, {}, 0); });
-  for (const sg::Fallback& each : planned.plan.fallbacks()) note(describe(each, devices));
-  report_plan(planned, devices, settings);
+  is_json(settings.file) ? plan_problem(settings) : plan_model(settings);
   return 0;
 }
 

@@ -1,13 +1,17 @@
-// What each command prints. JSON stays in this translation unit.
+// What each command prints.
 #include "reports.hpp"
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "console.hpp"
+#include "stepgraph/report/dot.hpp"
+#include "stepgraph/report/explain.hpp"
+#include "stepgraph/report/html.hpp"
 
 namespace cli {
 namespace {
@@ -23,28 +27,23 @@ std::string in_ms(double milliseconds) {
   return text(std::fixed, std::setprecision(decimals), milliseconds, " ms");
 }
 
-Json plan_json(const Planned& planned, const DeviceList& devices) {
-  const sg::ScheduleView schedule = planned.plan.schedule();
-  Json steps = Json::array();
-  for (std::uint32_t i = 0; i < schedule.step_count(); ++i) {
-    const sg::Step step = schedule.step(i);
-    constexpr std::array kinds{"execute", "copy", "if", "while", "goto"};
-    Json& entry = steps.emplace_back(Json{{"kind", kinds[static_cast<std::size_t>(step.kind())]}});
-    if (step.device()) entry["device"] = devices.names[*step.device()];
-    for (const std::uint32_t id : step.operations()) {
-      entry["operations"].push_back(planned.plan.graph().operation(id).index().value());
-    }
+/// JSON names a device as the user did. People see a described device's own name, not its path.
+sg::PlanView for_people(const sg::ExecutionPlan& plan, std::vector<std::string> names) {
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (is_json(names[i].substr(0, names[i].rfind('#'))))
+      names[i] = plan.costs().device(i).name.view();
   }
-  return {{"steps", steps},
-          {"estimated_us", schedule.estimate().time().microseconds()},
-          {"arena_bytes", schedule.arena_bytes()},
-          {"arena_lower_bound_bytes", schedule.arena_lower_bound()},
-          {"cache_hit", planned.cache_hit}};
+  return sg::PlanView(plan).with_device_names(names);
+}
+
+Json plan_json(const Planned& planned, const std::vector<std::string>& names,
+               const sg::Ranking& ranking = {}) {
+  Json json = sg::plan_json(sg::PlanView(planned.plan).with_device_names(names), ranking);
+  json["cache_hit"] = planned.cache_hit;
+  return json;
 }
 
 }  // namespace
-
-Device described_device(const std::string& path) { bad_input(path, ": not built"); }
 
 void report_devices(const std::vector<ListedDevice>& devices, const Settings& settings) {
   Json list = Json::array();
@@ -67,25 +66,26 @@ void report_devices(const std::vector<ListedDevice>& devices, const Settings& se
   settings.json ? print_json({{"devices", list}}) : print_table(rows);
 }
 
-void report_plan(const Planned& planned, const DeviceList& devices, const Settings& settings) {
-  if (settings.json) return print_json(plan_json(planned, devices));
-  const sg::ScheduleView schedule = planned.plan.schedule();
-  const sg::CostTable& costs = planned.plan.costs();
-  for (std::uint32_t i = 0; i < schedule.step_count(); ++i) {
-    const sg::Step step = schedule.step(i);
-    print(text(i, " ", step.device() ? devices.names[*step.device()] : "-", ": ",
-               step.operations().size(), " operations, ", step.cost().time().microseconds(),
-               " us\n"));
-    for (const std::uint32_t id : step.operations()) {
-      if (costs.supports(id, 0)) continue;
-      print(text("    ", planned.plan.graph().operation(id).label(), ": ", costs.reason(id, 0),
-                 "\n"));
-    }
+void report_plan(const Planned& planned, const std::vector<std::string>& names,
+                 const sg::Ranking& ranking, const Settings& settings) {
+  progress("writing the report");
+  const sg::PlanView plan = for_people(planned.plan, names);
+  if (!settings.html.empty()) {
+    const std::filesystem::path file = settings.file;
+    const std::string title =
+        file.stem() == "model" ? file.parent_path().filename() / file.filename() : file.filename();
+    write_file(settings.html, sg::plan_html(plan, {.title = title, .missing = ranking}));
   }
+  if (!settings.dot.empty()) write_file(settings.dot, sg::plan_dot(plan));
+  if (settings.json) return print_json(plan_json(planned, names, ranking));
+  sg::ExplainOptions options{.missing = ranking};
+  if (settings.full) options.steps = options.reasons = SIZE_MAX;
+  print(sg::explain(plan, options));
 }
 
-void write_trace(const Planned&, std::span<const sg::Timing>, const Settings&) {
-  bad_input("this program was built without traces");
+void write_trace(const Planned& planned, const DeviceList& devices,
+                 std::span<const sg::Timing> timings, const Settings& settings) {
+  write_file(settings.trace, sg::chrome_trace(for_people(planned.plan, devices.names), timings));
 }
 
 void report_run(const Planned& planned, const DeviceList& devices, const RunResult& result,
@@ -102,7 +102,7 @@ void report_run(const Planned& planned, const DeviceList& devices, const RunResu
     rows.push_back({text("output ", rows.size()), text(name, ": ", to_string(type))});
   }
   if (settings.json) {
-    Json json = plan_json(planned, devices);
+    Json json = plan_json(planned, devices.names);
     json.update(Json{{"median_ms", median},
                      {"min_ms", times.front()},
                      {"max_ms", times.back()},
@@ -126,6 +126,7 @@ void report_run(const Planned& planned, const DeviceList& devices, const RunResu
                                 ? in_ms(median) + ", of one warm run; --repeat N times more"
                                 : text(in_ms(median), ", of ", times.size(), " warm runs from ",
                                        in_ms(times.front()), " to ", in_ms(times.back()))});
+  print(sg::explain(for_people(planned.plan, devices.names), {.steps = 0, .reasons = 0}) + "\n");
   print_table(rows);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "planning.hpp"
+#include "stepgraph/report/plan_view.hpp"
 
 namespace cli {
 
@@ -36,11 +37,12 @@ struct CaseResult {
 
 void report_devices(const std::vector<ListedDevice>& devices, const Settings& settings);
 /// Also writes the files of `--html` and `--dot`.
-void report_plan(const Planned& planned, const DeviceList& devices, const Settings& settings);
+void report_plan(const Planned& planned, const std::vector<std::string>& names,
+                 const sg::Ranking& ranking, const Settings& settings);
 void report_run(const Planned& planned, const DeviceList& devices, const RunResult& result,
                 const Settings& settings);
-void write_trace(const Planned& planned, std::span<const sg::Timing> timings,
-                 const Settings& settings);
+void write_trace(const Planned& planned, const DeviceList& devices,
+                 std::span<const sg::Timing> timings, const Settings& settings);
 void report_cases(const std::vector<CaseResult>& cases, const Settings& settings);
 void report_packing(const sg::Packing& packing, const std::string& csv, double milliseconds,
                     const Settings& settings);

@@ -198,7 +198,7 @@ void check_case(const DeviceList& devices, const Settings& settings, CaseResult&
 
 int run_command(const Settings& settings) {
   check_planning(settings);
-  if (settings.file.ends_with(".json")) bad_input(settings.file, ": a problem can only be planned");
+  if (is_json(settings.file)) bad_input(settings.file, ": a problem can only be planned");
   NamedFiles named;
   std::vector<std::string> names;
   for (const std::string& given : settings.inputs) {
@@ -237,7 +237,7 @@ int run_command(const Settings& settings) {
   if (!settings.trace.empty()) {
     runner.execution().reset_states().value();
     runner.compute({.timing = true});
-    write_trace(planned, runner.execution().timings(), settings);
+    write_trace(planned, devices, runner.execution().timings(), settings);
   }
   result.fallbacks = runner.fallbacks();
   result.fallback_causes = runner.causes();
@@ -259,6 +259,7 @@ int check_command(const Settings& settings) {
     } catch (const std::exception& failure) {
       result.status = "failed";
       result.message = failure.what();
+      std::ranges::replace(result.message, '\n', ' ');
       std::error_code ignored;
       const bool is_case = fs::exists(fs::path(path) / "model.onnx", ignored);
       status = std::max(status, is_case ? exit_failed : exit_bad_input);

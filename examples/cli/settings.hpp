@@ -37,13 +37,13 @@ struct Settings {
 
   // Tuning.
   bool calibrate = false;
-  double calibration_seconds = 10;
+  double calibration_seconds = 20;
   std::string cache;
 
   // plan
   std::string html;
   std::string dot;
-  double rank_seconds = 0.5;
+  std::optional<double> rank_seconds;
   bool full = false;
 
   // run

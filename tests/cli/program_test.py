@@ -1,0 +1,234 @@
+"""Runs the stepgraph program as a user does. Its path is in the variable STEPGRAPH."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.parser
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+DEVICES = Path(__file__).resolve().parents[2] / "examples" / "devices"
+BOTH = ["--devices", "onednn,onnxruntime"]
+GATE = "g (float[n, 2] x) => (float[n, 2] y) { r = Relu(x) s = Sign(r) y = Add(r, s) }"
+X = np.array([[-1, 2]], np.float32)
+Y = np.array([[0, 3]], np.float32)
+
+Arrays = list[NDArray[Any]]
+
+
+def parse(graph: str) -> onnx.ModelProto:
+    return onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 21]>' + graph)
+
+
+class Program(unittest.TestCase):
+    def setUp(self) -> None:
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def call(self, *arguments: object, status: int = 0) -> subprocess.CompletedProcess[str]:
+        command = [os.environ["STEPGRAPH"], *map(str, arguments)]
+        done = subprocess.run(
+            command, cwd=self.folder, capture_output=True, text=True, timeout=120, check=False
+        )
+        self.assertEqual(done.returncode, status, f"{command}\n{done.stdout}\n{done.stderr}")
+        return done
+
+    def report(self, *arguments: object, status: int = 0) -> dict[str, Any]:
+        return dict(json.loads(self.call(*arguments, "--json", status=status).stdout))
+
+    def case(self, name: str, model: onnx.ModelProto, *data_sets: tuple[Arrays, Arrays]) -> str:
+        """Writes a case folder, and returns its model's path."""
+        (self.folder / name).mkdir()
+        onnx.save(model, self.folder / name / "model.onnx")
+        for k, data_set in enumerate(data_sets):
+            folder = self.folder / name / f"test_data_set_{k}"
+            folder.mkdir()
+            for kind, arrays in zip(("input", "output"), data_set, strict=True):
+                for i, array in enumerate(arrays):
+                    onnx.save_tensor(numpy_helper.from_array(array), folder / f"{kind}_{i}.pb")
+        return f"{name}/model.onnx"
+
+    def output(self, index: int = 0) -> NDArray[Any]:
+        return numpy_helper.to_array(onnx.load_tensor(self.folder / f"out/output_{index}.pb"))
+
+    def test_devices(self) -> None:
+        listed = {each["name"]: each for each in self.report("devices")["devices"]}
+        self.assertTrue(listed["onnxruntime"]["available"] and listed["onednn"]["default"])
+        shipped = sorted(DEVICES.glob("*.json"))
+        table = self.call("devices", "--devices", ",".join(map(str, shipped))).stdout
+        self.assertEqual(len(table.splitlines()), len(shipped) + 1)
+
+    def test_run(self) -> None:
+        model = self.case("gate", parse(GATE), ([X], [Y]))
+        files = ["--inputs", "gate/test_data_set_0", "--outputs", "out", "--trace", "trace.json"]
+        report = self.report("run", model, *BOTH, "--placement", "priority", "--repeat", 3, *files)
+        np.testing.assert_array_equal(self.output(), Y)
+        steps = [(step["device"], step["operations"]) for step in report["steps"]]
+        self.assertEqual(steps, [("onednn", [0]), ("onnxruntime", [1]), ("onednn", [2])])
+        self.assertEqual((report["runs"], report["fallbacks"], report["cache_hit"]), (3, 0, False))
+        self.assertGreater(report["median_ms"], 0)
+        events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+        self.assertEqual([e["name"] for e in events if e["ph"] == "X"], ["Relu", "Sign", "Add"])
+
+    def test_an_input_replaces_an_initializer(self) -> None:
+        graph = "g (float[1, 2] x, float[1, 2] b) => (float[1, 2] y) <float[1, 2] b = {5, 5}>"
+        model = self.case("add", parse(graph + "{ y = Add(x, b) }"))
+        np.save(self.folder / "x.npy", X)
+        self.call("run", "--input", "x=x.npy", model, "--outputs", "out")
+        np.testing.assert_array_equal(self.output(), X + 5)
+        self.call("run", model, "--input", "x=x.npy", "--input", "b=x.npy", "--outputs", "out")
+        np.testing.assert_array_equal(self.output(), X + X)
+
+    def test_seeded_inputs_are_valid_and_repeatable(self) -> None:
+        graph = """g (int64[batch, n] ids, int64[batch, n] mask)
+            => (float[batch, n] y, int64[batch, n] m)
+            <float[3] table = {7, 8, 9}> { y = Gather(table, ids) m = Identity(mask) }"""
+        model = self.case("lookup", parse(graph))
+        arguments = ["run", model, "--dim", "n=64", "--outputs", "out"]
+        self.assertIn("'ids' was not given", self.call(*arguments).stderr)
+        first = self.output()
+        self.assertEqual(set(first.flat), {7, 8, 9})
+        np.testing.assert_array_equal(self.output(1), np.ones((1, 64)))
+        self.call(*arguments)
+        np.testing.assert_array_equal(self.output(), first)
+
+    def test_check_goes_on_after_a_failure(self) -> None:
+        twice = np.vstack([X, X]), np.vstack([Y, Y])
+        self.case("good", parse(GATE), ([X], [Y]), ([twice[0]], [twice[1]]))
+        self.case("value", parse(GATE), ([X], [Y]), ([X], [Y * 1.01]))
+        self.case("shape", parse(GATE), ([X], [Y[0]]))
+        self.case("type", parse(GATE), ([X], [Y.astype(np.float64)]))
+        self.case("partial", parse(GATE), ([X], []))
+        self.case("bare", parse(GATE))
+        (self.folder / self.case("broken", parse(GATE), ([X], [Y]))).write_text("no model")
+        names = ["broken", "value", "shape", "type", "partial", "bare", "good"]
+        lines = self.call("check", *names, status=1).stdout.splitlines()
+        self.assertEqual(lines[-1], "1 passed, 5 failed, 1 skipped")
+        self.assertIn("test_data_set_1, output 'y': 1 of 2 values differ", lines[1])
+        (case,) = self.report("check", "value", "--rtol", 0.02, "--devices", "onnxruntime")["cases"]
+        self.assertEqual((case["path"], case["status"], case["steps"]), ("value", "passed", 1))
+        self.call("check", "good", "absent", status=2)
+
+    def test_check_reads_every_element_type(self) -> None:
+        expected = {}
+        for name, code in TensorProto.DataType.items():
+            if name in ("UNDEFINED", "STRING") or name.startswith("FLOAT6"):
+                continue
+            dtype = helper.tensor_dtype_to_np_dtype(code)
+            signed = name.startswith(("INT", "FLOAT", "BFLOAT", "DOUBLE")) and "E8M0" not in name
+            low = 0.5 if "E8M0" in name else -2 if signed else 0
+            given, other = np.array([[1, low, 1], [1, low, low]]).astype(dtype)
+            port = helper.make_tensor_value_info("x", code, [3])
+            model = helper.make_model(helper.make_graph([], "g", [port], [port]))
+            self.case(f"{name}_same", model, ([given], [given]))
+            self.case(f"{name}_other", model, ([given], [other]))
+            expected[f"{name}_same"] = ""
+            expected[f"{name}_other"] = f"the worst, at [2], is 1, expected {low}"
+        for case in self.report("check", *expected, status=1)["cases"]:
+            self.assertEqual(case["message"].partition("; ")[2], expected[case["path"]], case)
+            self.assertEqual(case["status"] == "passed", case["path"].endswith("same"), case)
+
+    def test_nan_equals_only_nan(self) -> None:
+        model = parse("g (float[2] x) => (float[2] y) { y = Identity(x) }")
+        odd = np.array([np.nan, np.inf], np.float32)
+        self.case("same", model, ([odd], [odd]))
+        self.case("nan", model, ([odd], [np.array([1, np.inf], np.float32)]))
+        self.case("inf", model, ([np.array([np.nan, 1], np.float32)], [odd]))
+        cases = self.report("check", "same", "nan", "inf", status=1)["cases"]
+        self.assertEqual([case["status"] for case in cases], ["passed", "failed", "failed"])
+
+    def test_a_state_lasts_from_one_data_set_to_the_next(self) -> None:
+        graph = """g (float[1, 2] x, float[1, 2] sum) => (float[1, 2] y, float[1, 2] next)
+            { next = Add(x, sum) y = Neg(next) }"""
+        self.case("total", parse(graph), ([X], [-X]), ([X], [-2 * X]))
+        self.call("check", "total", "--state", "sum=next")
+
+    def test_a_fallback_is_told_with_its_cause(self) -> None:
+        graph = "g (float[2] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }"
+        np.save(self.folder / "i.npy", np.array([5]))
+        arguments = ["run", self.case("gather", parse(graph)), "--input", "i=i.npy"]
+        arguments += ["--devices", "onnxruntime,onnxruntime"]
+        self.assertRegex(self.call(*arguments, status=1).stderr, "onnxruntime failed, so .*bounds")
+        self.assertNotIn("failed, so", self.call(*arguments, "--no-fallback", status=1).stderr)
+
+    def test_plan_for_described_devices(self) -> None:
+        npu, cpu = DEVICES / "npu.json", DEVICES / "cpu.json"
+        plan = ["plan", self.case("gate", parse(GATE)), "--devices", f"{npu},{cpu}", "--dim", "n=8"]
+        text = self.call(*plan, "--html", "plan.html", "--dot", "plan.dot").stdout
+        self.assertIn("not npu: unsupported: does not run Sign", text)
+        self.assertIn("does not run Sign", (self.folder / "plan.html").read_text())
+        self.assertIn("op0 -> op1", (self.folder / "plan.dot").read_text())
+        steps = self.report(*plan, "--pin", "Relu=npu")["steps"]
+        self.assertEqual([step["kind"] for step in steps], ["copy", "execute", "copy", "execute"])
+        self.assertEqual(steps[1]["device"], str(npu))
+        self.assertIn("Sign", self.call(*plan, "--forbid", "1=cpu", status=1).stderr)
+        self.assertIn("bytes", self.call(*plan, "--arena-limit", 8, status=1).stderr)
+
+    def test_plan_a_problem(self) -> None:
+        link = {"latency_us": 10, "bytes_per_us": 100}
+        problem = {
+            "devices": [
+                {"name": "cpu"},
+                {"name": "gpu", "launch_us": 5, "link": link, "watts": 50},
+            ],
+            "operand_bytes": [1000, 200],
+            "inputs": [0],
+            "outputs": [1],
+            "operations": [{"inputs": [0], "outputs": [1], "cost_us": {"cpu": 99, "gpu": 1.5}}],
+        }
+        (self.folder / "p.json").write_text(json.dumps(problem))
+        self.assertEqual(self.report("plan", "p.json")["estimated_us"], 20 + 5 + 1.5 + 12)
+        self.assertEqual(self.report("plan", "p.json", "--objective", "energy")["estimated_us"], 99)
+
+    def test_pack(self) -> None:
+        (self.folder / "b.csv").write_text("id,lower,upper,size\na,0,2,8\nb,1,3,4\nc,2,4,8\n")
+        rows = self.call("pack", "b.csv", "--time-limit", 5).stdout.splitlines()
+        self.assertEqual((rows[0], len(rows)), ("id,lower,upper,size,offset", 4))
+        self.assertEqual(self.report("pack", "b.csv", "--output", "o.csv")["arena_bytes"], 12)
+        self.assertEqual((self.folder / "o.csv").read_text().splitlines(), rows)
+        self.assertIn(
+            "no packing fits", self.call("pack", "b.csv", "--capacity", 11, status=1).stderr
+        )
+
+    def test_bad_input_is_named_on_standard_error(self) -> None:
+        model = self.case("gate", parse(GATE))
+        np.save(self.folder / "wide.npy", np.zeros((1, 3), np.float32))
+        np.save(self.folder / "double.npy", np.zeros((1, 2)))
+        (self.folder / "bad.json").write_text("{")
+        (self.folder / "bad.csv").write_text("id,lower,upper,size\na,0,1,big\n")
+        mistakes = {
+            "": "a command is needed",
+            "plan absent.onnx": "absent.onnx",
+            "plan bad.csv": "not an ONNX model",
+            "plan bad.json": "bad.json: it is not JSON",
+            "pack bad.csv": "line 2",
+            "pack bad.csv --capacity -1": "--capacity",
+            "pack gate": "cannot read gate",
+            f"plan {model} --devices tpu": "no device is named 'tpu'",
+            f"plan {model} --placement best": "--placement takes",
+            f"plan {model} --dim m=1": "'m'",
+            f"plan {model} --dim n=-1": "--dim n takes",
+            f"plan {model} --pin Conv=onednn": "no operation 'Conv'",
+            f"plan {model} --html absent/plan.html": "cannot write",
+            f"run {model} --devices bad.json": "can only be planned for",
+            f"run {model} --repeat 0": "--repeat",
+            f"run {model} --input z=wide.npy": "'z'",
+            f"run {model} --input x=wide.npy": "input 'x' is f32[n, 2], but is given f32[1, 3]",
+            f"run {model} --input x=double.npy": "is given f64",
+            "check gate --rtol nan": "--rtol",
+        }
+        for command, message in mistakes.items():
+            with self.subTest(command):
+                done = self.call(*command.split(), status=2)
+                self.assertIn(message, done.stderr)
+                self.assertEqual(done.stdout, "")
+
+
+if __name__ == "__main__":
+    unittest.main()
