@@ -127,11 +127,12 @@ TEST_CASE("oneDNN normalises") {
 TEST_CASE("oneDNN applies activations, alone and fused") {
   for (const std::string function :
        {"Relu", "LeakyRelu<alpha=0.3>", "Elu<alpha=2.0>", "Sigmoid", "HardSigmoid", "HardSwish",
-        "Gelu", "Gelu<approximate=\"tanh\">", "Mish", "Softplus", "Tanh", "Exp", "Abs", "Neg"}) {
+        "Gelu", "Gelu<approximate=\"tanh\">", "Mish", "Tanh", "Exp", "Abs", "Neg"}) {
     compare(graph("float[3,7] x, float[7,7] W",
                   "a = " + function + "(x)  b = MatMul(a, W)  y = " + function + "(b)"));
   }
   compare(graph("float[3,7] x", "a = Exp(x)  b = Sqrt(a)  c = Reciprocal(b)  y = Log(c)"));
+  compare(graph("float[3,7] x", "a = Softplus(x)  b = Tanh(a)  y = Mul(x, b)"));
   const std::string numbers =
       "float root = {1.4142135}, float one = {1}, float half = {0.5}, float three = {3},"
       "float cubic = {0.044715}, float slope = {0.7978846}";

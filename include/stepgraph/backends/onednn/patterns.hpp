@@ -81,6 +81,13 @@ inline std::optional<Pattern> match_swish(OnnxOperation op) {
   return chain.finish(Kind::activation, op.input(0), function, false);
 }
 
+/// x * Tanh(Softplus(x)). oneDNN's Softplus alone loses its digits below zero.
+inline std::optional<Pattern> match_mish(OnnxOperation op) {
+  Chain chain(op);
+  if (!chain.next("Tanh") || !chain.next("Mul", op.input(0))) return {};
+  return chain.finish(Kind::activation, op.input(0), {Algorithm::eltwise_mish}, true);
+}
+
 /// Moves on through a product with x and with 0.5, in any order.
 inline bool match_half_of(Operand x, Chain& chain) {
   if (chain.next("Mul", 0.5F)) return chain.next("Mul", x);
@@ -164,6 +171,7 @@ inline std::optional<Pattern> match(OnnxOperation op) {
   if (!has_type(op.input(0), ElementType::f32) || !op.output(0)) return {};
   if (op->is_any_of({"Sigmoid", "HardSigmoid"})) return match_swish(op);
   if (op->is_any_of({"Div", "Mul"})) return match_gelu(op);
+  if (op->is("Softplus")) return match_mish(op);
   if (op->is("Pow")) return match_tanh_gelu(op);
   if (op->is("ReduceMean")) return match_layer_norm(op);
   return {};

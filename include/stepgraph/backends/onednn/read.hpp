@@ -22,7 +22,7 @@ Error declined(const Parts&... parts) {
 
 inline std::optional<Function> activation_of(OnnxOperation op) {
   using enum dnnl::algorithm;
-  const std::array<std::pair<std::string_view, Function>, 16> table{{
+  const std::array<std::pair<std::string_view, Function>, 15> table{{
       {"Relu", {eltwise_relu}},
       {"LeakyRelu", {eltwise_relu, op->get_float("alpha", 0.01F)}},
       {"Elu", {eltwise_elu, op->get_float("alpha", 1)}},
@@ -32,7 +32,7 @@ inline std::optional<Function> activation_of(OnnxOperation op) {
       {"HardSwish", {eltwise_hardswish, 1.0F / 6, 0.5F}},
       {"Gelu", {op->get_string("approximate") == "tanh" ? eltwise_gelu_tanh : eltwise_gelu_erf}},
       {"Mish", {eltwise_mish}},
-      {"Softplus", {eltwise_soft_relu, 1}},
+
       {"Tanh", {eltwise_tanh}},
       {"Exp", {eltwise_exp}},
       {"Log", {eltwise_log}},
@@ -294,11 +294,10 @@ inline Result<Node> read_floats(OnnxOperation op) {
     if (op.input(1) && !op.input(1).is_constant()) return declined("the axes must be constant");
     return node_of(Kind::mean, op);
   }
-  if (op->is("Cast") || (op->is("Dropout") && !op.input(2))) return node_of(Kind::view, op);
+  if (op->is("Dropout") && op.input(2)) return declined("has no training mode");
+  if (op->is_any_of({"Cast", "Dropout"})) return node_of(Kind::view, op);
   if (is_view(*op)) return read_view(op);
-  if (!op->is_any_of({"Conv", "ConvTranspose", "MatMul", "Gemm"})) {
-    return declined("has no kernel for ", op->type());
-  }
+
   if (!has_type(op.input(1), ElementType::f32)) return declined("runs only float32");
   if (op->is("MatMul")) return node_of(Kind::matmul, op);
   return op->is("Gemm") ? read_gemm(op) : read_convolution(op);
@@ -315,9 +314,33 @@ inline bool is_quantised(OnnxOperation op) {
          is_operation(readers[0], "QuantizeLinear");
 }
 
+inline bool has_kernel(OnnxOperation op) {
+  return activation_of(op) || binary_of(*op) || is_view(*op) ||
+         op->is_any_of({"AveragePool",
+                        "BatchNormalization",
+                        "Cast",
+                        "Clip",
+                        "Concat",
+                        "Conv",
+                        "ConvTranspose",
+                        "Dropout",
+                        "Gemm",
+                        "GlobalAveragePool",
+                        "LayerNormalization",
+                        "LogSoftmax",
+                        "MatMul",
+                        "MaxPool",
+                        "Pad",
+                        "Pow",
+                        "ReduceMean",
+                        "Resize",
+                        "Shape",
+                        "Softmax"});
+}
+
 inline Result<Node> read(OnnxOperation op) {
-  if (!op->domain().empty()) return declined("has no kernel for the domain ", op->domain());
-  if (!op.input(0) || !op.output(0)) return declined("has no kernel for ", op->type());
+  if (!has_kernel(op)) return declined("has no kernel for ", op->type());
+  if (!op.input(0) || !op.output(0)) return declined("an operand is missing");
   if (is_quantised(op)) return declined("does not run quantised operations");
   for (std::size_t i = 1; i < op.outputs().size(); ++i) {
     if (static_cast<bool>(op.output(i)) != op->is("Split")) return declined("gives one output");

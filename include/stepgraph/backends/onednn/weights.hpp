@@ -1,11 +1,7 @@
 // Weights in the layouts that oneDNN's kernels want, packed once for all shapes and executions.
 #pragma once
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstddef>
-#include <cstdint>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
@@ -14,6 +10,7 @@
 #include "stepgraph/backends/onednn/node.hpp"
 #include "stepgraph/backends/onednn/program.hpp"
 #include "stepgraph/core/memory.hpp"
+#include "stepgraph/onnx/release_pages.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -22,15 +19,6 @@ struct PlainWeights {
   View view;
   int channel_axes;  // A bit for each axis that the node's `scale` runs along.
 };
-
-/// Takes a constant's pages out of resident memory, if a file can supply them again.
-inline void release_pages(Operand constant) {
-  const Memory memory = constant.memory();
-  if (memory.file_descriptor() < 0 || memory.is_writable()) return;
-  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  const std::size_t lead = reinterpret_cast<std::uintptr_t>(memory.data()) % page;
-  ::madvise(memory.data() - lead, lead + memory.size(), MADV_DONTNEED);
-}
 
 /// Not thread-safe. What it hands out stays valid and unchanged as long as it lives.
 class PackedWeights {
@@ -85,7 +73,7 @@ class PackedWeights {
     dnnl::stream stream(engine_);
     dnnl::reorder(from, to, scaling).dnnl::primitive::execute(stream, arguments);
     stream.wait();
-    release_pages(node.inputs[1]);
+    release_pages(node.inputs[1].memory());
     bytes_ += copy.memory.size();
     return copy;
   }

@@ -121,30 +121,28 @@ KERNEL(place) {
   y[i / p.n[0] * p.n[1] + p.n[2] + i % p.n[0]] = a[i];
 }
 
-/* A window's n begins with these seven for the rows, then for the columns. */
-#define SIZE(axis) p.n[7 * axis]
-#define RESULT(axis) p.n[7 * axis + 1]
-#define TAPS(axis) p.n[7 * axis + 2]
-#define STRIDE(axis) p.n[7 * axis + 3]
-#define DILATION(axis) p.n[7 * axis + 4]
-#define BEFORE(axis) p.n[7 * axis + 5]
-#define AFTER(axis) p.n[7 * axis + 6]
+/* A window's n begins with these six for the rows, then for the columns. */
+#define SIZE(axis) p.n[6 * axis]
+#define RESULT(axis) p.n[6 * axis + 1]
+#define TAPS(axis) p.n[6 * axis + 2]
+#define STRIDE(axis) p.n[6 * axis + 3]
+#define DILATION(axis) p.n[6 * axis + 4]
+#define BEFORE(axis) p.n[6 * axis + 5]
 #define WINDOW \
   const int plane = i / RESULT(1) / RESULT(0); \
   const int top = i / RESULT(1) % RESULT(0) * STRIDE(0) - BEFORE(0); \
   const int left = i % RESULT(1) * STRIDE(1) - BEFORE(1);
 #define INSIDE(row, column) (row >= 0 && row < SIZE(0) && column >= 0 && column < SIZE(1))
 
-/* n[14]: 0 for the largest, 1 for the mean, 2 for the mean that counts padding. */
+/* n[12]: 0 for the largest, 1 for the mean, 2 for the mean that counts padding. */
 KERNEL(pool) {
   BEGIN
   WINDOW
   float largest = -FLT_MAX, sum = 0.0f;
-  int inside = 0, padded = 0;
+  int inside = 0;
   for (int r = 0; r < TAPS(0); ++r) {
     for (int c = 0; c < TAPS(1); ++c) {
       const int row = top + r * DILATION(0), column = left + c * DILATION(1);
-      if (row < SIZE(0) + AFTER(0) && column < SIZE(1) + AFTER(1)) ++padded;
       if (!INSIDE(row, column)) continue;
       const float x = a[(plane * SIZE(0) + row) * SIZE(1) + column];
       largest = fmax(largest, x);
@@ -152,15 +150,15 @@ KERNEL(pool) {
       ++inside;
     }
   }
-  y[i] = p.n[14] == 0 ? largest : sum / (float)(p.n[14] == 1 ? inside : padded);
+  y[i] = p.n[12] == 0 ? largest : sum / (float)(p.n[12] == 1 ? inside : TAPS(0) * TAPS(1));
 }
 
-/* n[14] onwards: the channels of a group, the filters of a group, and the groups. */
+/* n[12] onwards: the channels of a group, the filters of a group, and the groups. */
 KERNEL(convolve) {
   BEGIN
   WINDOW
-  const int channels = p.n[14], filter = plane % (p.n[15] * p.n[16]);
-  const int first = plane / p.n[15] * channels;
+  const int channels = p.n[12], filter = plane % (p.n[13] * p.n[14]);
+  const int first = plane / p.n[13] * channels;
   float sum = 0.0f;
   for (int channel = 0; channel < channels; ++channel) {
     for (int r = 0; r < TAPS(0); ++r) {

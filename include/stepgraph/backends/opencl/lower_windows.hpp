@@ -90,7 +90,7 @@ inline Parameters window_numbers(const Window& window, std::initializer_list<i64
     for (const i64 value : values) parameters.n[next++] = static_cast<std::int32_t>(value);
   };
   for (const Slide& s : window) {
-    append({s.size, s.result, s.taps, s.stride, s.dilation, s.before, s.after});
+    append({s.size, s.result, s.taps, s.stride, s.dilation, s.before});
   }
   append(more);
   return parameters;
@@ -132,6 +132,10 @@ inline Lowered pool_over(const Node& node, const Shape& shape, const Window& win
 }
 
 inline Result<Lowered> lower_pool(const Node& node) {
+  // ONNX Runtime and the specification divide a window that overhangs the padding differently.
+  if (node.op->get_int("ceil_mode") != 0 && node.op->get_int("count_include_pad") != 0) {
+    return declined("takes ceil_mode or count_include_pad, but not both");
+  }
   const Result<Window> window = window_of(node, node.op->get_ints("kernel_shape"));
   if (!window) return window.error();
   const auto padding_alone = [](const Slide& s) { return std::max(s.before, s.after) >= s.taps; };
