@@ -115,7 +115,7 @@ class Calibrator {
     }
     const std::string name = name_of(device) + " in pieces";
     Heat heat = settle(device, contest_.time(name, parts, Contest::Entry::probe, after(0.1)));
-    if (heat.finished && opened) seamed_.push_back(*opened);
+    if (heat.finished && opened) note_seams(*opened);
     return heat;
   }
 
@@ -126,8 +126,12 @@ class Calibrator {
     }
     const std::string name = name_of(device) + (alone ? " alone" : " wherever it can");
     Heat heat = settle(device, race(name, parts, after(0.2)));
-    if (heat.finished && !alone && seamed_.empty()) seamed_.push_back(parts);
+    if (heat.finished) note_seams(parts);
     return heat;
+  }
+
+  void note_seams(const Partition& parts) {
+    if (std::ranges::count(seamed_, parts) == 0) seamed_.push_back(parts);
   }
 
   /// Deals with a survey that failed or was too slow.
@@ -180,7 +184,7 @@ class Calibrator {
       if (std::ranges::find(found, *parts, &Hopeful::parts) != found.end()) return;
       const Result<double> predicted = candidates_.predict(costs(), *parts);
       if (!predicted || *predicted > 1.25 * contest_.best_time()) return;
-      // Ties in time go to fewer steps, whose seams the costs understate.
+      // The costs understate what a seam takes.
       const double seams = *std::ranges::max_element(seams_) * parts->size();
       found.push_back({std::move(name), std::move(*parts), *predicted + seams});
     };

@@ -56,7 +56,7 @@ class Contest {
     if (!*in_time) return Heat{.profile = real_devices(runner.last_profile())};
 
     until = std::max(until, now() + (budget / 20));
-    Result<Heat> heat = best_ ? challenge(runner, entry, until) : run_alone(runner, until);
+    Result<Heat> heat = best_ ? challenge(*best_, runner, entry, until) : run_alone(runner, until);
     STEPGRAPH_TRY(heat);
     heat->won = heat->won && entry == Entry::candidate;
     if (heat->won) {
@@ -90,17 +90,20 @@ class Contest {
     return finish(runner, median(std::move(times)), true, until);
   }
 
-  Result<Heat> challenge(Runner& runner, Entry entry, double until) {
+  Result<Heat> challenge(Runner& best, Runner& runner, Entry entry, double until) const {
     Duel duel;
     const std::size_t most = entry == Entry::probe ? 3 : Duel::most_rounds;
     while (duel.rounds() == 0 || (duel.rounds() < most && !duel.is_over() && now() < until)) {
-      const Result<double> holder = best_->turn();  // NOLINT(bugprone-unchecked-optional-access)
+      const Result<double> holder = best.turn();
       STEPGRAPH_TRY(holder);
       const Result<double> challenger = runner.turn();
       STEPGRAPH_TRY(challenger);
       duel.add(*holder, *challenger);
     }
-    return finish(runner, best_time_ * duel.ratio(), duel.is_won(), until);
+    // Fewer steps also start sooner, and need less memory.
+    const bool simpler = runner.part_count() < best.part_count();
+    const bool won = duel.is_won() || (simpler && duel.is_level());
+    return finish(runner, best_time_ * duel.ratio(), won, until);
   }
 
   /// Scales the profile so that it adds up to `time`.

@@ -30,6 +30,9 @@ class Duel {
     return is_beyond_chance(below(worthwhile)) || (rounds() != 0 && below(0.67) == rounds());
   }
 
+  /// Whether the challenger is at least as fast, as far as can be told.
+  bool is_level() const { return rounds() >= 6 && ratio() <= 1; }
+
  private:
   static constexpr double worthwhile = 0.99;
 

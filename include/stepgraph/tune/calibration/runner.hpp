@@ -58,6 +58,7 @@ class Runner {
         stopwatch_(&stopwatch),
         unmeasured_(unmeasured) {}
 
+  u32 part_count() const { return plan_.partition().size(); }
   /// What is added to each time for operations that do not run.
   double unmeasured() const { return unmeasured_; }
 

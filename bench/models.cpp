@@ -1,0 +1,91 @@
+// ONNX Runtime alone, as the peer that models.py times. Only the reading of inputs is stepgraph's.
+// Needs: cli11 onnxruntime
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <iostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <onnxruntime/core/session/onnxruntime_cxx_api.h>
+#include <CLI/CLI.hpp>
+
+#include "stepgraph/host/mapped_memory.hpp"
+#include "stepgraph/onnx/npy.hpp"
+
+namespace models_bench {
+
+namespace sg = stepgraph;
+
+struct Settings {
+  std::filesystem::path model;
+  std::filesystem::path inputs;
+  int threads = 2;
+  std::size_t repeat = 0;
+  std::vector<std::pair<std::string, std::string>> entries;
+};
+
+/// From .npy, so that this process loads no second copy of ONNX's own library.
+sg::onnx::TensorValue read_input(const std::filesystem::path& folder, std::size_t position) {
+  const sg::Memory file = sg::map_file(folder / (std::to_string(position) + ".npy")).value();
+  return sg::detail::npy::read({reinterpret_cast<const char*>(file.data()), file.size()}).value();
+}
+
+/// The median of the runs after the first few, in milliseconds. With none, it runs once.
+double median_time(const Settings& settings) {
+  const Ort::Env environment(ORT_LOGGING_LEVEL_ERROR);
+  Ort::SessionOptions options;
+  options.SetIntraOpNumThreads(settings.threads).SetGraphOptimizationLevel(ORT_ENABLE_ALL);
+  for (const auto& [key, value] : settings.entries) {
+    options.AddConfigEntry(key.c_str(), value.c_str());
+  }
+  Ort::Session session(environment, settings.model.c_str(), options);
+
+  const auto host = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
+  Ort::IoBinding binding(session);
+  std::vector<sg::onnx::TensorValue> inputs;
+  for (const std::string& name : session.GetInputNames()) {
+    const auto type = session.GetInputTypeInfo(inputs.size());
+    const auto& input = inputs.emplace_back(read_input(settings.inputs, inputs.size()));
+    binding.BindInput(name.c_str(),
+                      Ort::Value::CreateTensor(host, input.memory().data(), input.memory().size(),
+                                               input.shape().data(), input.shape().size(),
+                                               type.GetTensorTypeAndShapeInfo().GetElementType()));
+  }
+  // The outputs of the first run are kept and reused, since the shapes do not change.
+  for (const std::string& name : session.GetOutputNames()) binding.BindOutput(name.c_str(), host);
+
+  const Ort::RunOptions run;
+  std::vector<double> times;
+  for (std::size_t i = 0; i < (settings.repeat == 0 ? 1 : settings.repeat + 3); ++i) {
+    const auto start = std::chrono::steady_clock::now();
+    session.Run(run, binding);
+    const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+    if (i >= 3 || settings.repeat == 0) times.push_back(time.count());
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+}  // namespace models_bench
+
+int main(int argc, char** argv) {
+  models_bench::Settings settings;
+  CLI::App app("Times one model on ONNX Runtime alone. `./dev bench models` runs the comparison.");
+  app.add_option("model", settings.model)->required();
+  app.add_option("--inputs", settings.inputs, "A folder with 0.npy, 1.npy, ...")->required();
+  app.add_option("--threads", settings.threads);
+  app.add_option("--repeat", settings.repeat);
+  app.add_option("--entry", settings.entries, "A session's configuration key, and its value");
+  CLI11_PARSE(app, argc, argv);
+  try {
+    const double median = models_bench::median_time(settings);
+    std::cout << "{\"median_ms\": " << median << "}\n";
+  } catch (const std::exception& failure) {
+    std::cerr << failure.what() << '\n';
+    return 1;
+  }
+}
