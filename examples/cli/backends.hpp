@@ -20,6 +20,8 @@ bool opencl_is_gpu();
 
 /// One of the three above, by its name.
 sg::Result<Device> local_device(std::string_view name, int threads);
+/// Whether `local_device()` knows the name. It opens nothing.
+sg::Status check_local_name(std::string_view name);
 
 inline sg::Error not_built(std::string_view what) {
   return sg::Error(sg::ErrorCode::unsupported, "this program was built without ", what);

@@ -21,13 +21,14 @@ constexpr std::array<Backend, 3> backends{
 
 bool is_default(std::string_view name) { return name != "opencl" || opencl_is_gpu(); }
 
-std::vector<Device> open_named(const std::string& name, const Settings& settings, Use use) {
+std::vector<Device> open_one_name(std::size_t position, const Settings& settings, Use use) {
+  const std::string& name = settings.devices[position];
   if (is_json(name)) {
     if (use == Use::running) bad_input(name, ": a described device can only be planned for");
     return {described_device(name)};
   }
   if (name.starts_with("isolated:") || name.starts_with("mpi:")) {
-    return accepted(remote_devices(name, settings), name);
+    return accepted(remote_devices(position, settings), name);
   }
   return {accepted(local_device(name, settings.threads))};
 }
@@ -38,8 +39,9 @@ DeviceList open_named(const Settings& settings, Use use) {
   if (settings.devices.size() > sg::limits::devices) {
     bad_input("--devices takes at most ", sg::limits::devices, " names");
   }
-  for (const std::string& name : settings.devices) {
-    for (Device& device : open_named(name, settings, use)) {
+  for (std::size_t position = 0; position < settings.devices.size(); ++position) {
+    const std::string& name = settings.devices[position];
+    for (Device& device : open_one_name(position, settings, use)) {
       given.push_back(name);
       const auto count = std::ranges::count(given, name);
       list.names.push_back(count == 1 ? name : text(name, "#", count));
@@ -64,13 +66,16 @@ DeviceList open_defaults(int threads) {
 
 }  // namespace
 
-sg::Result<Device> local_device(std::string_view name, int threads) {
-  for (const Backend& backend : backends) {
-    if (backend.name == name) return backend.open(threads);
-  }
+sg::Status check_local_name(std::string_view name) {
+  if (std::ranges::count(backends, name, &Backend::name) != 0) return {};
   return sg::Error(
       sg::ErrorCode::invalid_argument, "no device is named '", name,
       "'; there are onnxruntime, onednn, opencl, isolated:NAME, mpi:NAME and FILE.json");
+}
+
+sg::Result<Device> local_device(std::string_view name, int threads) {
+  STEPGRAPH_TRY(check_local_name(name));
+  return std::ranges::find(backends, name, &Backend::name)->open(threads);
 }
 
 DeviceList open_devices(const Settings& settings, Use use) {

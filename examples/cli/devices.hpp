@@ -1,9 +1,9 @@
 // From the names after `--devices` to devices.
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "backends.hpp"
@@ -24,8 +24,9 @@ enum class Use { planning, running };
 /// Those of `settings`, or else the default list.
 DeviceList open_devices(const Settings& settings, Use use);
 
-/// `isolated:NAME` or `mpi:NAME`, in remote_devices.cpp. One name may stand for several devices.
-sg::Result<std::vector<Device>> remote_devices(std::string_view name, const Settings& settings);
+/// The `isolated:NAME` or `mpi:NAME` at that position of `--devices`, in remote_devices.cpp. One
+/// name may stand for several devices.
+sg::Result<std::vector<Device>> remote_devices(std::size_t position, const Settings& settings);
 
 /// A device that a JSON file describes.
 Device described_device(const std::string& path);
