@@ -20,6 +20,7 @@
 
 #include "remote/toy.hpp"
 #include "stepgraph/remote/serve.hpp"
+#include "stepgraph/testing/conformance.hpp"
 #include "support/catch.hpp"
 #include "support/errors.hpp"
 
@@ -318,6 +319,13 @@ TEST_CASE("killing the driver at a random moment, 200 times, gives no wrong resu
   CHECK(descriptors_of("self") == descriptors);
   CHECK(pools_of("self") == pools);
   CHECK((::waitpid(-1, nullptr, WNOHANG) == -1 && errno == ECHILD));
+}
+
+TEST_CASE("an isolated device passes the conformance kit") {
+  const sg::testing::ConformanceReport report = sg::testing::check_conformance<toy::Op>(
+      spawn().value(), toy::Device{},
+      {{"fixed", toy::chain({toy::Add{1}, toy::Add{2}}, 5)}, {"weighted", toy::weighted()}});
+  CHECK(to_string(report) == std::string());
 }
 
 }  // namespace isolated_test

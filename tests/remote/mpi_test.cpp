@@ -14,6 +14,7 @@
 #include "stepgraph/backends/onnxruntime/device.hpp"
 #include "support/catch.hpp"
 #include "support/errors.hpp"
+#include "support/onnx_conformance.hpp"
 
 namespace mpi_test {
 
@@ -58,6 +59,7 @@ void spread_a_model(const MpiWorld& world, const sg::AnyDevice<Op>& local) {
   CHECK_ERROR(MpiDevice<Op>::connect(world, 1), invalid_argument, "once");
   CHECK_ERROR(MpiDevice<Op>::connect(world, 3), invalid_argument, "rank 3 of 3");
   CHECK_ERROR(sg::compile(perceptron(6), sg::Devices<Op>{first}), unsupported, "capacity");
+  CHECK(support::conformance_of(first) == std::string());
 
   sg::Execution split =
       sg::compile(perceptron(6), ranks, {.fallback = false}).value().make_execution();

@@ -14,6 +14,8 @@
 #include <utility>
 #include <vector>
 
+#include <range/v3/view/zip.hpp>
+
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/solve/packing_problem.hpp"
@@ -282,10 +284,9 @@ inline Result<std::string> write_packing_csv(const PackingTable& table,
     return Error(ErrorCode::invalid_argument, "each buffer needs one id and one offset");
   }
   std::string out = "id,lower,upper,size,offset\n";
-  for (std::size_t i = 0; i < offsets.size(); ++i) {
-    const Buffer& buffer = table.buffers[i];
-    detail::csv::write_id(out, table.ids[i]);
-    for (const std::uint64_t number : {buffer.lower, buffer.upper, buffer.size, offsets[i]}) {
+  for (const auto& [id, buffer, offset] : ranges::views::zip(table.ids, table.buffers, offsets)) {
+    detail::csv::write_id(out, id);
+    for (const std::uint64_t number : {buffer.lower, buffer.upper, buffer.size, offset}) {
       out += ',';
       out += std::to_string(number);
     }

@@ -105,14 +105,17 @@ class Flattener {
     }
   }
 
+  constexpr bool narrows(u32 outer, u32 inner) const {
+    return data_.operands[inner].constant == none && !covers(type_of(inner), type_of(outer));
+  }
+
   /// An input that is declared narrower than its argument gets a copy, which checks the shape.
   constexpr void pass(u32 outer, u32 inner) {
-    if (data_.operands[inner].constant != none) return;
-    if (covers(type_of(inner), type_of(outer))) {
-      table().inherit(inner, outer);
-    } else {
+    if (narrows(outer, inner)) {
       const u32 from = writer_.bring(outer, host);
       writer_.copy({from, outer}, {table().place(inner, host), inner});
+    } else if (data_.operands[inner].constant == none) {
+      table().inherit(inner, outer);
     }
   }
 
@@ -120,6 +123,12 @@ class Flattener {
     const OperationRecord& operation = data_.operations[id];
     const auto inputs = data_.reads[id];
     const Use condition{writer_.bring(inputs[0], host), inputs[0]};
+    // Later steps rely on any copy of an outer operand, so none may be made within a branch.
+    for (const u32 branch : {operation.first, operation.second}) {
+      for (u32 i = 1; i < count(inputs); ++i) {
+        if (narrows(inputs[i], data_.graphs[branch].inputs[i - 1])) writer_.bring(inputs[i], host);
+      }
+    }
     Vector<u32> results;
     for (const u32 output : data_.writes[id]) results.push_back(table().place(output, host));
     const auto write_branch = [&](u32 index) {

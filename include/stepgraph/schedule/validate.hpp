@@ -5,6 +5,7 @@
 
 #include "stepgraph/model/graph.hpp"
 #include "stepgraph/schedule/schedule_view.hpp"
+#include "stepgraph/schedule/validate_groups.hpp"
 #include "stepgraph/schedule/validate_memory.hpp"
 #include "stepgraph/schedule/validate_overlap.hpp"
 #include "stepgraph/schedule/validate_values.hpp"
@@ -26,7 +27,7 @@ constexpr std::vector<u32> executing_steps(const Subject& subject) {
   return step_of;
 }
 
-/// That each device supports its operations, and that no group or object is cut.
+/// That each device supports its operations, and that no object is cut.
 [[gnu::cold]] constexpr Status check_support(const Subject& subject, std::span<const u32> step_of) {
   const GraphData& data = subject.data;
   for (const StepRecord& step : subject.all.steps) {
@@ -41,18 +42,6 @@ constexpr std::vector<u32> executing_steps(const Subject& subject) {
         if (producer == none || (step_of[id] != none && step_of[producer] == step_of[id])) continue;
         return fault(data.describe_operand(input), " is an object, but leaves its step");
       }
-    }
-  }
-  for (u32 group = 0; group < subject.costs.group_count(); ++group) {
-    const auto members = subject.costs.group(group);
-    for (const u32 id : members) {
-      const u32 device = step_of[id] == none ? none : subject.all.steps[step_of[id]].device;
-      if (device != subject.costs.group_device(group)) continue;
-      for (const u32 other : members) {
-        if (step_of[other] == step_of[id]) continue;
-        return fault(data.describe_operation(id), " is cut off from its group");
-      }
-      break;
     }
   }
   return {};
@@ -94,7 +83,8 @@ constexpr std::vector<u32> executing_steps(const Subject& subject) {
 ///   except for views and operations that may run in place;
 /// - with overlap, steps that share bytes are ordered.
 ///
-/// The error names the first fault. It takes O(n log n) time, and any records are safe to pass.
+/// The error names the first fault. Any records are safe to pass. It takes O(n log n) time, plus a
+/// search for each group that takes several steps.
 /// What a prepared step asks for beyond `costs`, and sizes in a device's own layout, are trusted.
 [[gnu::cold]] constexpr Status validate(Graph graph, const CostTable& costs,
                                         ScheduleView schedule) {
@@ -105,6 +95,7 @@ constexpr std::vector<u32> executing_steps(const Subject& subject) {
   STEPGRAPH_TRY(checks::SymbolicRun(subject, contents).run());
   const std::vector<std::uint32_t> step_of = checks::executing_steps(subject);
   STEPGRAPH_TRY(checks::check_support(subject, step_of));
+  STEPGRAPH_TRY(checks::GroupChecker(subject, step_of).run());
   STEPGRAPH_TRY(checks::check_capacities(subject, step_of));
   STEPGRAPH_TRY(checks::check_memory(subject, contents));
   return schedule.overlaps() ? checks::RaceFinder(subject).run() : Status();

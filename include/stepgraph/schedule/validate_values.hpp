@@ -19,12 +19,21 @@ class SymbolicRun {
         calls_(subject.all.calls),
         contents_(contents),
         value_(data_.operands.size()),
+        argument_(data_.operands.size(), none),
         known_in_(data_.operands.size(), none),
         turn_(data_.operations.size()),
         test_of_(data_.operations.size(), none) {
     for (u32 id = 0; id < count(value_); ++id) {
       const u32 constant = data_.operands[id].constant;
       value_[id] = constant == none ? id : count(value_) + constant;
+    }
+    for (const GraphRecord& graph : data_.graphs) {
+      if (graph.parent == none) continue;
+      const OperationRecord& parent = data_.operations[graph.parent];
+      if (parent.kind != OperationKind::while_loop) continue;
+      for (u32 i = parent.carried; i < count(graph.inputs); ++i) {
+        argument_[graph.inputs[i]] = data_.reads[graph.parent][i];
+      }
     }
     for (u32 tick = 0; tick < count(calls_); ++tick) {
       const CallRecord& call = calls_[tick];
@@ -255,7 +264,10 @@ class SymbolicRun {
     if (is_control(call.kind)) return wrong(tick, "jumps where the model has no control flow");
     if (call.kind == CallKind::append) return append(graph, tick);
     for (const Use use : subject_.reads(call)) {
-      if (use.slot != none) STEPGRAPH_TRY(expect(use.slot, use.operand, tick));
+      if (use.slot == none) continue;
+      // An invariant is copied under its inner name, before its loop starts.
+      if (argument_[use.operand] != none) bind(use.operand, argument_[use.operand]);
+      STEPGRAPH_TRY(expect(use.slot, use.operand, tick));
     }
     if (call.kind == CallKind::copy) {
       const u32 value = value_[subject_.reads(call)[0].operand];
@@ -341,6 +353,7 @@ class SymbolicRun {
   std::span<const CallRecord> calls_;
   Contents& contents_;
   std::vector<u32> value_;     // For each operand.
+  std::vector<u32> argument_;  // For each operand that is a loop's invariant: the outer one.
   std::vector<u32> known_in_;  // For each operand: the last whole step that had it.
   std::vector<u32> turn_;      // For each operation: when it ran, from 1.
   std::vector<u32> test_of_;   // For each `While`.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/onednn/comparison.hpp"
+#include "support/onnx_conformance.hpp"
 
 namespace onednn_device_test {
 
@@ -144,6 +145,10 @@ TEST_CASE("oneDNN gives the same results wherever a model is cut") {
     }
     CHECK(device.statistics().primitives > before);
   }
+}
+
+TEST_CASE("oneDNN passes the conformance kit") {
+  CHECK(support::conformance_of(sg::onednn::Device({.threads = 2})) == std::string());
 }
 
 }  // namespace onednn_device_test

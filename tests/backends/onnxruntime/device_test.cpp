@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/onnx_conformance.hpp"
 #include "support/onnx_files.hpp"
 #include "support/onnx_model.hpp"
 
@@ -291,6 +292,10 @@ TEST_CASE("the device works in an application's environment that has no pool") {
   const auto plan = sg::compile(onnx_model("g (float[1] x) => (float[1] y) { y = Neg(x) }"),
                                 sg::DeviceSet{sg::onnxruntime::Device({.threads = 2, .env = env})});
   CHECK(run(plan.value(), {1}, {1}) == Floats{-1});
+}
+
+TEST_CASE("ONNX Runtime passes the conformance kit") {
+  CHECK(support::conformance_of(sg::onnxruntime::Device({.threads = 2})) == std::string());
 }
 
 }  // namespace onnxruntime_device_test

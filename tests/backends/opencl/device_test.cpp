@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/opencl/trial.hpp"
+#include "support/onnx_conformance.hpp"
 
 namespace opencl_device_test {
 
@@ -163,6 +164,10 @@ TEST_CASE("opencl: kernels load from a saved binary, or else from source") {
     CHECK(fresh.statistics().loaded_binary == good);
     Trial(model, {fresh}).run();
   }
+}
+
+TEST_CASE("OpenCL passes the conformance kit") {
+  CHECK(support::conformance_of(shared_device()) == std::string());
 }
 
 }  // namespace opencl_device_test

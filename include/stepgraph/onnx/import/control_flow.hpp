@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include <range/v3/view/zip.hpp>
+
 #include "stepgraph/onnx/import/loop.hpp"
 
 namespace stepgraph::detail::onnx_import {
@@ -69,9 +71,9 @@ class ControlFlow {
     if (first.size() != second.size()) {
       reject("its branches have ", first.size(), " and ", second.size(), " outputs");
     }
-    for (std::size_t i = 0; i < first.size(); ++i) {
-      pb::TypeProto type = first[i]->is_object() ? without_shapes(first[i]->type) : first[i]->type;
-      widen(type, *second[i]);
+    for (const auto& [one, other] : ranges::views::zip(first, second)) {
+      pb::TypeProto type = one->is_object() ? without_shapes(one->type) : one->type;
+      widen(type, *other);
       node.outputs.push_back(maker_.variable(std::move(type)));
     }
     return maker_.append(std::move(node));

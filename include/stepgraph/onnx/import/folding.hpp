@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include <range/v3/view/enumerate.hpp>
+
 #include "stepgraph/model/model_builder.hpp"
 #include "stepgraph/onnx/import/graph.hpp"
 #include "stepgraph/onnx/load_options.hpp"
@@ -89,11 +91,10 @@ class Folder {
     STEPGRAPH_TRY(plan);
     auto execution = plan->make_execution();
     STEPGRAPH_TRY(execution.compute());
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      const auto bytes = execution.output<std::byte>(i);
+    for (auto&& [position, result] : ranges::views::enumerate(results)) {
+      const auto bytes = execution.output<std::byte>(position);
       STEPGRAPH_TRY(bytes);
-      results[i] =
-          onnx::TensorValue::copy(results[i].element_type(), results[i].shape(), *bytes).value();
+      result = onnx::TensorValue::copy(result.element_type(), result.shape(), *bytes).value();
     }
     return {};
   }

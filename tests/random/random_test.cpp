@@ -1,0 +1,63 @@
+// Thousands of random graphs on random devices. STEPGRAPH_SEEDS=FIRST:END chooses others.
+#include <cstdlib>
+#include <exception>
+#include <sstream>
+
+#include "random/trial.hpp"
+#include "support/catch.hpp"
+
+namespace random_test {
+
+TEST_CASE("random graphs on random devices match the plain interpreter") {
+  const char* const chosen = std::getenv("STEPGRAPH_SEEDS");
+  std::istringstream seeds(chosen != nullptr ? chosen : "0:3000");
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
+  char colon = 0;
+  REQUIRE((seeds >> first >> colon >> end));
+
+  Tally tally;
+  for (std::uint64_t seed = first; seed < end; ++seed) {
+    std::string failure;
+    try {
+      Trial(seed, tally).run();
+    } catch (const std::exception& error) {
+      failure = error.what();
+    }
+    INFO("seed " << seed << ": " << failure);
+    REQUIRE(failure.empty());
+  }
+  if (end < first + 1000) return;
+
+  for (const char* event : {"aliases",
+                            "arguments in device memory",
+                            "branches",
+                            "control flow taken whole",
+                            "device copies",
+                            "device states",
+                            "dynamic temporaries",
+                            "empty outputs",
+                            "groups",
+                            "host copies",
+                            "loops",
+                            "loops without trips",
+                            "models redone",
+                            "nested branches",
+                            "nested loops",
+                            "objects",
+                            "outputs fed back",
+                            "overlapping plans",
+                            "plans made without a device",
+                            "reruns for room",
+                            "runs after an error",
+                            "side effects",
+                            "split plans",
+                            "stacks",
+                            "steps redone",
+                            "unknown ranks"}) {
+    INFO(event);
+    CHECK(tally[event] >= (end - first) / 200);
+  }
+}
+
+}  // namespace random_test
