@@ -68,6 +68,8 @@ class StepWriter {
                                       std::span<const Use> reads, std::span<const Use> writes) {
     barrier_ = true;
     begin_step(kind, none, std::span(&operation, kind == StepKind::go_to ? 0 : 1), cost);
+    // A loop's test follows its condition's steps, but the `While` is in the graph around them.
+    if (kind == StepKind::while_loop) out_.steps.back().graph = data_.operations[operation].graph;
     call(call_kind, operation, reads, writes);
     barrier_ = true;
     return next_call() - 1;
