@@ -217,7 +217,7 @@ int run_command(const Settings& settings) {
   progress("loading the model");
   Model model = load_model(settings.file, settings, devices, names);
   result.load_ms = loading.milliseconds();
-  const std::vector<Tensor> inputs = read_inputs(model.graph(), named, settings);
+  std::vector<Tensor> inputs = read_inputs(model.graph(), named, settings);
   progress("planning");
   const Stopwatch compiling;
   const Planned planned =

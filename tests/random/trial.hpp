@@ -84,7 +84,7 @@ class Trial {
   }
 
   /// Returns whether the device is the fallback.
-  bool inject(std::vector<Fault::Site> sites) {
+  bool inject(const std::vector<Fault::Site>& sites) {
     const std::size_t victim = dice_.below(devices_.size());
     fault_ = {.site = dice_.pick(sites),
               .after = dice_.one_in(2) ? 0 : dice_.below(6),

@@ -14,7 +14,7 @@ namespace detail {
 
 template <class D>
 constexpr const D& device_of(const D& device) {
-  return device;
+  return device;  // NOLINT(bugprone-return-const-ref-from-parameter): the set owns it.
 }
 template <class D>
 constexpr const D& device_of(const std::reference_wrapper<D>& device) {

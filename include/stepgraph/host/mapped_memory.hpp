@@ -58,8 +58,7 @@ struct Mapping {
     if (mapping->address == MAP_FAILED) return system_error("cannot map a file");
     data = static_cast<std::byte*>(mapping->address) + lead;
   }
-  const Memory memory =
-      Memory::wrap(std::span(data, static_cast<std::size_t>(options.length)), mapping);
+  Memory memory = Memory::wrap(std::span(data, static_cast<std::size_t>(options.length)), mapping);
   memory.pool()->writable = options.writable;
   memory.pool()->file = mapping->file.get();
   memory.pool()->file_offset = options.offset;

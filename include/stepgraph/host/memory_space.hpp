@@ -50,7 +50,7 @@ class MemorySpace {
     Result<Memory> made = upload();
     if (!made || !*made) return made;
     // The entry goes with a pool of its own, which also keeps the constant's address from reuse.
-    const Memory result = adopt_resident(*made, constant.memory());
+    Memory result = adopt_resident(*made, constant.memory());
     state_->remember(key, result.pool());
     result.on_release(
         [state = state_, key = std::move(key), pool = result.pool()] { state->forget(key, pool); });

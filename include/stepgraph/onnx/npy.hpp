@@ -64,7 +64,7 @@ inline Result<std::vector<i64>> shape_of(std::string_view text) {
 }
 
 /// Writes the column-major `source` over `tensor`.
-inline void from_fortran_order(const char* source, const onnx::TensorValue& tensor) {
+inline void from_fortran_order(std::string_view source, const onnx::TensorValue& tensor) {
   const Shape& shape = tensor.shape();
   const u64 size = bits_of(tensor.element_type()) / 8;
   for (u64 from = 0, elements = shape.elements(); from < elements; ++from) {
@@ -74,7 +74,7 @@ inline void from_fortran_order(const char* source, const onnx::TensorValue& tens
       to = (to * static_cast<u64>(extent)) + (rest % static_cast<u64>(extent));
       rest /= static_cast<u64>(extent);
     }
-    std::memcpy(tensor.memory().data() + (to * size), source + (from * size), size);
+    std::memcpy(tensor.memory().data() + (to * size), &source[from * size], size);
   }
 }
 
@@ -108,7 +108,7 @@ inline Result<onnx::TensorValue> read(std::string_view file) {
   STEPGRAPH_TRY(shape);
 
   auto tensor = onnx::TensorValue::copy(code->second, *shape, std::as_bytes(std::span(data)));
-  if (tensor && order.starts_with("True")) from_fortran_order(data.data(), *tensor);
+  if (tensor && order.starts_with("True")) from_fortran_order(data, *tensor);
   if (tensor && type.starts_with('>')) swap_bytes(*tensor);
   return tensor;
 }

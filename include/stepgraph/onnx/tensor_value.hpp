@@ -72,7 +72,7 @@ class TensorValue {
   /// `T` is not checked.
   template <class T = std::byte>
   std::span<const T> values() const {
-    return {static_cast<const T*>(static_cast<const void*>(memory_.data())),
+    return {reinterpret_cast<const T*>(memory_.data()),
             static_cast<std::size_t>(memory_.size() / sizeof(T))};
   }
 

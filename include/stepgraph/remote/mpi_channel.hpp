@@ -10,6 +10,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <string_view>
 #include <thread>
 #include <utility>
@@ -56,7 +57,7 @@ class MpiJob {
     for (int peer = 1; rank_ == 0 && peer < size_; ++peer) all_left = dismiss(peer) && all_left;
     if (rank_ != 0) all_left = dismiss(0);
     // MPI may still use the buffers of unfinished transfers, so those are never freed.
-    if (!unfinished_.empty()) new std::list<Bytes>(std::move(unfinished_));
+    if (!unfinished_.empty()) new (std::nothrow) std::list<Bytes>(std::move(unfinished_));
     if (!all_left) return;
     if (ranks_ != MPI_COMM_NULL) MPI_Comm_free(&ranks_);
     if (finalizes_) MPI_Finalize();

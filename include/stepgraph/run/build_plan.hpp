@@ -33,8 +33,8 @@ inline void refuse_all(CostTable& costs, u32 device, std::string_view reason) {
       return Status();
     });
     if (asked) continue;
-    const Error error(asked.error().code(), costs.device(device).name,
-                      " failed when asked what it supports: ", asked.error().cause());
+    Error error(asked.error().code(), costs.device(device).name,
+                " failed when asked what it supports: ", asked.error().cause());
     if (!job.options.fallback || error.code() == ErrorCode::out_of_memory) return error;
     refuse_all(costs, device, error.cause());
     fallbacks.push_back({Fallback::Scope::preparation, device, error});

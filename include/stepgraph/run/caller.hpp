@@ -86,7 +86,7 @@ class Caller {
     const RequestData& request = space_.calls[tick].request.data();
     if (record.device != none) {
       // The library's own failure to make room is no reason to turn to another device.
-      const Status opened = open_outputs(tick);
+      Status opened = open_outputs(tick);
       if (!opened && plan_.records().slots[first_output(record)].device == none) return opened;
       const Status status = opened ? run_until_it_fits(tick) : opened;
       return status ? Status() : fail(tick, status.error());

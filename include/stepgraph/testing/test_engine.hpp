@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/support.hpp"
 #include "stepgraph/host/fence.hpp"
 #include "stepgraph/testing/reference.hpp"
 #include "stepgraph/testing/test_tensors.hpp"

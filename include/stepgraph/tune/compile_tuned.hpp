@@ -118,7 +118,7 @@ class Tuner {
     auto data = prepare_plan(compiler_.job(), costs, parts, {.store = cache_ ? &*cache_ : nullptr},
                              std::move(unasked));
     STEPGRAPH_TRY(data);
-    const ExecutionPlan plan(std::move(*data));
+    ExecutionPlan plan(std::move(*data));
     if (!cache_) return plan;
     if (lasting && plan.fallbacks().empty()) {
       const std::string text = write_schedule(plan);

@@ -38,7 +38,7 @@ void check_interpreted(const sg::ExecutionPlan& plan) {
   }
   for (std::uint32_t id = 0; id < plan.graph().operation_count(); ++id) {
     const sg::Operation operation = plan.graph().operation(id);
-    CHECK(std::set<std::string_view>{"Loop", "Scan"}.count(operation.label()) == 0);
+    CHECK(!std::set<std::string_view>{"Loop", "Scan"}.contains(operation.label()));
     operations += operation.kind() != sg::OperationKind::ordinary ? 1U : 0U;
   }
   std::size_t steps = 0;

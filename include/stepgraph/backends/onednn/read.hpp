@@ -195,8 +195,8 @@ inline Result<Node> read_resize(OnnxOperation op) {
     const auto sizes = op.input(3).values<i64>();
     for (std::size_t axis = 0; axis < std::min(sizes.size(), op.input(0).type().rank()); ++axis) {
       const i64 size = op.input(0).shape()[axis];
-      node.scale.push_back(
-          size > 0 && sizes[axis] % size == 0 ? static_cast<float>(sizes[axis] / size) : 0);
+      const i64 factor = size > 0 && sizes[axis] % size == 0 ? sizes[axis] / size : 0;
+      node.scale.push_back(static_cast<float>(factor));
     }
   }
   const auto whole = [](float scale) {

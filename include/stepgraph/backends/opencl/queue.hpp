@@ -70,7 +70,7 @@ class Queue {
       return status.error();
     }
     job->done = FenceSource(std::in_place, opencl::Event(job->events.back(), get(), Fence()));
-    const Fence fence = job->done.fence();
+    Fence fence = job->done.fence();
     watch(job);
     return fence;
   }
@@ -100,7 +100,7 @@ class Queue {
     STEPGRAPH_TRY(checked(code, "clCreateUserEvent"));
     const auto queued = std::make_shared<FenceSource>();
     job->done = FenceSource(std::in_place, opencl::Event(job->user_event, get(), queued->fence()));
-    const Fence fence = job->done.fence();
+    Fence fence = job->done.fence();
     gate.then([queue = *this, job, queued](const Status& open) {
       const Status status =
           open ? guarded(ErrorCode::device_failed, [&] { return queue.enqueue(*job); }) : open;

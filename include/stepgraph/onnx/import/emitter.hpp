@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <range/v3/view/reverse.hpp>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -26,13 +27,13 @@ inline void drop_dead_nodes(Graph& graph) {
     }
   };
   need(graph.outputs);
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of((*node)->outputs, [&](Value* each) { return live.contains(each); })) {
-      node->reset();
+  for (auto& node : graph.nodes | ranges::views::reverse) {
+    if (std::ranges::none_of(node->outputs, [&](Value* each) { return live.contains(each); })) {
+      node.reset();
       continue;
     }
-    need((*node)->inputs);
-    for (const auto& nested : (*node)->graphs) {
+    need(node->inputs);
+    for (const auto& nested : node->graphs) {
       drop_dead_nodes(*nested);
       need(nested->captures);
     }

@@ -46,10 +46,10 @@ class Examiner {
   static constexpr std::size_t threads = 4;
   static constexpr std::size_t rounds = 4;
 
-  Result<ExecutionPlan> plan_on(SharedDriver driver, bool views) const {
+  Result<ExecutionPlan> plan_on(const SharedDriver& driver, bool views) const {
     const CompileOptions options{.schedule = {.placement = Placement::priority, .views = views},
                                  .fallback = false};
-    return Compiler(Job{source_, Drivers(1, std::move(driver)), options}).compile();
+    return Compiler(Job{source_, Drivers(1, driver), options}).compile();
   }
 
   Buffers buffers() const { return {Graph(source_->data()), cases_, options_.tolerance}; }

@@ -201,7 +201,7 @@ class WatchedCall {
   Status call_after_failure(Invocation& invocation, const Tensors& outputs) {
     std::vector<Bytes> before;
     STEPGRAPH_TRY(read(outputs, before));
-    const Status status = call_behind_fence(invocation, [] {
+    Status status = call_behind_fence(invocation, [] {
       return Status(Error(ErrorCode::device_failed, "the conformance kit failed a fence"));
     });
     if (watch_.blame) return status;

@@ -61,7 +61,7 @@ inline Status replace_file(const std::filesystem::path& path,
   for (const std::span<const std::byte> piece : pieces)
     written = written && write_all(file.get(), piece);
   if (written && std::rename(draft.c_str(), path.c_str()) == 0) return {};
-  const Error error = system_error("cannot write ", path.string());
+  Error error = system_error("cannot write ", path.string());
   ::unlink(draft.c_str());
   return error;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <range/v3/view/reverse.hpp>
 #include <span>
 #include <utility>
 #include <vector>
@@ -136,8 +137,8 @@ class Corrector {
 
   /// Control flow was timed piece by piece. A device that takes it whole does that same work.
   void price_control_flow(u32 device) {
-    for (auto graph = data_.graphs.rbegin(); graph != data_.graphs.rend(); ++graph) {
-      for (const u32 id : graph->order) {
+    for (const GraphRecord& graph : data_.graphs | ranges::views::reverse) {
+      for (const u32 id : graph.order) {
         if (!is_interpretable(data_, id) || !costs_.supports(id, device)) continue;
         bool known = true;
         const double time = nested_cost(data_, id, [&](u32 inner) {

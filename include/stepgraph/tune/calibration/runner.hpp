@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <numeric>
 #include <span>
 #include <utility>
 #include <vector>
@@ -102,7 +103,7 @@ class Runner {
       if (stopwatch_->now() - start >= settling) break;
     }
     std::vector<double> times;
-    for (double total = 0; total < timing && times.size() < 25; total += times.back()) {
+    while (times.size() < 25 && std::reduce(times.begin(), times.end()) < timing) {
       const Result<double> time = run(false);
       STEPGRAPH_TRY(time);
       times.push_back(*time);
