@@ -70,7 +70,12 @@ constexpr const TensorType& input_type(const GraphData& data, std::size_t positi
       return malformed("the body of a While takes carried value ", i, " as ", input_type(body, i),
                        ", but gives it back as ", next, "; declare what changes as dynamic");
     }
-    types.push_back(i < loop.carried ? input_type(body, i) : stack_of(next, loop.max_trips));
+    // Not a conditional expression, whose temporary GCC 12 frees twice during constant evaluation.
+    if (i < loop.carried) {
+      types.push_back(input_type(body, i));
+    } else {
+      types.push_back(stack_of(next, loop.max_trips));
+    }
   }
   return types;
 }

@@ -15,11 +15,15 @@ namespace stepgraph::testing {
 /// A small model, all of whose operations the device supports. Equal inputs give equal results.
 template <class Op>
 struct SampleModel {
+  SampleModel(std::string called, Model<Op> sample,
+              std::vector<std::vector<SampleInput>> given = {})
+      : name(std::move(called)), model(std::move(sample)), runs(std::move(given)) {}
+
   std::string name;
   Model<Op> model;
   /// For each run, a value for every input. If there are none, the kit makes seeded ones, with
   /// unknown dimensions of 3, 1, 7 and 0, and drops those later sizes that the reference refuses.
-  std::vector<std::vector<SampleInput>> runs{};
+  std::vector<std::vector<SampleInput>> runs;
 };
 
 /// Runs each sample many times on `device` alone, with no fallback, against `reference` alone.
