@@ -27,8 +27,9 @@ std::vector<Device> open_one_name(std::size_t position, const Settings& settings
     if (use == Use::running) bad_input(name, ": a described device can only be planned for");
     return {described_device(name)};
   }
-  if (name.starts_with("isolated:") || name.starts_with("mpi:")) {
-    return accepted(remote_devices(position, settings), name);
+  if (is_mpi(name)) return accepted(mpi_devices(position, settings), name);
+  if (constexpr std::string_view prefix = "isolated:"; name.starts_with(prefix)) {
+    return {accepted(isolated_device(name.substr(prefix.size()), settings.threads), name)};
   }
   return {accepted(local_device(name, settings.threads))};
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backends.hpp"
@@ -24,9 +25,14 @@ enum class Use { planning, running };
 /// Those of `settings`, or else the default list.
 DeviceList open_devices(const Settings& settings, Use use);
 
-/// The `isolated:NAME` or `mpi:NAME` at that position of `--devices`, in remote_devices.cpp. One
-/// name may stand for several devices.
-sg::Result<std::vector<Device>> remote_devices(std::size_t position, const Settings& settings);
+/// The local device of that name, in a process of its own.
+sg::Result<Device> isolated_device(std::string_view name, int threads);
+
+inline constexpr std::string_view mpi_prefix = "mpi:";
+inline bool is_mpi(const std::string& name) { return name.starts_with(mpi_prefix); }
+
+/// For the `mpi:NAME` at that position of `--devices`, a device for each rank that serves it.
+sg::Result<std::vector<Device>> mpi_devices(std::size_t position, const Settings& settings);
 
 /// A device that a JSON file describes.
 Device described_device(const std::string& path);

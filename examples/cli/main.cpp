@@ -145,7 +145,7 @@ int dispatch(int argc, char** argv) {
     bad_input(error.what(), "\nRun with --help for the usage.");
   }
   if (chosen == nullptr) bad_input("a command is needed\n", app.help());
-  if (const std::optional<int> status = serve_if_further_rank(settings)) return *status;
+  if (const std::optional<int> status = start_mpi(settings, argv)) return *status;
   const int status = chosen(settings);
   if (!std::cout.flush()) throw Failure(exit_failed, "cannot write to standard output");
   return status;

@@ -74,10 +74,10 @@ int run_command(const Settings& settings);
 int check_command(const Settings& settings);
 int pack_command(const Settings& settings);
 
-// These two are in remote_devices.cpp.
 /// Serves a device to the process that started this one.
 int driver_command(const Settings& settings);
-/// On a further rank under `mpiexec`, serves a device until rank 0 is done, and gives the status.
-std::optional<int> serve_if_further_rank(const Settings& settings);
+/// Does nothing unless an MPI device is named. A further rank then serves a device until rank 0 is
+/// done, and gives its exit status.
+std::optional<int> start_mpi(const Settings& settings, char** argv);
 
 }  // namespace cli
