@@ -11,6 +11,7 @@
 #include "stepgraph/core/source_operand_map.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/host/mapped_memory.hpp"
+#include "stepgraph/host/pages.hpp"
 
 namespace stepgraph {
 
@@ -22,7 +23,8 @@ concept MemoryAllocator = requires(A& allocator, std::uint64_t bytes, MemoryPref
 struct HostAllocator {
   static Result<Memory> allocate(std::uint64_t bytes, MemoryPreference preference) {
     if (preference.shareable && preference.alignment <= 4096) return shared_memory(bytes);
-    return Memory::allocate(bytes, (preference | MemoryPreference{.alignment = 64}).alignment);
+    return detail::allocate_for_tensors(bytes,
+                                        (preference | MemoryPreference{.alignment = 64}).alignment);
   }
 };
 

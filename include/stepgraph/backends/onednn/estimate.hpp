@@ -15,10 +15,6 @@
 
 namespace stepgraph::detail::dnn {
 
-inline bool is_heavy(const Node& node) {
-  return node.kind == Kind::convolution || has_packed_matrix(node);
-}
-
 /// Whether the operation's work is likely to be done by the primitive that makes an input.
 inline bool is_fused(OnnxOperation op, int depth = 4) {
   for (std::size_t position = 0; position < op.inputs().size() && depth > 0; ++position) {

@@ -92,6 +92,11 @@ inline bool has_packed_matrix(const Node& node) {
          node.inputs[1].type().rank() == 2;
 }
 
+/// Whether its second input is a weight to pack.
+inline bool is_heavy(const Node& node) {
+  return node.kind == Kind::convolution || has_packed_matrix(node);
+}
+
 /// What `node` does to `operand`, of this rank, if it is a function of that alone.
 inline std::optional<Function> function_of(const Node& node, Operand operand, std::size_t rank) {
   if (node.kind == Kind::activation) return node.function;

@@ -61,7 +61,7 @@ Item& most_recent(std::vector<Item>& items, std::size_t most, Matches matches, M
 class ProgramCache {
  public:
   ProgramCache(std::shared_ptr<Context> context, const StepModel<onnx::Op>& step)
-      : context_(std::move(context)), recipe_(step), weights_(context_->engine) {}
+      : context_(std::move(context)), recipe_(step), weights_(context_->engine, recipe_.nodes()) {}
 
   const Context& context() const { return *context_; }
 
@@ -123,7 +123,7 @@ class Step {
         return bound.run(request, request.scratch().data(), state.stream);
       if (needed > state.scratch.size()) {
         state.scratch = {};
-        state.scratch = Memory::allocate(needed + (needed / 4), cache_line).value();
+        state.scratch = allocate_for_tensors(needed + (needed / 4), cache_line).value();
       }
       return bound.run(request, state.scratch.data(), state.stream);
     });

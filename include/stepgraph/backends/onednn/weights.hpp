@@ -10,7 +10,7 @@
 #include "stepgraph/backends/onednn/node.hpp"
 #include "stepgraph/backends/onednn/program.hpp"
 #include "stepgraph/core/memory.hpp"
-#include "stepgraph/onnx/release_pages.hpp"
+#include "stepgraph/host/pages.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -23,7 +23,13 @@ struct PlainWeights {
 /// Not thread-safe. What it hands out stays valid and unchanged as long as it lives.
 class PackedWeights {
  public:
-  explicit PackedWeights(dnnl::engine engine) : engine_(std::move(engine)) {}
+  PackedWeights(dnnl::engine engine, const std::vector<Node>& nodes) : engine_(std::move(engine)) {
+    u64 bytes = 0;
+    for (const Node& node : nodes) {
+      if (is_heavy(node)) bytes += round_up(node.inputs[1].values().size(), cache_line);
+    }
+    room_ = allocate_for_tensors(bytes, cache_line).value();
+  }
 
   /// `make(layout)` gives a primitive descriptor, or an empty one. A layout that is packed already
   /// wins over the preferred one, unless it would need another kernel.
@@ -55,11 +61,19 @@ class PackedWeights {
     Memory memory;
   };
 
+  /// Side by side, small weights fill huge pages too. Padding and second layouts may not fit.
+  Memory allocate(u64 bytes) {
+    const Result<Memory> next = room_.region(used_, bytes);
+    if (!next) return allocate_for_tensors(bytes, cache_line).value();
+    used_ += round_up(bytes, cache_line);
+    return *next;
+  }
+
   Copy pack(const Node& node, const PlainWeights& plain, const Descriptor& layout) {
     const auto wrap = [&](const Descriptor& descriptor, const void* data) {
       return dnnl::memory(descriptor, engine_, const_cast<void*>(data));
     };
-    Copy copy{layout, Memory::allocate(layout.get_size()).value()};
+    Copy copy{layout, allocate(layout.get_size())};
     const dnnl::memory from =
         wrap(describe(plain.view.dims, plain.view.strides), node.inputs[1].values().data());
     const dnnl::memory to = wrap(layout, copy.memory.data());
@@ -80,6 +94,8 @@ class PackedWeights {
 
   dnnl::engine engine_;
   std::unordered_map<const Node*, std::vector<Copy>> copies_;
+  Memory room_;
+  u64 used_ = 0;
   u64 bytes_ = 0;
 };
 

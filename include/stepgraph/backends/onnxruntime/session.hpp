@@ -17,7 +17,7 @@
 #include "stepgraph/backends/onnxruntime/step_writer.hpp"
 #include "stepgraph/device/prepare_context.hpp"
 #include "stepgraph/host/mapped_memory.hpp"
-#include "stepgraph/onnx/release_pages.hpp"
+#include "stepgraph/host/pages.hpp"
 
 namespace stepgraph::detail::ort {
 

@@ -18,8 +18,8 @@
 #include <span>
 #include <string>
 
+#include "stepgraph/host/pages.hpp"
 #include "stepgraph/onnx/import/external_data.hpp"
-#include "stepgraph/onnx/release_pages.hpp"
 
 namespace stepgraph::detail::onnx_import {
 

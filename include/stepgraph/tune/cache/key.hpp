@@ -14,6 +14,7 @@
 #include <variant>
 #include <vector>
 
+#include "stepgraph/host/pages.hpp"
 #include "stepgraph/run/plan_data.hpp"
 #include "stepgraph/tune/cache/hash.hpp"
 #include "stepgraph/tune/calibration_options.hpp"
@@ -77,6 +78,7 @@ inline void hash_graph(Hasher& hasher, const GraphData& data) {
   for (const StateRecord& state : data.states) hasher.add(state.current, state.next);
   for (const ConstantRecord& constant : data.constants) {
     hasher.add_all(std::span(static_cast<const std::byte*>(constant.data()), constant.length));
+    release_pages(constant.memory);
   }
 }
 
