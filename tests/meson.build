@@ -61,12 +61,16 @@ foreach name, program : programs
   foreach index : range(1, command.length())
     arguments += command[index]
   endforeach
-  test(
-    name,
-    command[0],
-    args: arguments,
-    env: program['environment'],
-    depends: program['depends'],
-    timeout: 600,
-  )
+  # Under a sanitiser, the conformance kit takes as long as the rest, so it gets its own core.
+  runs = name == 'core' ? {name: '~conformance:*', 'conformance': 'conformance:*'} : {name: []}
+  foreach run, filter : runs
+    test(
+      run,
+      command[0],
+      args: arguments + filter,
+      env: program['environment'],
+      depends: program['depends'],
+      timeout: 600,
+    )
+  endforeach
 endforeach
