@@ -1,6 +1,7 @@
 // A static plan's memory, and its schedule as direct calls.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <tuple>
@@ -215,18 +216,38 @@ class StaticRunner {
     return false;
   }
 
-  /// Returns the call to go on with.
+  static constexpr u32 batch = 12;
+
+  /// GCC weighs a call before it optimises the request away. It would not inline the calls into a
+  /// long function, into one with a small frame, or where it takes them to be seldom reached.
   template <u32 First, std::size_t... Each>
-  u32 run_block(Status& status, std::index_sequence<Each...> /*each*/) {
-    u32 next = First + sizeof...(Each);
-    return (call_succeeds<First + Each>(status, next) && ...) ? next : end;
+  [[gnu::noinline]] bool batch_succeeds(Status& status, u32& next,
+                                        std::index_sequence<Each...> /*each*/) {
+#ifndef __OPTIMIZE_SIZE__
+    std::array<std::byte, 128> frame;
+    asm volatile("" : "=m"(frame));
+#endif
+    return (__builtin_expect_with_probability(call_succeeds<First + Each>(status, next), 1, 1.0) &&
+            ...);
   }
 
+  template <u32 First, u32 Size, u32... Each>
+  [[gnu::always_inline]] bool block_succeeds(Status& status, u32& next,
+                                             std::integer_sequence<u32, Each...> /*each*/) {
+    return (batch_succeeds<First + (Each * batch)>(
+                status, next, std::make_index_sequence<std::min(batch, Size - (Each * batch))>()) &&
+            ...);
+  }
+
+  /// Leaves `tick` at the call to go on with.
   template <std::size_t Block>
   [[gnu::always_inline]] void run_block_if_next(Status& status, u32& tick) {
     constexpr u32 first = Plan::blocks.begin[Block];
     constexpr u32 size = Plan::blocks.begin[Block + 1] - first;
-    if (tick == first) tick = run_block<first>(status, std::make_index_sequence<size>());
+    if (tick != first) return;
+    tick = first + size;
+    const auto batches = std::make_integer_sequence<u32, (size + batch - 1) / batch>();
+    if (!block_succeeds<first, size>(status, tick, batches)) tick = end;
   }
 
   template <std::size_t... Each>
