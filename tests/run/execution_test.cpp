@@ -199,4 +199,31 @@ TEST_CASE("dynamic temporaries are declared, grown, looked up and shared") {
   CHECK(temporaries.allocated_bytes() == 112);
 }
 
+/// Takes whole steps, and notes what it is told about each.
+struct Listener {
+  struct Step {
+    static sg::Status run(sg::Request& /*request*/) { return {}; }
+  };
+  bool takes_all;
+  std::vector<bool>* told;
+
+  static std::string_view name() { return "listener"; }
+  sg::Support supports(sg::OperationView<counting::Op> op) const {
+    return takes_all ? sg::costs({}) : counting::Adder::supports(op);
+  }
+  Step prepare(sg::StepModel<counting::Op> /*step*/, sg::PrepareContext& context) const {
+    told->push_back(context.is_only_step());
+    return {};
+  }
+};
+
+TEST_CASE("a device is told whether its step is the plan's only one") {
+  for (const bool takes_all : {false, true}) {
+    std::vector<bool> told;
+    sg::compile(counting::chain(3), {Listener{takes_all, &told}, counting::Cpu{}}).value();
+    REQUIRE_FALSE(told.empty());
+    CHECK(told == std::vector<bool>(told.size(), takes_all));
+  }
+}
+
 }  // namespace execution_test

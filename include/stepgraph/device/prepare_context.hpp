@@ -13,10 +13,13 @@ namespace stepgraph {
 class PrepareContext {
  public:
   PrepareContext() = default;
-  PrepareContext(Objective objective, bool caching, std::span<const std::byte> cached)
-      : objective_(objective), caching_(caching), cached_(cached) {}
+  PrepareContext(Objective objective, bool caching, std::span<const std::byte> cached,
+                 bool only_step = false)
+      : objective_(objective), caching_(caching), only_step_(only_step), cached_(cached) {}
 
   Objective objective() const { return objective_; }
+  /// Whether the step is the whole plan, so that no other device waits for the processor.
+  bool is_only_step() const { return only_step_; }
 
   /// Whether what `save()` is given will be kept.
   bool is_caching() const { return caching_; }
@@ -31,6 +34,7 @@ class PrepareContext {
  private:
   Objective objective_ = Objective::latency;
   bool caching_ = false;
+  bool only_step_ = false;
   std::span<const std::byte> cached_;
   std::vector<std::byte> saved_;
 };

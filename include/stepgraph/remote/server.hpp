@@ -159,6 +159,7 @@ class Server {
       return taken < places.size() ? pools_.region(places[taken++]) : bad_request();
     });
     if (!job) return job.error();
+    job->is_excerpt = true;
     job->options.schedule.objective = objective;
     const auto plan = prepare_step(*job, caching ? &store : nullptr);
     if (!plan) return plan.error();

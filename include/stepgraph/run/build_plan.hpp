@@ -102,7 +102,8 @@ class PlanBuilder {
     StepStore* const store = costs().device(device).takes_whole_steps ? options_.store : nullptr;
     std::vector<std::byte> cached;
     if (store != nullptr) cached = store->load(device, step.operations);
-    PrepareContext context(plan.job.options.schedule.objective, store != nullptr, cached);
+    PrepareContext context(plan.job.options.schedule.objective, store != nullptr, cached,
+                           plan.parts.size() == 1 && !plan.job.is_excerpt);
     Result<Kernel> kernel = guarded(ErrorCode::device_failed, [&] {
       return plan.driver(device).prepare(*plan.job.source, step, context);
     });

@@ -20,6 +20,7 @@ struct Job {
   std::shared_ptr<const Source> source;
   Drivers drivers;
   CompileOptions options;
+  bool is_excerpt = false;  // It stands for some steps of another plan.
 
   const GraphData& data() const { return source->data(); }
   /// `none` if fallback is off.

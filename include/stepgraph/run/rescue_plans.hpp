@@ -58,6 +58,7 @@ namespace stepgraph::detail {
   if (plan.rescues[tick]) return plan.rescues[tick];
   Job job{rescue_source(plan, tick), Drivers(1, plan.job.drivers[plan.job.fallback_device()]), {}};
   if (!job.source) return Error(ErrorCode::unsupported, "the fallback device may not run it");
+  job.is_excerpt = true;
   job.options.fallback = false;
   const ScheduleOptions& asked = plan.job.options.schedule;
   job.options.schedule = {.objective = asked.objective,

@@ -13,6 +13,10 @@
 
 namespace stepgraph::detail::ort {
 
+/// When a session's idle threads spin. The shared pool cannot be told to stop, so it never starts,
+/// and leaves the cores to other devices. The other two take a pool of their own.
+enum class Spinning : u8 { never, while_running, between_runs };
+
 /// Shared by a device's copies and by its sessions, which must not outlive the environment.
 class Engine {
  public:
@@ -22,15 +26,12 @@ class Engine {
   }
 
   /// A session that is still to be finalised.
-  ///
-  /// The shared pool cannot be told to stop spinning, so it never spins, and leaves the cores to
-  /// other devices. A step that `dominates` its model would lose by that: it gets a pool of its
-  /// own, which spins only while the step runs.
-  Ort::Session load(const std::string& model, Ort::SessionOptions& options, bool dominates) const {
+  Ort::Session load(const std::string& model, Ort::SessionOptions& options,
+                    Spinning spinning) const {
     options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
     options.Add(guards_);
     options.AddConfigEntry("session.use_env_allocators", "1");
-    if (!dominates && threads_ != 1 && has_shared_pool_) {
+    if (spinning == Spinning::never && threads_ != 1 && has_shared_pool_) {
       try {
         Ort::SessionOptions sharing = options.Clone();
         sharing.DisablePerSessionThreads();
@@ -43,7 +44,9 @@ class Engine {
       }
     }
     options.SetIntraOpNumThreads(threads_);
-    options.AddConfigEntry("session.force_spinning_stop", "1");
+    if (spinning != Spinning::between_runs) {
+      options.AddConfigEntry("session.force_spinning_stop", "1");
+    }
     return Ort::Session::CreateModelEditorSession(*env_, model.data(), model.size(), options);
   }
 

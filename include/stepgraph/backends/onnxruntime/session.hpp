@@ -62,7 +62,7 @@ class SessionMaker {
       auto session = guarded(ErrorCode::device_failed, [&]() -> Result<Session> {
         Ort::SessionOptions as_it_is = options();
         as_it_is.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
-        return open(saved, std::move(as_it_is));
+        return open(saved, std::move(as_it_is), context);
       });
       if (session) return std::move(*session);
     }
@@ -71,7 +71,7 @@ class SessionMaker {
                              [&]() -> Result<Session> { return open_and_save(context); });
       if (session) return std::move(*session);
     }
-    return open(written_.model, options());
+    return open(written_.model, options(), context);
   }
 
  private:
@@ -94,9 +94,15 @@ class SessionMaker {
     });
   }
 
-  Session open(const pb::ModelProto& model, Ort::SessionOptions options) const {
+  Spinning spinning(const PrepareContext& context) const {
+    if (!dominates(step_)) return Spinning::never;
+    return context.is_only_step() ? Spinning::between_runs : Spinning::while_running;
+  }
+
+  Session open(const pb::ModelProto& model, Ort::SessionOptions options,
+               const PrepareContext& context) const {
     Session session{std::make_unique<Lender>(engine_.host()),
-                    engine_.load(model.SerializeAsString(), options, dominates(step_))};
+                    engine_.load(model.SerializeAsString(), options, spinning(context))};
     if (count(model.graph().input()) > written_.inputs.size()) give_weights(model, session);
     Ort::ThrowOnError(
         Ort::GetModelEditorApi().FinalizeModelEditorSession(session.runtime, options, nullptr));
@@ -142,7 +148,7 @@ class SessionMaker {
     const std::string path = "/proc/self/fd/" + std::to_string(file.get());
     Ort::SessionOptions saving = options();
     saving.SetOptimizedModelFilePath(path.c_str());
-    Session session = open(written_.model, std::move(saving));
+    Session session = open(written_.model, std::move(saving), context);
     const Memory bytes = map_file_descriptor(file.get()).value();
     pb::ModelProto saved;
     if (!parse_message(saved, {bytes.data(), bytes.size()})) return session;
