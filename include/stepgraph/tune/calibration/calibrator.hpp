@@ -125,7 +125,7 @@ class Calibrator {
       alone = alone && (other == device || !uses(parts, other));
     }
     const std::string name = name_of(device) + (alone ? " alone" : " wherever it can");
-    Heat heat = settle(device, race(name, parts, after(0.2)));
+    Heat heat = settle(device, race(name, parts, after(0.3)));
     if (heat.finished) note_seams(parts);
     return heat;
   }

@@ -102,7 +102,7 @@ class Contest {
     }
     // Fewer steps also start sooner, and need less memory.
     const bool simpler = runner.part_count() < best.part_count();
-    const bool won = duel.is_won() || (simpler && duel.is_level());
+    const bool won = duel.is_won() || duel.is_ahead() || (simpler && duel.is_level());
     return finish(runner, best_time_ * duel.ratio(), won, until);
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <vector>
 
@@ -28,6 +29,11 @@ class Duel {
 
   bool is_won() const {
     return is_beyond_chance(below(worthwhile)) || (rounds() != 0 && below(0.67) == rounds());
+  }
+
+  /// For a duel that ends undecided: whether the lead is more than a noisy machine usually gives.
+  bool is_ahead() const {
+    return rounds() >= 6 && ratio() < 1 - (0.15 / std::sqrt(static_cast<double>(rounds())));
   }
 
   /// Whether the challenger is at least as fast, as far as can be told.
