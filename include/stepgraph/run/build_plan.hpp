@@ -43,12 +43,15 @@ inline void refuse_all(CostTable& costs, u32 device, std::string_view reason) {
   return costs;
 }
 
+inline Result<std::shared_ptr<const PlanData>> compile_plan(const Job& job);
+
 /// Prepares one partition.
 class PlanBuilder {
  public:
   PlanBuilder(const Job& job, const CostTable& costs, const PrepareOptions& options)
       : options_(options) {
     plan_->job = job;
+    plan_->compile_rescue = &compile_plan;
     plan_->text = Shared(new PlanText);
     plan_->text->source = job.source;
     plan_->text->costs = costs;

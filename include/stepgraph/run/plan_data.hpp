@@ -79,6 +79,8 @@ struct PlanData {
   /// Made on first need: one for each call, then one for the whole model.
   mutable Vector<std::shared_ptr<const PlanData>> rescues;
   mutable std::mutex rescue_mutex;
+  /// A pointer, so that a file that only runs plans does not compile the planner.
+  Result<std::shared_ptr<const PlanData>> (*compile_rescue)(const Job&) = nullptr;
 
   const GraphData& data() const { return job.data(); }
   const ScheduleData& records() const { return text->schedule.records(); }

@@ -67,7 +67,7 @@ namespace stepgraph::detail {
                           .reorder = asked.reorder,
                           .placement_effort = asked.placement_effort,
                           .packing_effort = asked.packing_effort};
-  Result<std::shared_ptr<const PlanData>> made = compile_plan(job);
+  Result<std::shared_ptr<const PlanData>> made = plan.compile_rescue(job);
   if (made) plan.rescues[tick] = *made;
   return made;
 }
