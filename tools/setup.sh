@@ -27,20 +27,53 @@ conda_client() {
   type -P micromamba || type -P mamba || type -P conda
 }
 
+# Stops unless FOLDER is absent, is empty, or holds the file STAMP, which only this script writes.
+require_own_folder() {
+  local folder=$1 stamp=$2 reason
+  if [[ -L $folder ]]; then
+    reason="it is a symbolic link"
+  elif [[ -e $folder && ! -d $folder ]]; then
+    reason="it is a file"
+  elif [[ -d $folder && ! -f $folder/$stamp && -n $(ls -A "$folder") ]]; then
+    reason="it has content, and no $stamp"
+  else
+    return 0
+  fi
+  fail "this script did not make ${folder#"$root"/} ($reason), and needs that name." \
+    "Move it away or delete it, and run this again."
+}
+
+# A conda client takes no folder that has a stamp in it already. So while one creates FOLDER, the
+# empty FOLDER-unfinished stands beside it. This turns that into a stamp that matches nothing.
+stamp_unfinished_environment() {
+  local folder=$1
+  [[ -d $folder-unfinished ]] || return 0
+  [[ -L $folder || ! -d $folder/conda-meta ]] || echo unfinished >"$folder/.made-from"
+  rmdir "$folder-unfinished"
+}
+
 # Makes or updates the environment FOLDER from FILE, unless it was made here from that very text.
 make_environment() {
   local folder=$root/$1 file=$2 client wanted action=update
   wanted=$(echo "$folder" && cat "$file")
   [[ $(cat "$folder/.made-from" 2>/dev/null) != "$wanted" ]] || return 0
   client=$(conda_client) || fail "making $1/ from $file needs micromamba, mamba or conda on the path"
+  stamp_unfinished_environment "$folder"
+  require_own_folder "$folder" .made-from
   echo "Making $1/ from $file with ${client##*/}. This takes a minute or two." >&2
-  # An environment that is half made, or was made in another place, cannot be updated.
+  # An environment that is half made, or was made in another place, cannot be updated. Its stamp
+  # goes last, so that it is still known if this is interrupted.
   if [[ $(head -n 1 "$folder/.made-from" 2>/dev/null) != "$folder" ]]; then
+    [[ ! -d $folder ]] || find "$folder" -mindepth 1 ! -name .made-from -delete
     rm -rf "$folder"
+    mkdir "$folder-unfinished"
     action=create
   fi
-  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-    "$client" env "$action" --quiet --prefix "$folder" --file "$file" >&2
+  (
+    trap 'stamp_unfinished_environment "$folder"' EXIT
+    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+      "$client" env "$action" --quiet --prefix "$folder" --file "$file" >&2
+  )
   echo "$wanted" >"$folder/.made-from"
 }
 
@@ -82,8 +115,12 @@ configure() {
   tools="$(type -P meson) ${CXX:-} $(cksum "$root/environment.yml")"
   if [[ $(cat "$folder/.made-with" 2>/dev/null) == "$tools" ]]; then
     mode=(--reconfigure)
-  elif [[ -d $folder/meson-private ]]; then
-    rm -rf "$folder"
+  else
+    require_own_folder "$folder" .made-with
+    mkdir -p "$folder"
+    echo unfinished >"$folder/.made-with"
+    # Without these, Meson and Ninja start afresh. Whatever else was put there stays.
+    rm -rf "$folder"/{meson-private,meson-info,meson-uninstalled,build.ninja,.ninja_log,.ninja_deps}
   fi
   log=$(meson setup "${mode[@]}" "$folder" "${options[@]}" "$@" 2>&1) || {
     echo "$log" >&2
@@ -92,10 +129,15 @@ configure() {
   echo "$tools" >"$folder/.made-with"
 }
 
+# So that tests which fail to build are not counted by an earlier run's results.
+forget_test_results() {
+  [[ ! -f $1/.made-with ]] || rm -f "$1/meson-logs/testlog.json"
+}
+
 # Builds and runs the tests of the build folder FOLDER, with further arguments for `meson test`.
 test_in() {
   local folder=$1
   shift
-  rm -f "$folder/meson-logs/testlog.json"
+  forget_test_results "$folder"
   meson test -C "$folder" --print-errorlogs "$@"
 }
