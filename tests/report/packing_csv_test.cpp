@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "stepgraph/solve/pack.hpp"
 #include "support/catch.hpp"
 
 namespace packing_csv_test {
@@ -18,6 +19,11 @@ std::string fault(std::string_view text) {
 
 std::string row_fault(const std::string& rows) { return fault("id,lower,upper,size\n" + rows); }
 
+std::string packed(std::string_view text) {
+  const PackingTable table = read_packing_csv(text).value();
+  return write_packing_csv(table, pack(table.buffers).value().offsets()).value();
+}
+
 TEST_CASE("packing CSV: a spreadsheet's forms read like a clean file") {
   for (const std::string_view text : {
            "id,lower,upper,size\n007,0,3,16\nb,2,5,8\n",
@@ -28,6 +34,10 @@ TEST_CASE("packing CSV: a spreadsheet's forms read like a clean file") {
            "Size;UPPER;note;Id;Lower\n16;3;\"x;\ny\";007;0\n8;5;;b;2\n",
            "id\tlower\tupper\tsize\talignment\n007\t0\t3\t16\t\nb\t2\t5\t8\t1\n",
            "id, lower, upper, size\n 007 , 0, 3, 16.0\n \"b\" , 2, 5, 8.00\n",
+           "sep=;\r\nid;lower;upper;size\r\n007;0;3;16\r\nb;2;5;8\r\n",
+           "\xEF\xBB\xBF\"SEP=|\"\nid|lower|upper|size\n007|0|3|16\nb|2|5|8\n",
+           "\"a;b;c;d;e;f\",id,lower,upper,size\n,007,0,3,16\n,b,2,5,8\n",
+           "who, why;id;lower;upper;size\n;007;0;3;16\n;b;2;5;8\n",
            "buffer_id,start,end,size,gaps\n007,0,2,16,\nb,2,4,8,\n",
        }) {
     INFO(text);
@@ -64,6 +74,7 @@ TEST_CASE("packing CSV: a bad row is named by its line") {
 TEST_CASE("packing CSV: a bad file says why") {
   CHECK(fault("\n\n") == "the file is empty");
   CHECK(fault("id,lower,size\n").starts_with("line 1: the header has no column \"upper\""));
+  CHECK(fault("sep=;\nid;lower;upper;size\na;0;1\n") == "line 3: size is missing");
   CHECK(fault("id,lower,upper,end,size\n") == "line 1: two columns give upper");
   CHECK(fault(std::string_view("\xFF\xFEi\0d\0", 6)).ends_with("save it as UTF-8 CSV"));
   CHECK(row_fault(std::string(5000, 'a')) == "line 2: more than 4096 bytes in a cell");
@@ -72,14 +83,48 @@ TEST_CASE("packing CSV: a bad file says why") {
 
 TEST_CASE("packing CSV: ids stay text, and read back as they were") {
   PackingTable table{.ids = {"a", "=1+2", "x,\"y\"", "-3", "'@b", " c\nd", "'e"}, .buffers = {}};
-  table.buffers.assign(7, {1, 2, 3});
+  table.buffers.assign(7, {2, 2, 3});
   const std::vector<std::uint64_t> offsets(7, 4);
   const std::string text = write_packing_csv(table, offsets).value();
   CHECK(text ==
-        "id,lower,upper,size,offset\na,1,2,3,4\n'=1+2,1,2,3,4\n\"x,\"\"y\"\"\",1,2,3,4\n"
-        "-3,1,2,3,4\n''@b,1,2,3,4\n\" c\nd\",1,2,3,4\n'e,1,2,3,4\n");
+        "id,lower,upper,size,offset\na,2,2,3,4\n'=1+2,2,2,3,4\n\"x,\"\"y\"\"\",2,2,3,4\n"
+        "-3,2,2,3,4\n''@b,2,2,3,4\n\" c\nd\",2,2,3,4\n'e,2,2,3,4\n");
   CHECK(read_packing_csv(text).value().ids == table.ids);
   CHECK(!write_packing_csv(table, {}).has_value());
+}
+
+TEST_CASE("packing CSV: the output keeps every column, and packs to itself") {
+  const auto check = [](std::string_view input, const std::string& output) {
+    CHECK(packed(input) == output);
+    CHECK(packed(output) == output);
+  };
+  check("id,lower,upper,size,alignment\na,0,2,100,64\nb,0,2,10,64\n",
+        "id,lower,upper,size,alignment,offset\na,0,2,100,64,0\nb,0,2,10,64,128\n");
+  check("id,lower,upper,size,offset\na,0,2,64,32\nb,0,2,32,\n",
+        "id,lower,upper,size,offset\na,0,2,64,32\nb,0,2,32,0\n");
+  check(
+      "\"x;y\";Offset;Size;Buffer;start;end;;alignment;note\r\n"
+      "1,5;;08.0;a;0;1;-;;\" \"\"p\"\"\nq\"\r\n\r\n=B1;8;4;b;1;1\r\n",
+      "\"x;y\",Offset,Size,Buffer,start,end,,alignment,note\n"
+      "\"1,5\",0,08.0,a,0,1,-,,\" \"\"p\"\"\nq\"\n=B1,8,4,b,1,1,,,\n");
+}
+
+TEST_CASE("packing CSV: a table that was changed after reading is written as it now is") {
+  PackingTable table = read_packing_csv("id,start,end,size,note\na,0,1,8,x\nb,0,1,8,y\n").value();
+  table.ids = {"c", "b", "d"};
+  table.buffers = {{2, 5, 1}, {0, 2, 9, 4}, {0, 0, 1}};
+  CHECK(write_packing_csv(table, std::vector<std::uint64_t>{0, 4, 0}).value() ==
+        "id,start,end,size,note,alignment,offset\nc,2,4,1,,,0\nb,0,1,9,y,4,4\nd,1,0,1,,,0\n");
+}
+
+TEST_CASE("packing CSV: pins that cannot be kept are refused by id") {
+  const std::string header = "id,lower,upper,size,offset,alignment\n";
+  CHECK(fault(header + "a,0,2,64,32\nb,0,2,8\nc,1,3,8,90\n") ==
+        "buffers \"a\" (line 2) and \"c\" (line 4) are pinned at 32 and 90, where they overlap at "
+        "time 1");
+  CHECK(fault(header + "a,0,2,8,4,8").starts_with("buffer \"a\" (line 2) is pinned at 4, which"));
+  CHECK(fault(header + "a,0,2,8,18446744073709551615").starts_with("buffer \"a\" (line 2) is"));
+  CHECK(fault(header + "a,0,2,8,-1").starts_with("line 2: offset \"-1\" is not"));
 }
 
 }  // namespace packing_csv_test

@@ -31,12 +31,14 @@ bool clash(const Buffers& buffers, const Offsets& offsets, std::size_t a, std::s
          offsets[b] < offsets[a] + buffers[a].size;
 }
 
-/// Tries every offset for every buffer from `next` on.
+/// Tries every offset for every buffer from `next` on. It is quickest with the pinned ones first.
 bool fits_exhaustively(const Buffers& buffers, std::uint64_t capacity, Offsets& offsets,
                        std::size_t next = 0) {
   if (next == buffers.size()) return true;
   const Buffer& buffer = buffers[next];
-  for (offsets[next] = 0; offsets[next] + buffer.size <= capacity;
+  const std::uint64_t last = buffer.offset.value_or(capacity);
+  for (offsets[next] = buffer.offset.value_or(0);
+       offsets[next] <= last && offsets[next] + buffer.size <= capacity;
        offsets[next] += buffer.alignment) {
     bool free = true;
     for (std::size_t i = 0; i < next && free; ++i) free = !clash(buffers, offsets, i, next);
@@ -80,6 +82,35 @@ Buffers small_problem(std::mt19937_64& random) {
   }
   if (random() % 3 == 0) buffers[1] = buffers[0];
   return buffers;
+}
+
+/// Pins the first few buffers, each at a random place if that is clear of the others.
+void pin_some(Buffers& buffers, std::mt19937_64& random) {
+  Offsets pins(1 + (random() % buffers.size()));
+  for (std::size_t i = 0; i < pins.size(); ++i) {
+    pins[i] = random() % 10 / buffers[i].alignment * buffers[i].alignment;
+    for (std::size_t k = 0; k < i; ++k) {
+      if (clash(buffers, pins, k, i)) return;
+    }
+    buffers[i].offset = pins[i];
+  }
+}
+
+/// Whether the optimum is above the lower bound.
+bool check_against_exhaustive_search(const Buffers& buffers) {
+  const Packing best = checked_pack(buffers);
+  REQUIRE(best.outcome() == PackOutcome::optimal);
+  Offsets offsets(buffers.size());
+  REQUIRE(!fits_exhaustively(buffers, best.size() - 1, offsets));
+  REQUIRE(fits_exhaustively(buffers, best.size(), offsets));
+  REQUIRE(checked_pack(buffers, {.capacity = best.size()}).fits());
+  REQUIRE(checked_pack(buffers, {.capacity = best.size() - 1}).outcome() ==
+          PackOutcome::cannot_fit);
+  REQUIRE(search_alone(buffers, best.size()) == packing::Verdict::found);
+  REQUIRE(search_alone(buffers, best.size() - 1) == packing::Verdict::impossible);
+  const Packing hasty = checked_pack(buffers, {.effort = 0});
+  REQUIRE((hasty.outcome() != PackOutcome::optimal || hasty.size() == best.size()));
+  return best.size() > best.lower_bound();
 }
 
 /// Largest first, into the tightest gap.
@@ -140,19 +171,53 @@ TEST_CASE("pack: optima and proofs agree with exhaustive search") {
   int above_the_peak = 0;
   for (int trial = 0; trial < PACK_TRIALS; ++trial) {
     INFO("trial " << trial);
-    const Buffers buffers = small_problem(random);
-    const Packing best = checked_pack(buffers);
-    REQUIRE(best.outcome() == PackOutcome::optimal);
-    Offsets offsets(buffers.size());
-    REQUIRE(!fits_exhaustively(buffers, best.size() - 1, offsets));
-    REQUIRE(checked_pack(buffers, {.capacity = best.size()}).fits());
-    REQUIRE(checked_pack(buffers, {.capacity = best.size() - 1}).outcome() ==
-            PackOutcome::cannot_fit);
-    REQUIRE(search_alone(buffers, best.size()) == packing::Verdict::found);
-    REQUIRE(search_alone(buffers, best.size() - 1) == packing::Verdict::impossible);
-    above_the_peak += best.size() > best.lower_bound() ? 1 : 0;
+    above_the_peak += check_against_exhaustive_search(small_problem(random)) ? 1 : 0;
   }
   CHECK(above_the_peak > PACK_TRIALS / 4);
+}
+
+TEST_CASE("pack: optima and proofs agree with exhaustive search around pins") {
+  std::mt19937_64 random(3);
+  int above_the_bound = 0;
+  for (int trial = 0; trial < 5 * PACK_TRIALS; ++trial) {
+    INFO("trial " << trial);
+    Buffers buffers = small_problem(random);
+    for (Buffer& buffer : buffers) {
+      if (trial % 2 == 0) buffer.alignment = 1;
+      if (trial % 8 == 0) buffer.size += buffer.size % 2;  // So that only a pin can be odd.
+    }
+    pin_some(buffers, random);
+    above_the_bound += check_against_exhaustive_search(buffers) ? 1 : 0;
+  }
+  CHECK(above_the_bound > PACK_TRIALS);
+}
+
+TEST_CASE("pack: a pinned buffer stays where it is") {
+  const Packing beneath = checked_pack({{0, 2, 64, 1, 32}, {0, 2, 32}, {1, 1, 8, 1, 500}});
+  CHECK(std::ranges::equal(beneath.offsets(), Offsets{32, 0, 500}));
+  CHECK(beneath.size() == 96);
+  const Packing high = checked_pack({{0, 2, 8, 1, 1ULL << 61U}, {0, 2, 32}});
+  CHECK(high.lower_bound() == (1ULL << 61U) + 8);
+  CHECK(high.outcome() == PackOutcome::optimal);
+}
+
+TEST_CASE("pack: pins that cannot be kept are refused by index") {
+  CHECK(pack(Buffers{{0, 3, 8, 1, 4}, {0, 3, 8}, {2, 4, 8, 1, 11}}).error().cause() ==
+        "buffers 0 and 2 are pinned at 4 and 11, where they overlap at time 2");
+  CHECK(pack(Buffers{{0, 1, 1}, {0, 1, 8, 16, 8}}).error().cause() ==
+        "buffer 1 is pinned at 8, which is not a multiple of its alignment of 16");
+  CHECK(pack(Buffers{{0, 1, 8, 1, unlimited}}).error().cause() ==
+        "buffer 0 is pinned at 18446744073709551615, where it ends at 2^62 or beyond");
+}
+
+TEST_CASE("pack: completes a tight packing of which a part is pinned") {
+  const Buffers tiles = packing_problems::tiling(150, 1024, 3);
+  const Packing whole = checked_pack(tiles);
+  for (const std::size_t every : {1U, 2U, 10U}) {
+    Buffers buffers = tiles;
+    for (std::size_t i = 0; i < tiles.size(); i += every) buffers[i].offset = whole.offsets()[i];
+    CHECK(checked_pack(buffers).size() == 1024);
+  }
 }
 
 TEST_CASE("pack: the search never refutes a tiling") {
@@ -223,7 +288,7 @@ constexpr std::array<std::uint64_t, 9> awkward_offsets() {
                                        {3, 6, 1, 5},
                                        {4, 7, 3, 2},
                                        {5, 7, 4, 3},
-                                       {1, 3, 2, 4},
+                                       {1, 3, 2, 4, 4},
                                        {0, 7, 1, 2}}};
   const Packing result = pack(buffers).value();
   validate_packing(buffers, result.offsets()).value();
@@ -265,6 +330,8 @@ TEST_CASE("validate_packing: names the fault") {
   CHECK(validate_packing(two, Offsets{0, 4}).error().cause() == "buffer 1 is misaligned");
   CHECK(validate_packing(two, Offsets{unlimited, 0}).error().cause() ==
         "buffer 0 ends past 64 bits");
+  CHECK(validate_packing(Buffers{{0, 2, 4, 1, 8}}, Offsets{0}).error().cause() ==
+        "buffer 0 is not where it is pinned");
   CHECK(!validate_packing(two, Offsets{0}).has_value());
 }
 

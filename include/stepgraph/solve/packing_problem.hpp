@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -15,7 +16,8 @@ struct Buffer {
   std::uint64_t lower = 0;
   std::uint64_t upper = 0;
   std::uint64_t size = 0;
-  std::uint64_t alignment = 1;  ///< Any positive number. The offset is a multiple of it.
+  std::uint64_t alignment = 1;            ///< Any positive number. The offset is a multiple of it.
+  std::optional<std::uint64_t> offset{};  ///< Pins the buffer there.
 
   friend constexpr bool operator==(const Buffer&, const Buffer&) = default;
 };
@@ -50,11 +52,11 @@ class Packing {
                     std::uint64_t lower_bound, PackOutcome outcome)
       : offsets_(std::move(offsets)), size_(size), lower_bound_(lower_bound), outcome_(outcome) {}
 
-  /// One for each buffer, in their order. A buffer that takes no room is at 0.
+  /// One for each buffer, in their order. A buffer that takes no room is at its pin, or at 0.
   constexpr std::span<const std::uint64_t> offsets() const { return offsets_; }
   /// The bytes that the arena needs.
   constexpr std::uint64_t size() const { return size_; }
-  /// The peak of live bytes, which no packing is below.
+  /// The peak of live bytes, or the end of the highest pinned buffer. No packing is below it.
   constexpr std::uint64_t lower_bound() const { return lower_bound_; }
   constexpr PackOutcome outcome() const { return outcome_; }
   /// Whether `size()` is within the capacity.

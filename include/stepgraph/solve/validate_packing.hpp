@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "stepgraph/core/result.hpp"
@@ -57,27 +58,28 @@ constexpr Status validate_offset(std::size_t index, const Buffer& buffer, u64 of
     fault = " is misaligned";
   } else if (buffer.size > unlimited - offset) {
     fault = " ends past 64 bits";
+  } else if (buffer.offset && *buffer.offset != offset) {
+    fault = " is not where it is pinned";
   }
   if (fault == nullptr) return {};
   return Error(ErrorCode::invalid_argument, "buffer ", index, fault);
 }
 
-}  // namespace detail
+struct Overlap {
+  std::size_t earlier = 0;
+  std::size_t later = 0;
+  u64 time = 0;
+};
 
-/// Succeeds if every offset is aligned, and no two buffers that are alive together overlap.
-/// It takes O(n log n) time.
-constexpr Status validate_packing(std::span<const Buffer> buffers,
-                                  std::span<const std::uint64_t> offsets) {
-  using detail::KeyedBuffer;
-  if (buffers.size() != offsets.size()) {
-    return Error(ErrorCode::invalid_argument, "there are ", buffers.size(), " buffers and ",
-                 offsets.size(), " offsets");
-  }
-  detail::Vector<KeyedBuffer> by_birth;
-  detail::Vector<KeyedBuffer> by_offset;
+/// Two buffers that are alive together and share a byte. It leaves out those at `unlimited`, and
+/// the others end within 64 bits.
+constexpr std::optional<Overlap> find_overlap(std::span<const Buffer> buffers,
+                                              std::span<const u64> offsets) {
+  Vector<KeyedBuffer> by_birth;
+  Vector<KeyedBuffer> by_offset;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
-    STEPGRAPH_TRY(detail::validate_offset(i, buffers[i], offsets[i]));
     if (buffers[i].size == 0 || buffers[i].lower == buffers[i].upper) continue;
+    if (offsets[i] == unlimited) continue;
     by_birth.push_back({.key = buffers[i].lower, .buffer = i});
     by_offset.push_back({.key = offsets[i], .buffer = i});
   }
@@ -89,19 +91,35 @@ constexpr Status validate_packing(std::span<const Buffer> buffers,
   };
 
   // Live buffers are disjoint, so only the last one that starts below a newcomer's end can hit it.
-  detail::DeathTimes seen(by_offset.size());
+  DeathTimes seen(by_offset.size());
   for (const auto& [birth, i] : by_birth) {
     const std::size_t end = position({.key = offsets[i] + buffers[i].size});
     if (const std::size_t below = seen.last_alive(end, birth); below != end) {
       const std::size_t other = by_offset[below].buffer;
-      if (offsets[other] + buffers[other].size > offsets[i]) {
-        return Error(ErrorCode::invalid_argument, "buffers ", other, " and ", i,
-                     " overlap at time ", birth);
-      }
+      if (offsets[other] + buffers[other].size > offsets[i]) return Overlap{other, i, birth};
     }
     seen.set(position({.key = offsets[i], .buffer = i}), buffers[i].upper);
   }
-  return {};
+  return std::nullopt;
+}
+
+}  // namespace detail
+
+/// Succeeds if every offset is aligned, every pinned buffer is at its pin, and no two buffers that
+/// are alive together overlap. It takes O(n log n) time.
+constexpr Status validate_packing(std::span<const Buffer> buffers,
+                                  std::span<const std::uint64_t> offsets) {
+  if (buffers.size() != offsets.size()) {
+    return Error(ErrorCode::invalid_argument, "there are ", buffers.size(), " buffers and ",
+                 offsets.size(), " offsets");
+  }
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    STEPGRAPH_TRY(detail::validate_offset(i, buffers[i], offsets[i]));
+  }
+  const std::optional<detail::Overlap> overlap = detail::find_overlap(buffers, offsets);
+  if (!overlap) return {};
+  return Error(ErrorCode::invalid_argument, "buffers ", overlap->earlier, " and ", overlap->later,
+               " overlap at time ", overlap->time);
 }
 
 }  // namespace stepgraph

@@ -6,6 +6,8 @@
 // the latest choice that matters, and the neighbours that it mattered to. One of these must lie
 // beneath the item instead, so the item is blocked until one of them is placed.
 //
+// A pinned item starts with its pin as its floor, and any rise of that floor is a dead end.
+//
 // Every step is a deduction about all packings, so a dead end that no choice matters to is a proof.
 #pragma once
 
@@ -33,6 +35,9 @@ class PartialPacking {
         slots_(line.items.size()),
         witnesses_(line.sections()) {
     for (u32 s = 0; s < witnesses_.size(); ++s) witnesses_[s] = line.starts[s];
+    for (u32 i = 0; i < slots_.size(); ++i) {
+      if (line.items[i].pin != none) slots_[i].floor = line.pins[line.items[i].pin];
+    }
   }
 
   constexpr const Slot& slot(u32 item) const { return slots_[item]; }
@@ -82,7 +87,8 @@ class PartialPacking {
     overfull_ = none;
     lift_blocked();
     if (too_high_ == none) return check_sections();
-    blame(too_high_, capacity_ - line_.items[too_high_].top(0) + 1);
+    const Item& item = line_.items[too_high_];
+    blame(too_high_, (item.pin != none ? line_.pins[item.pin] : capacity_ - item.top(0)) + 1);
     too_high_ = none;
     return false;
   }
@@ -154,7 +160,7 @@ class PartialPacking {
     record(change, index, slots_[index].floor);
     slots_[index].floor = item.aligned(floor);
     unchecked_.add(item.first, item.end);
-    if (item.top(slots_[index].floor) > capacity_) too_high_ = index;
+    if (item.pin != none || item.top(slots_[index].floor) > capacity_) too_high_ = index;
   }
 
   constexpr void undo(const Entry& entry) {
@@ -313,7 +319,7 @@ class PartialPacking {
   u64 capacity_ = 0;
   SectionRange unchecked_;
   u32 overfull_ = none;
-  u32 too_high_ = none;  ///< An item whose floor leaves it no room.
+  u32 too_high_ = none;  ///< An item whose floor leaves it no room, or is above its pin.
 
   Array<Entry> trail_;
   Array<Block> blocks_;

@@ -71,6 +71,7 @@ class Search {
     for (u32 i = 0; i < priorities_.size(); ++i) {
       const Item& item = line_.items[i];
       priorities_[i] = priority(measure, item.end - item.first, item.size) + random_.below(noise);
+      if (item.pin != none) priorities_[i] = unlimited;
     }
     budget_.spend(4 * u64{priorities_.size()});
     ++attempts_;
@@ -148,7 +149,7 @@ class Search {
     for (; twin < index; ++twin) {
       const Item& other = line_.items[twin];
       if (other.end == item.end && other.size == item.size && other.padding == item.padding &&
-          other.alignment == item.alignment && unplaced_.contains(twin)) {
+          other.alignment == item.alignment && other.pin == item.pin && unplaced_.contains(twin)) {
         break;
       }
     }

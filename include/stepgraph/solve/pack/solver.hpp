@@ -14,7 +14,7 @@ namespace stepgraph::detail::packing {
 
 class Solver {
  public:
-  /// The timeline has at least one item.
+  /// The timeline has at least one item that is not pinned.
   constexpr Solver(const Timeline& line, const PackOptions& options)
       : line_(line),
         capacity_(options.capacity),

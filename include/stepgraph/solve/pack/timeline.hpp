@@ -18,6 +18,7 @@ struct Item {
   u64 padding = 0;    ///< What the rounding added. The arena need not hold it.
   u64 alignment = 1;  ///< 1 where the grain makes it hold anyway.
   u32 buffer = 0;
+  u32 pin = none;  ///< Its index in the timeline's pins, if it has one.
 
   constexpr u64 aligned(u64 offset) const {
     return alignment == 1 ? offset : round_up(offset, alignment);
@@ -30,8 +31,9 @@ struct Timeline {
   Array<Item> items;  ///< By first section.
   Array<u32> starts;  ///< For each section and one past them, how many items start before it.
   Array<u64> load;    ///< For each section, the sum of its items' sizes.
-  u64 peak = 0;       ///< The most live bytes, without padding.
-  u64 bound = 0;      ///< No packing is smaller. At least `peak`.
+  Array<u64> pins;    ///< The offsets of the pinned items, which do not overlap.
+  u64 least = 0;      ///< The most live bytes without padding, or the top of the highest pin.
+  u64 bound = 0;      ///< No packing is smaller. At least `least`.
   u64 step = 0;       ///< Divides the size of every packing that has no needless gap.
   u64 area = 0;       ///< The sum of the items' lengths in sections.
   u64 pairs = 0;      ///< How many pairs of items conflict.
@@ -84,7 +86,14 @@ constexpr Array<Item> make_items(std::span<const Buffer> buffers) {
   return items;
 }
 
-/// The sizes and alignments of `buffers` must add up to less than 2^63.
+constexpr void add_pin(Timeline& line, Item& item, u64 offset) {
+  item.pin = line.pins.size();
+  line.pins.push(offset);
+  line.step = common_divisor(line.step, offset);
+  if (item.top(offset) > line.least) line.least = item.top(offset);
+}
+
+/// The sizes and alignments of `buffers`, and the highest pin, must add up to less than 2^63.
 [[gnu::noinline]] constexpr Timeline make_timeline(std::span<const Buffer> buffers) {
   const Buffer* const buffer = buffers.data();
   Timeline line;
@@ -92,7 +101,11 @@ constexpr Array<Item> make_items(std::span<const Buffer> buffers) {
   Item* const item = line.items.begin();
   const u32 length = line.items.size();
   Array<u64> deaths(length);
-  for (u32 i = 0; i < length; ++i) deaths[i] = buffer[item[i].buffer].upper;
+  for (u32 i = 0; i < length; ++i) {
+    const Buffer& source = buffer[item[i].buffer];
+    deaths[i] = source.upper;
+    if (source.offset) add_pin(line, item[i], *source.offset);
+  }
 
   u32 born = 0;
   u32 died = 0;
@@ -112,7 +125,7 @@ constexpr Array<Item> make_items(std::span<const Buffer> buffers) {
     if (born != born_before) {
       line.starts.push(born);
       line.load.push(load);
-      if (load - padding > line.peak) line.peak = load - padding;
+      if (load - padding > line.least) line.least = load - padding;
       if (load > most_load) most_load = load;
     }
     Item& dead = item[dying];
@@ -126,7 +139,7 @@ constexpr Array<Item> make_items(std::span<const Buffer> buffers) {
     line.step = common_divisor(line.step, dead.padding);
     if (dead.alignment != 1) line.step = common_divisor(line.step, dead.alignment);
   }
-  line.bound = most_load - most_padding > line.peak ? most_load - most_padding : line.peak;
+  line.bound = most_load - most_padding > line.least ? most_load - most_padding : line.least;
   return line;
 }
 

@@ -1,0 +1,134 @@
+// Which addresses are in use during an item's life.
+#pragma once
+
+#include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/solve/pack/budget.hpp"
+#include "stepgraph/solve/pack/timeline.hpp"
+
+namespace stepgraph::detail::packing {
+
+struct Extent {
+  u64 begin = 0;
+  u64 end = 0;
+};
+
+/// Ascending, with a gap between each and the next.
+using Extents = Array<Extent>;
+
+/// The addresses in use, under a tree over the sections. Touching extents are joined, so a query
+/// costs about as much as there are gaps, however many items are stacked between them.
+class Occupancy {
+ public:
+  constexpr Occupancy(u32 sections, Budget& budget)
+      : leaves_(sections), throughout_(2 * sections), sometime_(2 * sections), budget_(budget) {}
+
+  constexpr void occupy_pins(const Timeline& line) {
+    if (line.pins.empty()) return;
+    for (const Item& item : line.items) {
+      if (item.pin != none) occupy(item, {line.pins[item.pin], line.pins[item.pin] + item.size});
+    }
+  }
+
+  /// The lowest offset, from `floor` up, at which the item is clear of all that is in use.
+  [[gnu::noinline]] constexpr u64 first_fit(const Item& item, u64 floor) {
+    u64 offset = item.aligned(floor);
+    for (const Extent& extent : during(item)) {
+      if (offset + item.size <= extent.begin) break;
+      if (offset < extent.end) offset = item.aligned(extent.end);
+    }
+    return offset;
+  }
+
+  /// The addresses in use at any time in the item's life.
+  constexpr const Extents& during(const Item& item) {
+    found_.truncate(0);
+    u32 from = leaves_ + item.first;
+    u32 to = leaves_ + item.end;
+    for (u32 a = from, b = to; a < b; a /= 2, b /= 2) {
+      if (a % 2 == 1) collect(sometime_[a++]);
+      if (b % 2 == 1) collect(sometime_[--b]);
+    }
+    for (--to; to != 0; from /= 2, to /= 2) {
+      collect(throughout_[from]);
+      if (to != from) collect(throughout_[to]);
+    }
+    return found_;
+  }
+
+  constexpr void occupy(const Item& item, Extent extent) {
+    for (u32 a = leaves_ + item.first, b = leaves_ + item.end; a < b; a /= 2, b /= 2) {
+      if (a % 2 == 1) cover(a++, extent);
+      if (b % 2 == 1) cover(--b, extent);
+    }
+  }
+
+ private:
+  [[gnu::noinline]] constexpr void cover(u32 node, Extent extent) {
+    if (node < leaves_) insert(throughout_[node], extent);
+    while (node != 0 && insert(sometime_[node], extent)) node /= 2;
+  }
+
+  /// Whether that added an address.
+  [[gnu::noinline]] constexpr bool insert(Extents& set, Extent extent) {
+    const u32 length = set.size();
+    u32 at = 0;
+    for (u32 limit = length; at < limit;) {
+      const u32 middle = (at + limit) / 2;
+      if (set[middle].end < extent.begin) {
+        at = middle + 1;
+      } else {
+        limit = middle;
+      }
+    }
+    budget_.spend(30);
+    if (at < length && set[at].begin <= extent.begin && extent.end <= set[at].end) return false;
+    u32 after = at;
+    for (; after < length && set[after].begin <= extent.end; ++after) {
+      if (set[after].begin < extent.begin) extent.begin = set[after].begin;
+      if (set[after].end > extent.end) extent.end = set[after].end;
+    }
+    if (after == at) {
+      set.push({});
+      for (u32 i = length; i > at; --i) set[i] = set[i - 1];
+    } else if (after > at + 1) {
+      for (u32 i = after; i < length; ++i) set[i - after + at + 1] = set[i];
+      set.truncate(length - after + at + 1);
+    }
+    budget_.spend((length - at) / 2);
+    set[at] = extent;
+    return true;
+  }
+
+  [[gnu::noinline]] constexpr void collect(const Extents& set) {
+    budget_.spend(4);
+    if (set.empty()) return;
+    budget_.spend(2 * (u64{set.size()} + found_.size()));
+    merged_.truncate(0);
+    const Extent* a = set.begin();
+    const Extent* b = found_.begin();
+    const Extent* const a_end = set.end();
+    const Extent* const b_end = found_.end();
+    Extent run = b == b_end || a->begin < b->begin ? *a : *b;
+    while (a != a_end || b != b_end) {
+      const Extent next = b == b_end || (a != a_end && a->begin < b->begin) ? *a++ : *b++;
+      if (next.begin > run.end) {
+        merged_.push(run);
+        run = next;
+      } else if (next.end > run.end) {
+        run.end = next.end;
+      }
+    }
+    merged_.push(run);
+    found_.swap(merged_);
+  }
+
+  u32 leaves_;
+  Array<Extents> throughout_;  ///< For each node, in use in all of its sections.
+  Array<Extents> sometime_;    ///< For each node, in use by an item at or below it.
+  Extents found_;
+  Extents merged_;
+  Budget& budget_;
+};
+
+}  // namespace stepgraph::detail::packing
