@@ -1,4 +1,5 @@
-// The rule that most runtimes ship: largest first, and then earliest, into the tightest gap.
+// Puts items into gaps one at a time. The rule that most runtimes ship is largest first, and then
+// earliest, into the tightest gap.
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
@@ -50,6 +51,32 @@ constexpr u64 tightest_gap(const Item& item, const Extents& used) {
     offsets[i] = offset;
   }
   return offsets;
+}
+
+constexpr u64 lowest_gap(const Item& item, const Extents& used) {
+  u64 offset = 0;
+  for (const Extent& extent : used) {
+    if (offset + item.size <= extent.begin) break;
+    offset = item.aligned(extent.end);
+  }
+  return offset;
+}
+
+/// Makes a packing that ignored the pins into one that keeps them: from its bottom up, each other
+/// item takes the lowest place that is free.
+[[gnu::noinline]] constexpr void fit_around_pins(const Timeline& line, Array<u64>& offsets,
+                                                 Budget& budget) {
+  Occupancy occupancy(line.sections(), budget);
+  occupancy.occupy_pins(line);
+  for (const u32 i : sorted_indexes(offsets)) {
+    const Item& item = line.items[i];
+    if (item.pin != none) {
+      offsets[i] = line.pins[item.pin];
+      continue;
+    }
+    offsets[i] = lowest_gap(item, occupancy.during(item));
+    occupancy.occupy(item, {.begin = offsets[i], .end = offsets[i] + item.size});
+  }
 }
 
 }  // namespace stepgraph::detail::packing

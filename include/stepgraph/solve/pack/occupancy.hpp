@@ -30,16 +30,6 @@ class Occupancy {
     }
   }
 
-  /// The lowest offset, from `floor` up, at which the item is clear of all that is in use.
-  [[gnu::noinline]] constexpr u64 first_fit(const Item& item, u64 floor) {
-    u64 offset = item.aligned(floor);
-    for (const Extent& extent : during(item)) {
-      if (offset + item.size <= extent.begin) break;
-      if (offset < extent.end) offset = item.aligned(extent.end);
-    }
-    return offset;
-  }
-
   /// The addresses in use at any time in the item's life.
   constexpr const Extents& during(const Item& item) {
     found_.truncate(0);

@@ -4,7 +4,7 @@
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/solve/pack/array.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
-#include "stepgraph/solve/pack/occupancy.hpp"
+#include "stepgraph/solve/pack/greedy.hpp"
 #include "stepgraph/solve/pack/priorities.hpp"
 #include "stepgraph/solve/pack/skyline.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
@@ -16,12 +16,7 @@ namespace stepgraph::detail::packing {
 class Refiner {
  public:
   constexpr Refiner(const Timeline& line, Budget& budget)
-      : line_(line),
-        budget_(budget),
-        pins_(line.pins.empty() ? 0 : line.sections(), budget),
-        priorities_(line, Measure::area, true) {
-    pins_.occupy_pins(line);
-  }
+      : line_(line), budget_(budget), priorities_(line, Measure::area, true) {}
 
   /// The offsets of the next skyline. `capacity` may be `unlimited`.
   [[gnu::noinline]] constexpr Array<u64> next(u64 capacity) {
@@ -55,7 +50,8 @@ class Refiner {
   }
 
   [[gnu::noinline]] constexpr Array<u64> pack_by(Array<u64> priorities) {
-    Array<u64> offsets = pack_skyline(line_, priorities, pins_, budget_);
+    Array<u64> offsets = pack_skyline(line_, priorities, budget_);
+    if (!line_.pins.empty()) fit_around_pins(line_, offsets, budget_);
     const u64 height = line_.height(offsets);
     if (height > best_height_) return offsets;
     best_height_ = height;
@@ -87,7 +83,6 @@ class Refiner {
 
   const Timeline& line_;
   Budget& budget_;
-  Occupancy pins_;
   Random random_;
 
   u64 series_ = 0;

@@ -1,12 +1,10 @@
 // Packs from the bottom up, in O(n log n): each valley of the skyline takes the item of highest
-// priority that lies within it, and a valley that no item lies within is filled in. Pinned
-// items are no part of the skyline: an item that would meet one goes above it.
+// priority that lies within it, and a valley that no item lies within is filled in.
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/solve/pack/array.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
-#include "stepgraph/solve/pack/occupancy.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
 
 namespace stepgraph::detail::packing {
@@ -17,7 +15,6 @@ class Waiting {
   constexpr Waiting(const Timeline& line, const Array<u64>& priorities, Budget& budget)
       : leaves_(line.items.size()), nodes_(2 * leaves_), budget_(budget) {
     for (u32 i = 0; i < leaves_; ++i) {
-      if (line.items[i].pin != none) continue;
       nodes_[leaves_ + i] = {.priority = priorities[i] + 1, .end = line.items[i].end};
     }
     for (u32 node = leaves_; node-- > 1;) update(node);
@@ -86,23 +83,17 @@ struct Ledge {
   u64 height = unlimited;
 };
 
-/// An offset for each item. `pins` holds the timeline's. It spends from the budget, but always
-/// finishes.
+/// An offset for each item. It spends from the budget, but always finishes.
 [[gnu::noinline]] constexpr Array<u64> pack_skyline(const Timeline& line,
-                                                    const Array<u64>& priorities, Occupancy& pins,
-                                                    Budget& budget) {
+                                                    const Array<u64>& priorities, Budget& budget) {
   Waiting waiting(line, priorities, budget);
   Array<u64> offsets(line.items.size());
-  const bool has_pins = !line.pins.empty();
-  for (u32 i = 0; has_pins && i < offsets.size(); ++i) {
-    if (line.items[i].pin != none) offsets[i] = line.pins[line.items[i].pin];
-  }
   // Valleys do not affect each other, so a cursor takes the leftmost. The ledges on each side of it
   // are a stack, with a wall at the bottom.
   Array<Ledge> left(1);
   Array<Ledge> right(1);
   Ledge here{.first = 0, .end = line.sections(), .height = 0};
-  for (u32 remaining = offsets.size() - line.pins.size(); remaining != 0;) {
+  for (u32 remaining = offsets.size(); remaining != 0;) {
     if (left.back().height == here.height) here.first = left.pop().first;
     if (right.back().height == here.height) here.end = right.pop().end;
     const u64 left_height = left.back().height;
@@ -118,7 +109,7 @@ struct Ledge {
       here.height = left_height < right_height ? left_height : right_height;
     } else {
       const Item& item = line.items[i];
-      offsets[i] = has_pins ? pins.first_fit(item, here.height) : item.aligned(here.height);
+      offsets[i] = item.aligned(here.height);
       --remaining;
       if (here.first < item.first) left.push({here.first, item.first, here.height});
       if (item.end < here.end) right.push({item.end, here.end, here.height});
