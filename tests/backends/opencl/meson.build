@@ -1,4 +1,10 @@
 tests += {
-  'sources': files('device_test.cpp', 'fences_test.cpp', 'operations_test.cpp'),
+  'sources': files(
+    'device_test.cpp',
+    'fences_test.cpp',
+    'hardware_test.cpp',
+    'numerics_test.cpp',
+    'operations_test.cpp',
+  ),
   'needs': ['opencl', 'onnxruntime'],
 }

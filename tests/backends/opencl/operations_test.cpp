@@ -115,6 +115,8 @@ TEST_CASE("opencl: it declines with a reason") {
   CHECK(reason("g (int64[2] x) => (int64[2] y) { y = Neg(x) }") == "takes only f32, not i64[2]");
   CHECK(reason("g (float[2] x, float m) => (float[2] y) { y = Clip(x, m) }") ==
         "takes one constant for each bound");
+  CHECK(reason("g (float[2,0] a, float[0,2] b, float c) => (float[2,2] y) {"
+               "y = Gemm<beta=2.0>(a, b, c) }") == "takes a beta only with a depth above 0");
   CHECK(reason("g (float[1,1,2,2,2] x) => (float[1,1,1,1,1] y) {"
                "y = MaxPool<kernel_shape=[2,2,2]>(x) }") == "takes one or two spatial axes");
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <span>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,22 @@ inline Floats output_of(const sg::Execution& execution, std::size_t position = 0
   return {values.begin(), values.end()};
 }
 
+/// The first few values that differ, in words. A NaN or an infinity matches only its like.
+inline std::string mismatches(const Floats& actual, const Floats& expected, float tolerance) {
+  std::ostringstream text;
+  for (std::size_t i = 0, count = 0; i < expected.size() && count < 8; ++i) {
+    const float got = actual.at(i);
+    const float wanted = expected[i];
+    if (got == wanted || (std::isnan(got) && std::isnan(wanted))) continue;
+    if (std::isfinite(wanted) && std::abs(got - wanted) <= tolerance * (1 + std::abs(wanted))) {
+      continue;
+    }
+    text << '[' << i << "] is " << got << ", not " << wanted << "; ";
+    ++count;
+  }
+  return text.str();
+}
+
 /// The same model, inputs and sequence of runs on both sides.
 class Trial {
  public:
@@ -67,34 +84,39 @@ class Trial {
         reference_(plan_for(model, {reference_device()}).make_execution()) {}
 
   /// With no shapes, the inputs have those of the model.
-  void run(const std::vector<sg::Shape>& shapes = {}) {
+  void run(std::vector<sg::Shape> shapes = {}) {
+    if (shapes.empty()) shapes = declared_shapes();
     std::vector<Floats> inputs;
-    for (const sg::Operand input : plan_.graph().inputs()) {
-      const std::size_t position = inputs.size();
-      const sg::Shape shape = shapes.empty() ? sg::Shape(input.shape()) : shapes[position];
-      const Floats& values = inputs.emplace_back(wave(shape.elements(), ++phase_));
-      tested_.set_input(position, values, shape).value();
-      reference_.set_input(position, values, shape).value();
+    inputs.reserve(shapes.size());
+    for (const sg::Shape& shape : shapes) inputs.push_back(wave(shape.elements(), ++phase_));
+    compare(inputs, shapes, 1e-4F);
+  }
+
+  /// On inputs that have the model's shapes.
+  void run_on(const std::vector<Floats>& inputs, float tolerance = 1e-4F) {
+    compare(inputs, declared_shapes(), tolerance);
+  }
+
+ private:
+  std::vector<sg::Shape> declared_shapes() const {
+    std::vector<sg::Shape> shapes;
+    for (const sg::Operand input : plan_.graph().inputs()) shapes.emplace_back(input.shape());
+    return shapes;
+  }
+
+  void compare(const std::vector<Floats>& inputs, const std::vector<sg::Shape>& shapes,
+               float tolerance) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      tested_.set_input(i, inputs[i], shapes[i]).value();
+      reference_.set_input(i, inputs[i], shapes[i]).value();
     }
     tested_.compute().value();
     reference_.compute().value();
     for (std::size_t k = 0; k < plan_.graph().outputs().size(); ++k) {
       INFO("output " << k);
       REQUIRE(tested_.output_shape(k).value() == reference_.output_shape(k).value());
-      CHECK(mismatches(output_of(tested_, k), output_of(reference_, k)) == 0);
+      CHECK(mismatches(output_of(tested_, k), output_of(reference_, k), tolerance) == "");
     }
-  }
-
- private:
-  static std::size_t mismatches(const Floats& actual, const Floats& expected) {
-    std::size_t count = 0;
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      const bool same = actual[i] == expected[i] ||
-                        (std::isnan(actual[i]) && std::isnan(expected[i])) ||
-                        std::abs(actual[i] - expected[i]) <= 1e-4F * (1 + std::abs(expected[i]));
-      count += same ? 0 : 1;
-    }
-    return count;
   }
 
   sg::ExecutionPlan plan_;

@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "stepgraph/backends/opencl/hardware.hpp"
 #include "stepgraph/backends/opencl/program.hpp"
 #include "stepgraph/backends/opencl/queue.hpp"
 #include "stepgraph/backends/opencl/tasks.hpp"
@@ -20,14 +21,17 @@ inline cl_mem buffer_of(const Memory& memory) { return static_cast<cl_mem>(memor
 
 /// Thread-safe.
 struct Context {
-  Context(cl_device_id id, Queue commands, u64 largest_allocation)
+  Context(cl_device_id id, Hardware abilities, Queue commands, u64 largest_allocation)
       : device(id),
+        hardware(abilities),
         queue(std::move(commands)),
         space(std::min({largest_allocation, most_elements * sizeof(float),
                         u64{device_number<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)}})),
-        program(queue.context(), id) {}
+        program(queue.context(), id, abilities.exact_division) {}
 
   static Result<std::shared_ptr<Context>> open(cl_device_id id, u64 largest_allocation) {
+    const Result<Hardware> hardware = set_up_hardware(id);
+    if (!hardware) return hardware.error();
     const std::array<cl_context_properties, 3> properties{
         CL_CONTEXT_PLATFORM, device_number<cl_context_properties>(id, CL_DEVICE_PLATFORM), 0};
     cl_int code = CL_SUCCESS;
@@ -38,7 +42,7 @@ struct Context {
         own(clCreateCommandQueue(context.get(), id, CL_QUEUE_PROFILING_ENABLE, &code),
             clReleaseCommandQueue);
     STEPGRAPH_TRY(checked(code, "clCreateCommandQueue"));
-    return std::make_shared<Context>(id, Queue(context, commands), largest_allocation);
+    return std::make_shared<Context>(id, *hardware, Queue(context, commands), largest_allocation);
   }
 
   Result<Memory> allocate(u64 bytes) const {
@@ -70,6 +74,7 @@ struct Context {
   }
 
   cl_device_id device;
+  Hardware hardware;
   Queue queue;
   MemorySpace space;
   Program program;

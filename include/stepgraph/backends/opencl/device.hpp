@@ -80,7 +80,8 @@ class Device {
   bool is_gpu() const { return gpu_; }
 
   Support supports(OperationView<onnx::Op> op) const {
-    const Status status = detail::ocl::examine(op, memory_space().largest_allocation());
+    const Status status =
+        detail::ocl::examine(op, context_->hardware, memory_space().largest_allocation());
     if (!status) return unsupported(status.error().cause());
     onnx::Workload work = onnx::workload_of(op);
     if (op->view_of()) work.bytes = 2 * static_cast<double>(op.output(0).type().nominal_bytes());

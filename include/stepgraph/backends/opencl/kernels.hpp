@@ -63,6 +63,19 @@ float bounded(float x, float low, float high) {
   return x > high ? high : x;
 }
 
+/* A driver's tanh() may stop short of 1. */
+float saturating_tanh(float x) { return fabs(x) > 10.0f ? copysign(1.0f, x) : tanh(x); }
+
+/* Kahan's summation, whose error does not grow with the number of terms. An infinite total has no
+   excess, which would turn it into NaN. */
+typedef struct { float total; float excess; } Sum;
+
+void add_to(Sum* sum, float x) {
+  const float term = x - sum->excess, total = sum->total + term;
+  sum->excess = isfinite(total) ? (total - sum->total) - term : 0.0f;
+  sum->total = total;
+}
+
 float unary_of(int function, float x, float alpha, float beta) {
   switch (function) {
     case 1: return bounded(x, alpha, beta);
@@ -70,10 +83,10 @@ float unary_of(int function, float x, float alpha, float beta) {
     case 3: return bounded(alpha * x + beta, 0.0f, 1.0f);
     case 4: return x * bounded(x / 6.0f + 0.5f, 0.0f, 1.0f);
     case 5: return 1.0f / (1.0f + exp(-x));
-    case 6: return tanh(x);
+    case 6: return saturating_tanh(x);
     case 7: return erf(x);
     case 8: return 0.5f * x * (1.0f + erf(x * M_SQRT1_2_F));
-    case 9: return 0.5f * x * (1.0f + tanh(0.7978845608f * (x + 0.044715f * x * x * x)));
+    case 9: return 0.5f * x * (1.0f + saturating_tanh(0.7978845608f * (x + 0.044715f * x * x * x)));
     case 10: return exp(x);
     case 11: return log(x);
     case 12: return sqrt(x);
@@ -98,7 +111,8 @@ float binary_of(int function, float x, float z, float beta) {
     case 4: return x / z;
     case 5: return x > z || isnan(x) ? x : z;
     case 6: return x < z || isnan(x) ? x : z;
-    default: return x < 0.0f ? x * z : x;
+    /* ONNX Runtime weighs both branches by 0 or 1, so an infinite operand can give NaN. */
+    default: return (float)(x > 0.0f) * x + (float)!(x > 0.0f) * x * z;
   }
 }
 
@@ -134,23 +148,26 @@ KERNEL(place) {
   const int left = i % RESULT(1) * STRIDE(1) - BEFORE(1);
 #define INSIDE(row, column) (row >= 0 && row < SIZE(0) && column >= 0 && column < SIZE(1))
 
-/* n[12]: 0 for the largest, 1 for the mean, 2 for the mean that counts padding. */
+/* n[12]: 0 for the largest, 1 for the mean, 2 for the mean that counts padding. As in ONNX
+   Runtime, a NaN is the largest until the next element comes, and a dilated window skips it. */
 KERNEL(pool) {
   BEGIN
   WINDOW
-  float largest = -FLT_MAX, sum = 0.0f;
+  const bool dilated = DILATION(0) > 1 || DILATION(1) > 1;
+  float largest = -FLT_MAX;
+  Sum sum = {0.0f, 0.0f};
   int inside = 0;
   for (int r = 0; r < TAPS(0); ++r) {
     for (int c = 0; c < TAPS(1); ++c) {
       const int row = top + r * DILATION(0), column = left + c * DILATION(1);
       if (!INSIDE(row, column)) continue;
       const float x = a[(plane * SIZE(0) + row) * SIZE(1) + column];
-      largest = fmax(largest, x);
-      sum += x;
+      if (p.n[12] != 0) add_to(&sum, x);
+      else if (dilated ? x > largest : !(largest > x)) largest = x;
       ++inside;
     }
   }
-  y[i] = p.n[12] == 0 ? largest : sum / (float)(p.n[12] == 1 ? inside : TAPS(0) * TAPS(1));
+  y[i] = p.n[12] == 0 ? largest : sum.total / (float)(p.n[12] == 1 ? inside : TAPS(0) * TAPS(1));
 }
 
 /* n[12] onwards: the channels of a group, the filters of a group, and the groups. */
@@ -159,39 +176,42 @@ KERNEL(convolve) {
   WINDOW
   const int channels = p.n[12], filter = plane % (p.n[13] * p.n[14]);
   const int first = plane / p.n[13] * channels;
-  float sum = 0.0f;
+  Sum sum = {0.0f, 0.0f};
   for (int channel = 0; channel < channels; ++channel) {
     for (int r = 0; r < TAPS(0); ++r) {
       for (int c = 0; c < TAPS(1); ++c) {
         const int row = top + r * DILATION(0), column = left + c * DILATION(1);
-        if (!INSIDE(row, column)) continue;
-        sum += a[((first + channel) * SIZE(0) + row) * SIZE(1) + column] *
-               b[((filter * channels + channel) * TAPS(0) + r) * TAPS(1) + c];
+        const float x =
+            INSIDE(row, column) ? a[((first + channel) * SIZE(0) + row) * SIZE(1) + column] : 0.0f;
+        add_to(&sum, x * b[((filter * channels + channel) * TAPS(0) + r) * TAPS(1) + c]);
       }
     }
   }
-  y[i] = sum;
+  y[i] = sum.total;
 }
 
 /* An item for each row. n: a row's length, and the distance between its elements. */
 KERNEL(softmax) {
   BEGIN
   const int count = p.n[0], step = p.n[1], first = i / step * count * step + i % step;
-  float largest = -INFINITY, sum = 0.0f;
+  float largest = -INFINITY;
+  Sum sum = {0.0f, 0.0f};
   for (int k = 0; k < count; ++k) largest = fmax(largest, a[first + k * step]);
-  for (int k = 0; k < count; ++k) sum += y[first + k * step] = exp(a[first + k * step] - largest);
-  for (int k = 0; k < count; ++k) y[first + k * step] /= sum;
+  for (int k = 0; k < count; ++k) {
+    add_to(&sum, y[first + k * step] = exp(a[first + k * step] - largest));
+  }
+  for (int k = 0; k < count; ++k) y[first + k * step] /= sum.total;
 }
 
 /* An item for each row, which gets mean 0 and variance 1. n: a row's length. */
 KERNEL(standardize) {
   BEGIN
   const int count = p.n[0], first = i * count;
-  float sum = 0.0f, squares = 0.0f;
-  for (int k = 0; k < count; ++k) sum += a[first + k];
-  const float mean = sum / (float)count;
-  for (int k = 0; k < count; ++k) squares += (a[first + k] - mean) * (a[first + k] - mean);
-  const float scale = rsqrt(squares / (float)count + p.alpha);
+  Sum sum = {0.0f, 0.0f}, squares = {0.0f, 0.0f};
+  for (int k = 0; k < count; ++k) add_to(&sum, a[first + k]);
+  const float mean = sum.total / (float)count;
+  for (int k = 0; k < count; ++k) add_to(&squares, (a[first + k] - mean) * (a[first + k] - mean));
+  const float scale = rsqrt(squares.total / (float)count + p.alpha);
   for (int k = 0; k < count; ++k) y[first + k] = (a[first + k] - mean) * scale;
 }
 )";

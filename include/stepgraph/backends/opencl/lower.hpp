@@ -98,9 +98,14 @@ inline Status check_operand(Operand operand, u64 largest_allocation) {
 
 /// Whether the device runs `op`, or why not. Where sizes are unknown it tries 1, and forgives a
 /// misfit: that is for the run to find.
-inline Status examine(OperationView<onnx::Op> op, u64 largest_allocation) {
+inline Status examine(OperationView<onnx::Op> op, const Hardware& hardware,
+                      u64 largest_allocation) {
   const Rule* rule = rule_for(*op);
   if (rule == nullptr) return declined("has no kernel for ", op->type());
+  if (!hardware.has_nan) return declined("the hardware has no NaN or infinity");
+  if (!hardware.exact_division && op->is_any_of({"Div", "Reciprocal", "Sqrt"})) {
+    return declined("the hardware does not round ", op->type(), " correctly");
+  }
   for (std::size_t position = 0; position < rule->required; ++position) {
     if (!op.input(position)) return declined("needs ", rule->required, " inputs");
   }
@@ -120,7 +125,7 @@ inline Status examine(OperationView<onnx::Op> op, u64 largest_allocation) {
     fixed = fixed && input.type().is_fixed();
     for (const i64 size : input.shape()) shapes[position].push_back(size < 0 ? 1 : size);
   }
-  const Result<Lowered> lowered = lower(*rule, {op, shapes});
+  const Result<Lowered> lowered = lower(*rule, {op, shapes, hardware});
   if (!lowered && (fixed || lowered.error().code() == ErrorCode::unsupported)) {
     return lowered.error();
   }

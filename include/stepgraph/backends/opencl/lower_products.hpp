@@ -15,6 +15,18 @@ inline Launch zeros(const Shape& shape) {
           the_result};
 }
 
+/// CLBlast adds all the terms of a sum in one float, so a deep product goes in pieces.
+inline void add_product(Lowered& lowered, Product piece) {
+  constexpr u64 deepest = 4096;
+  for (u64 done = 0; done < piece.depth; done += deepest) {
+    piece.k = std::min(deepest, piece.depth - done);
+    lowered.tasks.emplace_back(piece);
+    piece.a_start += deepest * (piece.transpose_a ? piece.m : 1);
+    piece.b_start += deepest * (piece.transpose_b ? 1 : piece.n);
+    piece.beta = 1;
+  }
+}
+
 inline Result<Lowered> lower_gemm(const Node& node) {
   const Shape& a = node.shapes[0];
   const Shape& b = node.shapes[1];
@@ -30,8 +42,11 @@ inline Result<Lowered> lower_gemm(const Node& node) {
                         transpose_a,
                         transpose_b,
                         node.op->get_float("alpha", 1)};
-  lowered.tasks.push_back(depth == 0 ? Task(zeros(lowered.shape)) : Task(product));
+  if (depth == 0) lowered.tasks.emplace_back(zeros(lowered.shape));
+  add_product(lowered, product);
   if (const float beta = node.op->get_float("beta", 1); node.op.input(2) && beta != 0) {
+    // ONNX Runtime leaves beta out here, and the specification does not.
+    if (depth == 0 && beta != 1) return declined("takes a beta only with a depth above 0");
     STEPGRAPH_TRY(then_apply(lowered, Binary::add, 2, node.shapes[2], beta));
   }
   return lowered;
@@ -57,7 +72,7 @@ inline void add_products(Lowered& lowered, Product product, std::vector<Axis> ba
       product.b_start += rest % batch[axis].size * batch[axis].b_stride * b_size;
       rest /= batch[axis].size;
     }
-    lowered.tasks.emplace_back(product);
+    add_product(lowered, product);
   }
 }
 

@@ -15,6 +15,9 @@ namespace stepgraph::detail::ocl {
 /// Keeps a window's positions within 32 bits.
 inline constexpr i64 longest_axis = i64{1} << 28U;
 
+/// CLBlast adds all the terms of a sum in one float. Up to here, that is off by less than 0.1%.
+inline constexpr u64 deepest_convgemm = 32'768;
+
 /// All but the sizes of the input and the result.
 inline Result<Window> read_window(const Node& node, ShapeView taps) {
   const std::size_t axes = taps.size();
@@ -109,7 +112,9 @@ inline Result<Lowered> lower_conv(const Node& node) {
   }
   Lowered lowered{shape_after(input, filters, *window)};
   const auto even = [](const Slide& slide) { return slide.before == slide.after; };
-  if (groups == 1 && input[1] != 0 && std::ranges::all_of(*window, even)) {
+  const u64 terms = part_of(weights, 1, weights.size()).elements();
+  if (node.hardware.convgemm_builds && groups == 1 && terms != 0 && terms <= deepest_convgemm &&
+      std::ranges::all_of(*window, even)) {
     lowered.tasks.emplace_back(Convolution{*window, static_cast<u64>(input[0]),
                                            static_cast<u64>(input[1]), static_cast<u64>(filters)});
   } else {

@@ -22,7 +22,11 @@ struct KernelObject {
 /// One for a device, built by the first step that is prepared. Thread-safe.
 class Program {
  public:
-  Program(cl_context context, cl_device_id device) : context_(context), device_(device) {}
+  Program(cl_context context, cl_device_id device, bool exact_division)
+      : context_(context),
+        device_(device),
+        options_(exact_division ? "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
+                                : "-cl-std=CL1.2") {}
 
   Status prepare(PrepareContext& step) {
     const std::scoped_lock lock(mutex_);
@@ -82,8 +86,7 @@ class Program {
   }
 
   Status build(const Owned<cl_program>& program) {
-    const cl_int code =
-        clBuildProgram(program.get(), 1, &device_, "-cl-std=CL1.2", nullptr, nullptr);
+    const cl_int code = clBuildProgram(program.get(), 1, &device_, options_, nullptr, nullptr);
     if (const Status status = checked(code, "clBuildProgram"); !status) {
       return status.error().with_note(": " + text_of(clGetProgramBuildInfo, program.get(), device_,
                                                      cl_program_build_info{CL_PROGRAM_BUILD_LOG}));
@@ -107,6 +110,7 @@ class Program {
 
   cl_context context_;
   cl_device_id device_;
+  const char* options_;
   mutable std::mutex mutex_;
   Owned<cl_program> program_;
   std::vector<std::byte> binary_;

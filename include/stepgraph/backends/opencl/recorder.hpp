@@ -4,20 +4,14 @@
 #include <array>
 #include <cstddef>
 #include <mutex>
-#include <optional>
 #include <span>
-#include <string>
-#include <string_view>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "stepgraph/backends/opencl/context.hpp"
-
-// After the above, which choose OpenCL's version.
-#include <clblast.h>
+#include "stepgraph/backends/opencl/hardware.hpp"
 
 namespace stepgraph::detail::ocl {
 
@@ -27,10 +21,6 @@ struct Place {
   cl_mem buffer = nullptr;
   u64 start = 0;
 };
-
-inline Status checked(clblast::StatusCode code, std::string_view call) {
-  return checked(static_cast<cl_int>(code), call);
-}
 
 inline clblast::Transpose transposed(bool yes) {
   return yes ? clblast::Transpose::kYes : clblast::Transpose::kNo;
@@ -43,8 +33,8 @@ struct GemmCall {
   Place c{};
   Memory workspace{};
 
-  u64 a_pitch() const { return p.transpose_a ? p.m : p.k; }
-  u64 b_pitch() const { return p.transpose_b ? p.k : p.n; }
+  u64 a_pitch() const { return p.transpose_a ? p.m : p.depth; }
+  u64 b_pitch() const { return p.transpose_b ? p.depth : p.n; }
 
   Result<std::size_t> workspace_bytes(cl_command_queue queue) const {
     std::size_t bytes = 0;
@@ -60,15 +50,15 @@ struct GemmCall {
     if (p.batch.size == 1) {
       return checked(clblast::Gemm(clblast::Layout::kRowMajor, transposed(p.transpose_a),
                                    transposed(p.transpose_b), p.m, p.n, p.k, p.alpha, a.buffer,
-                                   a.start, a_pitch(), b.buffer, b.start, b_pitch(), 0.0F, c.buffer,
-                                   c.start, p.n, &queue, event, buffer_of(workspace)),
+                                   a.start, a_pitch(), b.buffer, b.start, b_pitch(), p.beta,
+                                   c.buffer, c.start, p.n, &queue, event, buffer_of(workspace)),
                      "CLBlast's Gemm");
     }
     return checked(clblast::GemmStridedBatched(
                        clblast::Layout::kRowMajor, transposed(p.transpose_a),
                        transposed(p.transpose_b), p.m, p.n, p.k, p.alpha, a.buffer, a.start,
                        a_pitch(), p.batch.a_stride, b.buffer, b.start, b_pitch(), p.batch.b_stride,
-                       0.0F, c.buffer, c.start, p.n, p.m * p.n, p.batch.size, &queue, event),
+                       p.beta, c.buffer, c.start, p.n, p.m * p.n, p.batch.size, &queue, event),
                    "CLBlast's GemmStridedBatched");
   }
 };
@@ -94,14 +84,14 @@ struct ConvgemmCall {
 
 /// Has CLBlast build what `op` may need, so that no run waits for a compiler. A routine builds its
 /// program and only then refuses an empty problem; a failure to build comes again in the run.
-inline void build_routines(OperationView<onnx::Op> op, cl_command_queue queue) {
-  static std::mutex mutex;  // CLBlast's cache is the process's. Before 1.6.1, filling it can race.
-  const std::scoped_lock lock(mutex);
+inline void build_routines(OperationView<onnx::Op> op, const Context& context) {
+  const std::scoped_lock lock(clblast_cache_mutex());
+  cl_command_queue queue = context.queue.get();
   if (op->is_any_of({"Gemm", "MatMul"})) std::ignore = GemmCall{{0, 0, 0}}(queue, nullptr);
   if (op->is("MatMul") && op.input(1).type().rank() > 2) {
     std::ignore = GemmCall{{.m = 0, .n = 0, .k = 0, .batch = {2}}}(queue, nullptr);
   }
-  if (op->is("Conv") && op->get_int("group", 1) == 1) {
+  if (op->is("Conv") && op->get_int("group", 1) == 1 && context.hardware.convgemm_builds) {
     std::ignore = ConvgemmCall{{{}, 0, 0, 0}}(queue, nullptr);
   }
 }
@@ -167,7 +157,10 @@ class Recorder {
                   {inputs[0].buffer, inputs[0].start + task.a_start},
                   {inputs[1].buffer, inputs[1].start + task.b_start},
                   {result.buffer, result.start + task.result_start}};
-    if (task.batch.size > 1 && is_small(task)) {
+    // CLBlast's indirect kernel for a batch ignores the offset and the stride of a matrix that
+    // needs no padding, so large matrices go one at a time.
+    const bool direct = multiply(task.m * task.n, task.k) < context_->hardware.direct_gemm_below;
+    if (task.batch.size > 1 && direct) {
       commands_.emplace_back(call);
       return {};
     }
@@ -180,19 +173,6 @@ class Recorder {
       call.c.start += task.m * task.n;
     }
     return {};
-  }
-
-  /// Whether CLBlast takes its direct path. Its other path for a batch ignores the offset and the
-  /// stride of a matrix that needs no padding, so large matrices go one at a time.
-  bool is_small(const Product& task) {
-    if (!direct_below_) {
-      std::unordered_map<std::string, std::size_t> tuning;
-      clblast::RetrieveParameters(context_->device, "GemmRoutine", clblast::Precision::kSingle,
-                                  tuning);
-      const u64 side = tuning["XGEMM_MIN_INDIRECT_SIZE"];
-      direct_below_ = side * side * side;
-    }
-    return multiply(task.m * task.n, task.k) < *direct_below_;
   }
 
   /// Left to itself, CLBlast would allocate in every call, and heed no limit.
@@ -210,7 +190,6 @@ class Recorder {
 
   const Context* context_;
   std::array<KernelObject, kernel_names.size()> kernels_;
-  std::optional<u64> direct_below_;
   Memory workspace_;
   std::vector<Command> commands_;
 };

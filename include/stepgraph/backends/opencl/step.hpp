@@ -113,8 +113,8 @@ class Step {
     for (u64 i = 0; i < model.inputs().size(); ++i) value_of(model.inputs()[i], Home::input, i);
     for (u64 i = 0; i < model.outputs().size(); ++i) value_of(model.outputs()[i], Home::output, i);
     for (const OperationView<onnx::Op> op : model.operations()) {
-      STEPGRAPH_TRY(examine(op, context_->space.largest_allocation()));
-      build_routines(op, context_->queue.get());
+      STEPGRAPH_TRY(examine(op, context_->hardware, context_->space.largest_allocation()));
+      build_routines(op, *context_);
       Instruction instruction{op, rule_for(*op)};
       for (std::size_t i = 0; i < instruction.rule->read_count(op); ++i) {
         instruction.inputs.push_back(op.input(i) ? value_of(op.input(i), Home::weight, 0) : none);
@@ -183,7 +183,8 @@ class Step {
 
   Status record(const Instruction& instruction, std::span<const Shape> shapes,
                 std::span<const Place> places, Request& request, State& state) const {
-    const Result<Lowered> lowered = lower(*instruction.rule, {instruction.op, shapes});
+    const Result<Lowered> lowered =
+        lower(*instruction.rule, {instruction.op, shapes, context_->hardware});
     if (!lowered) return lowered.error();
     const Result<Place> result =
         make_room(values_[instruction.result], lowered->shape, request, state);

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "stepgraph/backends/opencl/hardware.hpp"
 #include "stepgraph/backends/opencl/kernels.hpp"
 #include "stepgraph/model/model.hpp"
 #include "stepgraph/onnx/op.hpp"
@@ -49,6 +50,8 @@ struct Product {
   u64 a_start = 0;
   u64 b_start = 0;
   u64 result_start = 0;
+  u64 depth = k;  ///< Of the whole matrices, if this is a product of `k` of their columns and rows.
+  float beta = 0;  ///< The weight of what the result held. At 0, that is not read.
 };
 
 /// One spatial axis of a convolution or a pool.
@@ -82,6 +85,7 @@ struct Lowered {
 struct Node {
   OperationView<onnx::Op> op;
   std::span<const Shape> shapes;
+  Hardware hardware;
 };
 
 /// What no sizes would make right. A lowering looks for these before it looks at sizes.
