@@ -28,7 +28,7 @@ void expect(const std::string& text, const std::vector<Floats>& inputs, const Fl
   sg::Execution execution = plan_for(support::onnx_model(text), {shared_device()}).make_execution();
   for (std::size_t i = 0; i < inputs.size(); ++i) execution.set_input(i, inputs[i]).value();
   execution.compute().value();
-  CHECK(mismatches(output_of(execution), expected, 1e-4F) == "");
+  CHECK(mismatches(output_of(execution), expected, 1e-4F) == std::string());
 }
 
 /// Rows of four: each pair of special values, and two ordinary ones.

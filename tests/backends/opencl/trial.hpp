@@ -115,7 +115,8 @@ class Trial {
     for (std::size_t k = 0; k < plan_.graph().outputs().size(); ++k) {
       INFO("output " << k);
       REQUIRE(tested_.output_shape(k).value() == reference_.output_shape(k).value());
-      CHECK(mismatches(output_of(tested_, k), output_of(reference_, k), tolerance) == "");
+      CHECK(mismatches(output_of(tested_, k), output_of(reference_, k), tolerance) ==
+            std::string());
     }
   }
 
