@@ -4,6 +4,7 @@
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/solve/pack/array.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
+#include "stepgraph/solve/pack/greedy.hpp"
 #include "stepgraph/solve/pack/priorities.hpp"
 #include "stepgraph/solve/pack/skyline.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
@@ -50,6 +51,7 @@ class Refiner {
 
   [[gnu::noinline]] constexpr Array<u64> pack_by(Array<u64> priorities) {
     Array<u64> offsets = pack_skyline(line_, priorities, budget_);
+    if (!line_.pins.empty()) fit_around_pins(line_, offsets, budget_);
     const u64 height = line_.height(offsets);
     if (height > best_height_) return offsets;
     best_height_ = height;
