@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "solve/packing_problems.hpp"
+#include "stepgraph/host/files.hpp"
 #include "stepgraph/report/packing_csv.hpp"
 #include "stepgraph/solve/pack.hpp"
 #include "stepgraph/solve/validate_packing.hpp"
@@ -82,10 +83,9 @@ void measure_folder(const fs::path& folder, const Settings& settings) {
     if (!table) throw std::runtime_error(path.string() + ": " + table.error().message());
     const sg::Packing packing = measure(path.stem().string(), table->buffers, settings);
     if (settings.output.empty()) continue;
-    std::ofstream out;
-    out.exceptions(std::ios::failbit | std::ios::badbit);
-    out.open(settings.output / path.filename(), std::ios::binary);
-    out << sg::write_packing_csv(*table, packing.offsets()).value() << std::flush;
+    const std::string csv = sg::write_packing_csv(*table, packing.offsets()).value();
+    sg::detail::write_file(settings.output / path.filename(), {std::as_bytes(std::span(csv))})
+        .value();
   }
 }
 

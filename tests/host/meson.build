@@ -1,1 +1,1 @@
-tests += {'sources': files('host_test.cpp')}
+tests += {'sources': files('files_test.cpp', 'host_test.cpp')}

@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "remote/toy.hpp"
+#include "stepgraph/host/processor.hpp"
 #include "stepgraph/remote/serve.hpp"
 #include "stepgraph/testing/conformance.hpp"
 #include "support/catch.hpp"
@@ -77,6 +78,7 @@ TEST_CASE("an isolated device gives its driver's name, costs, reasons and result
   const Isolated device = spawn().value();
   CHECK(device.name() == "isolated:toy");
   CHECK(device.version() == "1");
+  CHECK(device.driver_processor() == sg::detail::describe_processor().view());
 
   sg::ModelBuilder<toy::Op> builder;
   const auto x = builder.input("x", toy::row_of(2));
@@ -230,7 +232,7 @@ TEST_CASE("a deadline or a cancellation ends a run in a driver") {
 }
 
 TEST_CASE("what is no driver of this version is refused") {
-  CHECK_ERROR(spawn({}, "future"), device_failed, "speaks version 2 of the protocol");
+  CHECK_ERROR(spawn({}, "future"), device_failed, "speaks version 3 of the protocol");
   CHECK_ERROR(Isolated::spawn({"/no/such/driver"}), io, "cannot start /no/such/driver");
   CHECK_ERROR(Isolated::spawn({}), invalid_argument, "needs a command");
   CHECK_ERROR(Isolated::spawn({"false"}), device_failed, "exited with status 1");

@@ -120,6 +120,28 @@ TEST_CASE("a state carries over, and a failed run leaves it as it was") {
   CHECK(values(execution.state<Int>(0)) == Ints{0, 0});
 }
 
+TEST_CASE("a state is reset to its initial value, which must be a constant that fits") {
+  const auto model = [](const auto& initial) {
+    counting::Builder builder;
+    const auto x = builder.input("x", counting::ints(2));
+    const auto total = builder.state("total", counting::ints(2), initial(builder, x));
+    builder.update(total, builder.add({counting::Code::sum}, {total, x}, counting::ints(2)));
+    return std::move(builder).finish();
+  };
+  CHECK_ERROR(model([](auto&, auto x) { return x; }), invalid_model, "must start from a constant");
+  CHECK_ERROR(model([](auto& builder, auto) { return builder.constant(counting::ints(1), {5}); }),
+              invalid_model, "but starts as i32[1]");
+  sg::Execution execution = execution_of(model([](auto& builder, auto) {
+                                           return builder.constant(counting::ints(2), {5, 6});
+                                         }).value());
+  const Ints x{1, 2};
+  execution.set_input("x", x).value();
+  execution.compute().value();
+  CHECK(values(execution.state<Int>(0)) == Ints{6, 8});
+  execution.reset_states().value();
+  CHECK(values(execution.state<Int>(0)) == Ints{5, 6});
+}
+
 TEST_CASE("after one huge input, the memory can be given back") {
   sg::Execution execution = execution_of(counting::chain(sg::dynamic));
   const Ints huge(100'000);

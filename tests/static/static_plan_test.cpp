@@ -102,6 +102,26 @@ TEST_CASE("a static plan keeps state") {
   CHECK(values(pair.fixed.state<Int>(0)) == Ints{0, 0});
 }
 
+/// A state that starts as {7, 8}, and gains `x` at its end.
+constexpr counting::Model history() {
+  Builder builder;
+  const auto seen =
+      builder.state("seen", ints(sg::dynamic.up_to(8)), builder.constant(ints(2), {7, 8}));
+  const auto next =
+      builder.add({Code::join}, {seen, builder.input("x", ints(1))}, ints(sg::dynamic.up_to(8)));
+  builder.update(seen, next);
+  builder.output("y", next);
+  return std::move(builder).finish().value();
+}
+
+TEST_CASE("a state starts from its initial value, in both kinds of plan") {
+  Pair<history> pair;
+  CHECK(pair.run({{1}}) == Ints{7, 8, 1});
+  CHECK(pair.run({{2}}) == Ints{7, 8, 1, 2});
+  pair.fixed.reset_states();
+  CHECK(values(pair.fixed.state<Int>(0)) == Ints{7, 8});
+}
+
 TEST_CASE("a static plan has no fallback, and a failure leaves its state") {
   const bool broken = true;
   sg::StaticPlan<counting::accumulate, Adder, Cpu> plan(Adder{&broken}, Cpu{});

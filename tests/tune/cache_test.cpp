@@ -55,6 +55,41 @@ TEST_CASE("a second compile reuses the schedule and the compiled steps") {
   CHECK(result_of(warm.plan()) == 17);
 }
 
+TEST_CASE("only its owner can read a cache, and what an earlier one left in the folder") {
+  Rig rig;
+  rig.tuning.cache /= "made";
+  rig.compile();
+  CHECK(fs::status(rig.tuning.cache).permissions() == fs::perms::owner_all);
+  for (const auto& entry : fs::directory_iterator(rig.tuning.cache))
+    fs::permissions(entry, fs::perms::all);
+  write(rig.tuning.cache / "mine.step", "the user's own");
+  fs::permissions(rig.tuning.cache / "mine.step", fs::perms::all);
+  rig.compile(model(11));
+  for (const auto& entry : fs::directory_iterator(rig.tuning.cache)) {
+    const bool is_users = entry.path().filename() == "mine.step";
+    CHECK(entry.status().permissions() ==
+          (is_users ? fs::perms::all : fs::perms::owner_read | fs::perms::owner_write));
+  }
+}
+
+/// A device in another process, as the client of its driver shows it.
+struct Remote : Stepper {
+  std::string_view processor;
+  std::string_view driver_processor() const { return processor; }
+};
+
+TEST_CASE("a step that another processor compiled is not reused") {
+  Rig rig;
+  const auto is_hit = [&](std::string_view processor) {
+    return sg::compile_tuned(model(), {Remote{{&rig.cpu}, processor}}, rig.tuning)
+        .value()
+        .cache_hit();
+  };
+  CHECK(!is_hit("wide"));
+  CHECK(!is_hit("narrow"));
+  CHECK(is_hit("wide"));
+}
+
 TEST_CASE("with a warm cache, calibration measures nothing") {
   Rig rig;
   CHECK(placement(rig.compile().plan().partition()) == "101");

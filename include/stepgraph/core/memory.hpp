@@ -46,6 +46,7 @@ class Pool : public Counted {
   std::byte* data = nullptr;
   u64 size = 0;
   bool writable = true;
+  bool is_mapped = false;  // From a file, whether or not that is still open.
   int file = -1;
   u64 file_offset = 0;
   void* handle = nullptr;

@@ -22,6 +22,9 @@ constexpr DeviceProfile profile_of(const D& device) {
   if constexpr (HasLink<D>) profile.link = device.link();
   if constexpr (HasCapacity<D>) profile.weight_capacity = device.weight_capacity();
   if constexpr (HasPreference<D>) profile.preference = device.memory_preference();
+  if constexpr (requires { device.driver_processor(); }) {
+    profile.driver_processor.append(device.driver_processor());
+  }
   return profile;
 }
 

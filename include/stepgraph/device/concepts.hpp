@@ -47,6 +47,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "stepgraph/core/support.hpp"
 #include "stepgraph/device/prepare_context.hpp"
@@ -106,6 +107,12 @@ concept AnswersControlFlow = requires(const D& device, OperationView<Op> operati
 template <class D, class Op>
 concept AsksScratch = requires(const D& device, OperationView<Op> operation) {
   { device.scratch_bytes(operation) } -> std::convertible_to<std::uint64_t>;
+};
+
+/// For the importer: the types of the outputs of an operation that it has no rule for.
+template <class D, class Op>
+concept InfersTypes = requires(const D& device, StepModel<Op> step) {
+  { device.infer_output_types(step) } -> std::same_as<Result<std::vector<TensorType>>>;
 };
 
 template <class T>

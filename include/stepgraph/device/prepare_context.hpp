@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "stepgraph/core/cost.hpp"
+#include "stepgraph/core/result.hpp"
 
 namespace stepgraph {
 
@@ -28,8 +29,12 @@ class PrepareContext {
   std::span<const std::byte> cached() const { return cached_; }
   void save(std::vector<std::byte> compiled) { saved_ = std::move(compiled); }
 
-  /// For the library.
+  /// Tells the user why nothing is saved. The step still runs.
+  void fail_to_save(Error cause) { saving_ = std::move(cause); }
+
+  // For the library.
   std::vector<std::byte>& saved() { return saved_; }
+  const Status& saving() const { return saving_; }
 
  private:
   Objective objective_ = Objective::latency;
@@ -37,6 +42,7 @@ class PrepareContext {
   bool only_step_ = false;
   std::span<const std::byte> cached_;
   std::vector<std::byte> saved_;
+  Status saving_;
 };
 
 }  // namespace stepgraph

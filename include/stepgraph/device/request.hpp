@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "stepgraph/core/cost.hpp"
 #include "stepgraph/device/tensor.hpp"
@@ -22,6 +23,12 @@ struct LoopLimits {
 
 namespace detail {
 
+/// A link in the list of those who want to hear that a run must stop.
+struct StopListener {
+  void (*stop)(StopListener&) = nullptr;
+  StopListener* next = nullptr;
+};
+
 /// What the requests of one execution share.
 class RunContext {
  public:
@@ -32,6 +39,7 @@ class RunContext {
   // A static plan has no clock and cannot be cancelled, so it leaves these null.
   Status (*check)(const RunContext&) = nullptr;
   Duration (*time_left)(const RunContext&) = nullptr;
+  void (*listen)(const RunContext&, StopListener&, bool on) = nullptr;
 };
 
 inline Slot& empty_slot() {
@@ -52,6 +60,26 @@ struct RequestData {
 };
 
 }  // namespace detail
+
+/// What `Request::on_stop()` returns. Once it is destroyed, its function is not running.
+template <class Function>
+class [[nodiscard]] StopCallback : detail::StopListener {
+ public:
+  StopCallback(const detail::RunContext& context, Function function)
+      : context_(context), function_(std::move(function)) {
+    stop = [](StopListener& self) { static_cast<StopCallback&>(self).function_(); };
+    if (context_.listen != nullptr) context_.listen(context_, *this, true);
+  }
+  StopCallback(const StopCallback&) = delete;
+  StopCallback& operator=(const StopCallback&) = delete;
+  ~StopCallback() {
+    if (context_.listen != nullptr) context_.listen(context_, *this, false);
+  }
+
+ private:
+  const detail::RunContext& context_;
+  Function function_;
+};
 
 /// Inputs and outputs are in the order of the operation, or of the `StepModel`. A copy has one of
 /// each. A device writes its outputs and its scratch, and nothing else.
@@ -94,6 +122,14 @@ class Request {
   Status check() const {
     return data_.context->check != nullptr ? data_.context->check(*data_.context) : Status();
   }
+  /// For work that cannot ask. While the result lives, `function()` is called once, from any
+  /// thread, as soon as `check()` would fail. It must be brief, and not throw. Destroy the result
+  /// before the call returns or its fence signals.
+  template <class Function>
+  StopCallback<Function> on_stop(Function function) const {
+    return {*data_.context, std::move(function)};
+  }
+
   /// Until the deadline.
   Duration time_left() const {
     const detail::RunContext& context = *data_.context;

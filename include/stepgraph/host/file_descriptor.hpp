@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
+#include <ctime>
 #include <system_error>
 #include <utility>
 
@@ -35,6 +37,32 @@ class FileDescriptor {
 
  private:
   int descriptor_ = -1;
+};
+
+/// While this lives, a write by this thread past the limit on a file's size (`ulimit -f`) fails
+/// with an error. Otherwise it would end the process.
+class FileSizeSignalBlock {
+ public:
+  FileSizeSignalBlock() {
+    ::sigemptyset(&signal_);
+    ::sigaddset(&signal_, SIGXFSZ);
+    ::pthread_sigmask(SIG_BLOCK, &signal_, &before_);
+  }
+  FileSizeSignalBlock(const FileSizeSignalBlock&) = delete;
+  FileSizeSignalBlock& operator=(const FileSizeSignalBlock&) = delete;
+
+  ~FileSizeSignalBlock() {
+    if (::sigismember(&before_, SIGXFSZ) != 0) return;
+    const int number = errno;
+    const ::timespec no_wait{};
+    ::sigtimedwait(&signal_, nullptr, &no_wait);
+    ::pthread_sigmask(SIG_UNBLOCK, &signal_, nullptr);
+    errno = number;
+  }
+
+ private:
+  ::sigset_t signal_{};
+  ::sigset_t before_{};
 };
 
 /// `parts`, then what `errno` says.

@@ -28,7 +28,7 @@ struct MapOptions {
 namespace detail {
 
 struct Mapping {
-  FileDescriptor file;
+  std::shared_ptr<const FileDescriptor> file;  // Null if it was not kept open.
   void* address = MAP_FAILED;
   std::size_t length = 0;
 
@@ -37,9 +37,11 @@ struct Mapping {
   }
 };
 
-[[gnu::cold]] inline Result<Memory> map(FileDescriptor file, MapOptions options) {
+/// The memory has a file descriptor only if `kept` owns `file`.
+[[gnu::cold]] inline Result<Memory> map(int file, MapOptions options,
+                                        std::shared_ptr<const FileDescriptor> kept = {}) {
   struct ::stat facts{};
-  if (!file || ::fstat(file.get(), &facts) != 0) return system_error("cannot map a file");
+  if (file < 0 || ::fstat(file, &facts) != 0) return system_error("cannot map a file");
   const auto size = static_cast<u64>(facts.st_size);
   if (options.length == unlimited && options.offset <= size) options.length = size - options.offset;
   if (add(options.offset, options.length) > size) {
@@ -48,21 +50,41 @@ struct Mapping {
   }
   const u64 lead = options.offset % static_cast<u64>(::sysconf(_SC_PAGESIZE));
   const auto mapping = std::make_shared<Mapping>();
-  mapping->file = std::move(file);
+  mapping->file = std::move(kept);
   mapping->length = static_cast<std::size_t>(options.length + lead);
   std::byte* data = nullptr;
   if (options.length != 0) {
     mapping->address =
         ::mmap(nullptr, mapping->length, options.writable ? PROT_READ | PROT_WRITE : PROT_READ,
-               MAP_SHARED, mapping->file.get(), static_cast<::off_t>(options.offset - lead));
+               MAP_SHARED, file, static_cast<::off_t>(options.offset - lead));
     if (mapping->address == MAP_FAILED) return system_error("cannot map a file");
     data = static_cast<std::byte*>(mapping->address) + lead;
   }
   Memory memory = Memory::wrap(std::span(data, static_cast<std::size_t>(options.length)), mapping);
   memory.pool()->writable = options.writable;
-  memory.pool()->file = mapping->file.get();
+  memory.pool()->is_mapped = true;
+  memory.pool()->file = mapping->file ? file : -1;
   memory.pool()->file_offset = options.offset;
   return memory;
+}
+
+inline Result<Memory> map_and_keep(FileDescriptor file, MapOptions options) {
+  const auto kept = std::make_shared<const FileDescriptor>(std::move(file));
+  return map(kept->get(), options, kept);
+}
+
+/// Makes a nameless file of shared memory, or lengthens it. No process can shorten it.
+inline Status grow_shared_file(FileDescriptor& file, u64 bytes) {
+  if (bytes > limits::tensor_bytes) {
+    return Error(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes");
+  }
+  if (!file) file = FileDescriptor(::memfd_create("stepgraph", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  const FileSizeSignalBlock no_signal;
+  if (!file || ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0 ||
+      ::ftruncate(file.get(), static_cast<::off_t>(bytes)) != 0) {
+    return system_error("cannot make ", bytes, " bytes of shared memory");
+  }
+  return {};
 }
 
 }  // namespace detail
@@ -72,26 +94,21 @@ inline Result<Memory> map_file(const std::string& path, MapOptions options = {})
   const int access = options.writable ? O_RDWR : O_RDONLY;
   detail::FileDescriptor file(::open(path.c_str(), access | O_CLOEXEC | O_NONBLOCK));
   if (!file) return detail::system_error("cannot open ", path);
-  return detail::map(std::move(file), options);
+  return detail::map_and_keep(std::move(file), options);
 }
 
 /// Duplicates `descriptor`, so the caller may close it.
 inline Result<Memory> map_file_descriptor(int descriptor, MapOptions options = {}) {
-  return detail::map(detail::FileDescriptor::duplicate(descriptor), options);
+  return detail::map_and_keep(detail::FileDescriptor::duplicate(descriptor), options);
 }
 
 /// Zeroed, page-aligned bytes that another process can map through `file_descriptor()`, but not
 /// resize. They have no name, so they go away with their last user.
 [[gnu::cold]] inline Result<Memory> shared_memory(std::uint64_t bytes) {
-  if (bytes > limits::tensor_bytes) {
-    return Error(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes");
-  }
-  detail::FileDescriptor file(::memfd_create("stepgraph", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!file || ::ftruncate(file.get(), static_cast<::off_t>(bytes)) != 0 ||
-      ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
-    return detail::system_error("cannot make ", bytes, " bytes of shared memory");
-  }
-  return detail::map(std::move(file), {.writable = true});
+  detail::FileDescriptor file;
+  STEPGRAPH_TRY(detail::grow_shared_file(file, bytes));
+  ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW);
+  return detail::map_and_keep(std::move(file), {.writable = true});
 }
 
 }  // namespace stepgraph

@@ -14,7 +14,7 @@ namespace stepgraph::detail {
 
 /// Takes a region out of resident memory, if a file can supply it again. It stays readable.
 inline void release_pages(const Memory& region) {
-  if (region.file_descriptor() < 0 || region.is_writable() || region.size() == 0) return;
+  if (region.size() == 0 || !region.pool()->is_mapped || region.is_writable()) return;
   const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(region.data()) % page;
   ::madvise(region.data() - lead, lead + region.size(), MADV_DONTNEED);

@@ -114,6 +114,12 @@ template <class... Parts>
       return malformed(name, " is a state of type ", type, ", but is updated with ",
                        data.operands[state.next].type);
     }
+    if (state.initial == none) continue;
+    const OperandRecord& initial = data.operands[state.initial];
+    if (initial.constant == none) return malformed(name, " must start from a constant");
+    if (!compatible(type, initial.type)) {
+      return malformed(name, " is a state of type ", type, ", but starts as ", initial.type);
+    }
   }
   return {};
 }

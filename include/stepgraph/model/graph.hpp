@@ -163,6 +163,10 @@ class Graph {
   constexpr Operand state(std::size_t position) const {
     return {*data_, data_->states[position].current};
   }
+  /// A constant; or left out, if the state starts as zeros.
+  constexpr Operand initial_state(std::size_t position) const {
+    return {*data_, data_->states[position].initial};
+  }
 
   /// For the library.
   constexpr const detail::GraphData& data() const { return *data_; }

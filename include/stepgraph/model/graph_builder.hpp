@@ -90,9 +90,11 @@ class GraphBuilder {
     return declare_constant(type, {view.data(), {}, {}, view.size_bytes()}, name);
   }
 
-  /// The value that the last run left. At first it is zeros, with 0 for each unknown dimension.
-  constexpr OperandIndex state(std::string_view name, const TensorType& type) {
-    data_.states.push_back({count(data_.operands), none});
+  /// The value that the last run left. At first, and after a reset, it is the constant `initial`;
+  /// or without that, zeros, with 0 for each unknown dimension.
+  constexpr OperandIndex state(std::string_view name, const TensorType& type,
+                               OperandIndex initial = omitted) {
+    data_.states.push_back({count(data_.operands), none, optional_id(initial)});
     return declare(type, name, OperandRole::state);
   }
 
@@ -125,6 +127,12 @@ class GraphBuilder {
   /// `operand` was made by this builder. The reference lasts until the next operand is made.
   constexpr const TensorType& type_of(OperandIndex operand) const {
     return data_.operands[operand.value()].type;
+  }
+
+  // For the library's importers, so that a saved schedule outlasts a change in what they make.
+  constexpr void set_origin(Origin origin) { data_.origin = origin; }
+  constexpr void mark_last_as_following_folded() {
+    if (!failed()) data_.operations.back().follows_folded = true;
   }
 
  protected:

@@ -27,6 +27,13 @@ namespace detail {
 
 enum class OperandRole : u8 { temporary, input, constant, state };
 
+/// Whether another release is sure to see the same model, and so to number its operations alike.
+enum class Origin : u8 {
+  built,     // By the user's code.
+  imported,  // From a file. Its operations are the same, but more or less may be known of them.
+  inferred,  // From a file in which what is known decides which operations there are.
+};
+
 struct ConstantRecord {
   const void* referenced = nullptr;
   Memory memory;             // At run time, this owns a copied constant...
@@ -57,6 +64,7 @@ struct OperationRecord {
   u32 carried = 0;
   u64 expected_trips = 1;
   u64 max_trips = unlimited;
+  bool follows_folded = false;  // An importer left out operations just before it.
 };
 
 struct GraphRecord {
@@ -73,6 +81,7 @@ struct GraphRecord {
 struct StateRecord {
   u32 current = none;
   u32 next = none;
+  u32 initial = none;  // A constant operand. Without one, the state starts as zeros.
 };
 
 /// Each graph has one parent: a model that two operations refer to is held twice.
@@ -86,6 +95,7 @@ struct GraphData {
   Vector<ConstantRecord> constants;
   Vector<StateRecord> states;
   u32 depth = 0;
+  Origin origin = Origin::built;
 
   /// Where a nested graph's inputs start among those of its operation.
   constexpr u32 argument_offset(u32 operation) const {

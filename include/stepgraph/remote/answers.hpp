@@ -20,6 +20,7 @@ inline constexpr u64 most_alignment = 4096;
   for (const u64 bytes : {profile.preference.alignment, profile.preference.padding}) {
     out.number(bytes < most_alignment ? bytes : most_alignment);
   }
+  out.text(profile.driver_processor);
 }
 
 [[gnu::cold]] inline DeviceProfile read_profile(Reader& in) {
@@ -31,6 +32,7 @@ inline constexpr u64 most_alignment = 4096;
     *bytes = in.number(most_alignment);
     if (!std::has_single_bit(*bytes)) in.fail();
   }
+  profile.driver_processor.append(in.text());
   return profile;
 }
 

@@ -90,6 +90,7 @@ class Client {
 
   std::string_view name() const { return name_; }
   std::string_view version() const { return session_->profile().version; }
+  std::string_view driver_processor() const { return session_->profile().driver_processor; }
   Cost launch_cost() const { return session_->profile().launch + round_trip_; }
   std::uint64_t weight_capacity() const { return session_->profile().weight_capacity; }
   MemoryPreference memory_preference() const {

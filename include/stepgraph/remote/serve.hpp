@@ -2,7 +2,6 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <type_traits>
@@ -24,13 +23,8 @@ namespace detail::rpc {
   }
   // A program that the device starts must not keep the connection open after we have died.
   ::fcntl(driver_socket, F_SETFD, FD_CLOEXEC);
-  // Each pool keeps a descriptor, and a plan may have thousands of steps.
-  if (::rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
   const Result<Memory> shared =
-      map(FileDescriptor(driver_mailboxes), {.length = sizeof(Mailboxes), .writable = true});
+      map(FileDescriptor(driver_mailboxes).get(), {.length = sizeof(Mailboxes), .writable = true});
   if (!shared) return shared.error();
   SocketChannel channel(SocketChannel::Side::driver, FileDescriptor(driver_socket), *shared);
   const Status status = server.serve(channel);

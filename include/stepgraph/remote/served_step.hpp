@@ -67,11 +67,15 @@ class CarriedStore final : public StepStore {
   void save(u32 /*device*/, std::span<const u32> /*operations*/, ByteView compiled) override {
     if (compiled.size() <= most_compiled_bytes) saved_.assign(compiled.begin(), compiled.end());
   }
+  void not_saved(const Error& cause) override { failure_ = Text(cause.cause()); }
+
   ByteView saved() const { return saved_; }
+  std::string_view failure() const { return failure_; }
 
  private:
   ByteView cached_;
   Bytes saved_;
+  Text failure_;
 };
 
 /// `store` may be null.

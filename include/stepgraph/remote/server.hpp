@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/host/processor.hpp"
 #include "stepgraph/remote/answers.hpp"
 #include "stepgraph/remote/channel.hpp"
 #include "stepgraph/remote/served_step.hpp"
@@ -93,6 +94,7 @@ class Server {
     greeted_ = true;
     DeviceProfile profile = driver_->profile();
     profile.weight_capacity = std::min(profile.weight_capacity, capacity_);
+    profile.driver_processor.append(describe_processor());
     write_greeting(out_);
     write_profile(out_, profile);
     return {};
@@ -121,7 +123,8 @@ class Server {
     const Place place = in.place();
     const bool writable = in.flag();
     if (!in.finished()) return bad_request();
-    return pools_.add(place.pool, map(std::move(file), {place.offset, place.length, writable}));
+    const FileDescriptor received = std::move(file);
+    return pools_.add(place.pool, map(received.get(), {place.offset, place.length, writable}));
   }
 
   [[gnu::cold]] Status allocate(Reader& in) {
@@ -164,7 +167,7 @@ class Server {
     const auto plan = prepare_step(*job, caching ? &store : nullptr);
     if (!plan) return plan.error();
     steps_[id] = *plan;
-    out_.blob(store.saved());
+    out_.blob(store.saved()).text(store.failure());
     return {};
   }
 

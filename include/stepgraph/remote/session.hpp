@@ -1,6 +1,7 @@
 // The client's side of one driver: taking turns, checking replies, and starting it again.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "stepgraph/core/memory.hpp"
+#include "stepgraph/host/mapped_memory.hpp"
 #include "stepgraph/remote/answers.hpp"
 #include "stepgraph/remote/channel.hpp"
 
@@ -107,6 +109,14 @@ class Session : public std::enable_shared_from_this<Session> {
   /// A driver that breaks the protocol once is not trusted again.
   [[gnu::cold]] Error nonsense(std::string_view what = "its reply is malformed") {
     return give_up(Error(ErrorCode::device_failed, "the driver answered nonsense: ", what));
+  }
+
+  /// Shared memory of at least `bytes`, for what the driver cannot reach. It lasts for the turn.
+  Result<Memory> stage(u64 bytes) {
+    if (bytes <= stage_.size()) return stage_;
+    Result<Memory> larger = shared_memory(std::max(bytes, 2 * stage_.size()));
+    if (larger) stage_ = *larger;
+    return larger;
   }
 
   /// The id of a pool that has a file descriptor. The driver maps it once, until it is released.
@@ -236,6 +246,7 @@ class Session : public std::enable_shared_from_this<Session> {
   u64 restarts_ = 0;
   bool restart_is_free_ = false;
   Text last_failure_;
+  Memory stage_;
 };
 
 /// Names a pool, a step or an execution in the driver, which frees it when this goes away.

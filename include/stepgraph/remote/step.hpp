@@ -64,8 +64,10 @@ class Step {
     Result<Reader> reply = session().exchange();
     if (!reply) return std::move(reply).error();
     const ByteView saved = reply->blob();
+    const std::string_view failure = reply->text();
     if (!reply->finished()) return session().nonsense();
     if (!saved.empty()) context.save({saved.begin(), saved.end()});
+    if (!failure.empty()) context.fail_to_save(Error(ErrorCode::io, failure.substr(0, 4096)));
     generation_ = session().generation();
     return {};
   }

@@ -136,12 +136,10 @@ class Placer {
   /// Call after the last `add()`.
   Status make_stage(Session& session) {
     if (staged_.empty()) return {};
-    if (staged_bytes_ > stage_.size()) {
-      const Result<Memory> larger = shared_memory(std::max(staged_bytes_, 2 * stage_.size()));
-      if (!larger) return larger.error();
-      stage_ = *larger;
-    }
-    const Result<u64> pool = session.share(stage_);
+    const Result<Memory> stage = session.stage(staged_bytes_);
+    if (!stage) return stage.error();
+    stage_ = stage->data();
+    const Result<u64> pool = session.share(*stage);
     if (!pool) return pool.error();
     stage_id_ = *pool;
     for (const std::size_t index : staged_) places_[index].pool = stage_id_;
@@ -152,14 +150,14 @@ class Placer {
   /// Null unless that tensor has a stand-in.
   std::byte* stand_in(std::size_t index) const {
     const bool staged = !staged_.empty() && places_[index].pool == stage_id_;
-    return staged ? stage_.data() + places_[index].offset : nullptr;
+    return staged ? stage_ + places_[index].offset : nullptr;
   }
 
  private:
   std::vector<Place> places_;
   std::vector<std::size_t> staged_;
   u64 staged_bytes_ = 0;
-  Memory stage_;
+  std::byte* stage_ = nullptr;
   u64 stage_id_ = 0;
 };
 

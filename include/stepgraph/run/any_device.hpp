@@ -113,6 +113,14 @@ class DriverOf final : public Driver {
     }
   }
 
+  Result<std::vector<TensorType>> infer_output_types(const Source& source) const override {
+    if constexpr (InfersTypes<D, Op>) {
+      return device_.infer_output_types(model_of(source).source_model());
+    } else {
+      return Driver::infer_output_types(source);
+    }
+  }
+
   const MemorySpace* space() const override {
     if constexpr (HasOwnMemory<D>) return &device_.memory_space();
     return nullptr;

@@ -118,6 +118,7 @@ class PlanBuilder {
     if (store != nullptr && !context.saved().empty()) {
       store->save(device, step.operations, context.saved());
     }
+    if (store != nullptr && !context.saving()) store->not_saved(context.saving().error());
     plan.kernels[part] = std::move(*kernel);
     plan.kernels[part].needs.may_be_redone =
         plan.job.options.fallback && device != plan.job.fallback_device();

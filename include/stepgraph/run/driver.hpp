@@ -6,6 +6,7 @@
 #include <span>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "stepgraph/device/prepare_context.hpp"
 #include "stepgraph/device/request.hpp"
@@ -89,6 +90,11 @@ class Driver {
   virtual void ask(const Source& source, std::size_t index, CostTable& costs) const = 0;
   virtual Result<Kernel> prepare(const Source& source, StepIds step,
                                  PrepareContext& context) const = 0;
+
+  /// Of the outputs of the source's main graph.
+  virtual Result<std::vector<TensorType>> infer_output_types(const Source& /*source*/) const {
+    return Error(ErrorCode::unsupported, "the device infers no types");
+  }
 
   /// Null unless the device can hold tensors in its own memory. Only then may the rest be called.
   virtual const MemorySpace* space() const = 0;

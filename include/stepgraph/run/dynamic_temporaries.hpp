@@ -21,8 +21,13 @@ concept MemoryAllocator = requires(A& allocator, std::uint64_t bytes, MemoryPref
 };
 
 struct HostAllocator {
+  /// Shared memory starts on a page, and so can meet no stricter alignment.
+  static bool is_shared(MemoryPreference preference) {
+    return preference.shareable && preference.alignment <= 4096;
+  }
+
   static Result<Memory> allocate(std::uint64_t bytes, MemoryPreference preference) {
-    if (preference.shareable && preference.alignment <= 4096) return shared_memory(bytes);
+    if (is_shared(preference)) return shared_memory(bytes);
     return detail::allocate_for_tensors(bytes,
                                         (preference | MemoryPreference{.alignment = 64}).alignment);
   }

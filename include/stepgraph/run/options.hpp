@@ -31,6 +31,8 @@ class StepStore {
                                       std::span<const std::uint32_t> operations) = 0;
   virtual void save(std::uint32_t device, std::span<const std::uint32_t> operations,
                     std::span<const std::byte> compiled) = 0;
+  /// A device had something to save, and failed to.
+  virtual void not_saved(const Error& /*cause*/) {}
 };
 
 struct PrepareOptions {
@@ -40,7 +42,8 @@ struct PrepareOptions {
 };
 
 struct RunOptions {
-  /// From the call. The library checks it between calls, and devices may check it within them.
+  /// From the call. The library checks it between calls, and devices may check it within them. For
+  /// a device that uses `Request::on_stop()`, the execution then keeps a timer thread.
   Duration deadline = Duration::forever();
   /// Like the deadline, but from when the fences that the run waits for have signalled.
   Duration timeout = Duration::forever();

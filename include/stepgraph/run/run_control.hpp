@@ -8,8 +8,10 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/slot_calls.hpp"
+#include "stepgraph/host/alarm.hpp"
 #include "stepgraph/host/clock.hpp"
 #include "stepgraph/run/options.hpp"
+#include "stepgraph/run/stop_listeners.hpp"
 
 namespace stepgraph::detail {
 
@@ -26,6 +28,14 @@ class RunControl : public RunContext {
   RunControl() {
     check = [](const RunContext& self) { return static_cast<const RunControl&>(self).status(); };
     time_left = [](const RunContext& self) { return static_cast<const RunControl&>(self).left(); };
+    listen = [](const RunContext& self, StopListener& listener, bool on) {
+      static_cast<const RunControl&>(self).set_listening(listener, on);
+    };
+  }
+
+  void cancel() {
+    cancelled.store(true, std::memory_order_relaxed);
+    listeners_.notify();
   }
 
   void begin(const RunOptions& options) {
@@ -61,9 +71,7 @@ class RunControl : public RunContext {
     if (cancelled.load(std::memory_order_relaxed)) {
       return Error(ErrorCode::cancelled, "the run was cancelled");
     }
-    if (has_deadline_ && Clock::now() >= deadline_) {
-      return Error(ErrorCode::deadline_missed, "the run missed its deadline");
-    }
+    if (is_late()) return Error(ErrorCode::deadline_missed, "the run missed its deadline");
     return {};
   }
 
@@ -80,10 +88,20 @@ class RunControl : public RunContext {
   }
 
  private:
+  bool is_late() const { return has_deadline_ && Clock::now() >= deadline_; }
+
+  void set_listening(StopListener& listener, bool on) const {
+    if (outer != nullptr) return outer->set_listening(listener, on);
+    if (on && has_deadline_) alarm_.set(deadline_);
+    on ? listeners_.add(listener) : listeners_.remove(listener);
+  }
+
   bool has_deadline_ = false;
   Clock::time_point deadline_;
   Clock::time_point started_;
   std::mutex mutex_;
+  mutable StopListeners listeners_{[this] { return cancelled || is_late(); }};
+  mutable Alarm alarm_{[this] { listeners_.notify(); }};
 };
 
 /// Counts a loop's trips. It reads the clock the less often, the faster they are.

@@ -48,6 +48,10 @@ class States {
   }
 
   Status reset(u32 state) {
+    if (const Operand initial = Graph(plan_.data()).initial_state(state)) {
+      const Shape shape = initial.shape();
+      return write(state, buffer_of(initial.values()), &shape);
+    }
     Slot& zeros = record(state).device == none ? next(state) : copies_[state].slot;
     STEPGRAPH_TRY(resize(zeros, least_shape(zeros.info->rule)));
     if (zeros.length != 0) std::memset(zeros.data, 0, static_cast<std::size_t>(zeros.length));

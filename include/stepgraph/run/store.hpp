@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stepgraph/device/slot_calls.hpp"
+#include "stepgraph/host/shared_allocator.hpp"
 #include "stepgraph/run/driver.hpp"
 #include "stepgraph/run/dynamic_temporaries.hpp"
 
@@ -10,10 +11,12 @@ namespace stepgraph::detail {
 /// On the host, or in a device's own memory.
 struct SpaceAllocator {
   const Driver* driver = nullptr;
+  std::shared_ptr<SharedAllocator> shared{};  // For one that allocates many blocks.
 
   Result<Memory> allocate(u64 bytes, MemoryPreference preference) const {
-    return driver == nullptr ? HostAllocator::allocate(bytes, preference)
-                             : allocate_on(*driver, bytes);
+    if (driver != nullptr) return allocate_on(*driver, bytes);
+    if (shared && HostAllocator::is_shared(preference)) return shared->allocate(bytes);
+    return HostAllocator::allocate(bytes, preference);
   }
 };
 

@@ -95,7 +95,7 @@ class Turnstile {
     return started;
   }
 
-  void cancel() { machine.control.cancelled.store(true, std::memory_order_relaxed); }
+  void cancel() { machine.control.cancel(); }
 
   Result<const Slot*> output(Argument which, ElementType element) {
     return with(find_output(data(), which), [&](u32 index) -> Result<const Slot*> {

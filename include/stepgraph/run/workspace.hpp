@@ -25,7 +25,8 @@ class Workspace {
   [[gnu::cold]] Workspace(const PlanData& of, const RunContext& context)
       : plan(of), replies_(of.job.drivers.size()), arenas_(of.records().arenas.size()) {
     for (const ArenaRecord& arena : records().arenas) {
-      temporaries_.emplace_back(SpaceAllocator{driver_of(arena.device)});
+      temporaries_.emplace_back(
+          SpaceAllocator{driver_of(arena.device), std::make_shared<SharedAllocator>()});
       arena_rooms_.emplace_back(driver_of(arena.device));
     }
     make_slots();

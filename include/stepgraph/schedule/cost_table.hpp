@@ -24,6 +24,7 @@ struct DeviceProfile {
   std::uint64_t weight_capacity = unlimited;
   MemoryPreference preference{};
   bool takes_whole_steps = false;
+  detail::Text driver_processor{};  ///< If it runs in another process: what that runs on.
 };
 
 /// Operations are named by `Operation::id()`, and devices by their place in the set.

@@ -39,6 +39,7 @@ struct Pools {
   Array<std::byte> constants{};
   Array<char> characters{};
   Array<Range> names{};    // Of the inputs, the outputs and the states, in `characters`.
+  Array<u32> initial{};    // For each state: an operand, or `none`.
   Array<u32> op_of{};      // For each operation.
   Array<u64> max_trips{};  // Likewise.
 };
@@ -87,7 +88,10 @@ constexpr Pools<Owned> pools_of(const GraphData& data) {
   };
   for (const u32 id : data.graphs[0].inputs) add_name(data.operands[id].name);
   for (const Text& name : data.graphs[0].output_names) add_name(name);
-  for (const StateRecord& state : data.states) add_name(data.operands[state.current].name);
+  for (const StateRecord& state : data.states) {
+    add_name(data.operands[state.current].name);
+    pools.initial.push_back(state.initial);
+  }
   for (const OperationRecord& operation : data.operations) {
     pools.op_of.push_back(operation.op);
     pools.max_trips.push_back(operation.max_trips);
@@ -206,6 +210,7 @@ struct Baked {
   std::array<std::byte, Of.constants> constants;
   std::array<char, Of.characters> characters;
   std::array<Range, Of.inputs + Of.outputs + Of.states> names;
+  std::array<u32, Of.states> initial;
   std::array<u32, Of.operations> op_of;
   std::array<u64, Of.operations> max_trips;
 };
@@ -236,6 +241,7 @@ constexpr Baked<Op, Of> bake() {
           to_array<Of.constants>(pools.constants),
           to_array<Of.characters>(pools.characters),
           to_array<Of.inputs + Of.outputs + Of.states>(pools.names),
+          to_array<Of.states>(pools.initial),
           to_array<Of.operations>(pools.op_of),
           to_array<Of.operations>(pools.max_trips)};
 }

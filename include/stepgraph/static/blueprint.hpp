@@ -120,6 +120,14 @@ struct Blueprint {
     return all;
   }();
 
+  /// Where a constant's bytes are.
+  template <u32 Id>
+  static constexpr const void* constant_data() {
+    constexpr OperandFacts facts = baked.operands[Id];
+    if constexpr (facts.copied_at != none) return constants.data() + facts.copied_at;
+    return facts.referenced;
+  }
+
   static constexpr std::string_view name(std::size_t argument) {
     return {characters.data() + names[argument].begin, names[argument].size()};
   }

@@ -117,13 +117,7 @@ class BasicStaticPlan {
   Status set_state(Argument which, const Range& values) {
     return write_state(which, detail::buffer_of(std::span(values)), nullptr);
   }
-  void reset_states() {
-    for (std::uint32_t i = 0; i != states; ++i) {
-      detail::Slot& slot = current(i);
-      (void)detail::set_shape(slot, detail::least_shape(slot.info->rule));  // Its type allows this.
-      if (slot.length != 0) std::memset(slot.data, 0, static_cast<std::size_t>(slot.length));
-    }
-  }
+  void reset_states() { reset_each(std::make_integer_sequence<std::uint32_t, states>()); }
 
  private:
   static detail::ArgumentName name(std::uint32_t argument) {
@@ -167,6 +161,23 @@ class BasicStaticPlan {
       return detail::too_small(slot, buffer.bytes);
     bind(inputs + *index, buffer);
     return {};
+  }
+
+  template <std::uint32_t... State>
+  void reset_each(std::integer_sequence<std::uint32_t, State...> /*states*/) {
+    (reset<Plan::baked.initial[State]>(current(State)), ...);
+  }
+
+  /// The state's type allows either shape.
+  template <std::uint32_t Initial>
+  static void reset(detail::Slot& slot) {
+    if constexpr (Initial != detail::none) {
+      (void)detail::set_shape(slot, Plan::infos[Initial].rule.sizes);
+      detail::copy_bytes(slot.data, Plan::template constant_data<Initial>(), slot.length);
+    } else {
+      (void)detail::set_shape(slot, detail::least_shape(slot.info->rule));
+      if (slot.length != 0) std::memset(slot.data, 0, static_cast<std::size_t>(slot.length));
+    }
   }
 
   Status write_state(Argument which, detail::HostBuffer buffer, const Shape* shape) {

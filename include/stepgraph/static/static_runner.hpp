@@ -76,10 +76,7 @@ class StaticRunner {
       slot.rank = facts.sizes.size();
       if constexpr (record.kind == LocationKind::constant) {
         slot.capacity = facts.length;
-        slot.data = const_cast<void*>(facts.referenced);
-        if constexpr (facts.copied_at != none) {
-          slot.data = const_cast<std::byte*>(Plan::constants.data() + facts.copied_at);
-        }
+        slot.data = const_cast<void*>(Plan::template constant_data<record.operand>());
       }
     }
     return slot;

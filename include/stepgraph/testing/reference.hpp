@@ -122,8 +122,9 @@ inline Expected evaluate(const Model<TestOp>& model, const std::vector<Value>& i
   const Graph graph = model.graph();
   detail::PlainInterpreter interpreter;
   for (std::size_t i = 0; i < graph.state_count(); ++i) {
-    interpreter[graph.state(i)] =
-        states.empty() ? detail::least_value(graph.state(i).type()) : states[i];
+    Value& value = interpreter[graph.state(i)];
+    value = states.empty() ? detail::least_value(graph.state(i).type()) : states[i];
+    if (states.empty() && graph.initial_state(i)) value = interpreter[graph.initial_state(i)];
   }
   Expected expected{.outputs = interpreter.run(model.source_model(), inputs)};
   for (const detail::StateRecord& state : model.data().states) {

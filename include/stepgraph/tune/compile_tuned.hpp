@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/host/processor.hpp"
 #include "stepgraph/tune/cache/folder.hpp"
 #include "stepgraph/tune/cache/key.hpp"
 #include "stepgraph/tune/cache/schedule_format.hpp"
@@ -84,7 +85,7 @@ class Tuner {
     hash_devices(key, answers);
     hash_options(key, compiler_.options());
     if (options_.calibration) hash_calibration(key, compiler_.graph(), *options_.calibration);
-    hash_hardware(key);
+    key.add_all(describe_processor().view());
     return key.digest();
   }
 

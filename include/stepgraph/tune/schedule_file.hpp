@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "stepgraph/tune/cache/files.hpp"
+#include "stepgraph/host/files.hpp"
 #include "stepgraph/tune/cache/schedule_format.hpp"
 
 namespace stepgraph {
@@ -15,7 +15,7 @@ namespace stepgraph {
 /// Replaces the file atomically. It holds no weights and nothing that a device has compiled.
 inline Status save_schedule(const ExecutionPlan& plan, const std::filesystem::path& path) {
   const std::string text = detail::tune::write_schedule(plan);
-  return detail::tune::replace_file(path, {std::as_bytes(std::span(text))});
+  return detail::write_file(path, {std::as_bytes(std::span(text))});
 }
 
 /// Prepares the saved steps, with no search. The schedule is checked against `compiler`'s model and
@@ -26,7 +26,7 @@ inline Result<ExecutionPlan> load_schedule(const Compiler& compiler,
   const Result<CostTable> answers = compiler.ask();
   STEPGRAPH_TRY(answers);
   const Result<std::vector<std::byte>> bytes =
-      tune::read_whole(path, tune::most_schedule_bytes(compiler.graph(), *answers));
+      detail::read_whole(path, tune::most_schedule_bytes(compiler.graph(), *answers));
   STEPGRAPH_TRY(bytes);
   Result<ExecutionPlan> plan = tune::read_schedule(compiler, *answers, *bytes, nullptr);
   if (plan) return plan;

@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/host/files.hpp"
 #include "stepgraph/run/options.hpp"
-#include "stepgraph/tune/cache/files.hpp"
 #include "stepgraph/tune/cache/hash.hpp"
 
 namespace stepgraph::detail::tune {
@@ -38,6 +38,9 @@ class CacheFolder final : public StepStore {
   void save(std::uint32_t device, std::span<const std::uint32_t> operations,
             std::span<const std::byte> compiled) override {
     if (compiled.size() <= most_step_bytes) write(step_name(device, operations), compiled);
+  }
+  void not_saved(const Error& cause) override {
+    note_once(unwritable_, "the cache was not updated: " + cause.message());
   }
 
  private:
@@ -68,14 +71,35 @@ class CacheFolder final : public StepStore {
     return std::nullopt;
   }
 
+  /// A compiled step may hold weights, so the files are their owner's alone. The hash shows one
+  /// that a power cut has damaged.
   void write(const std::string& name, std::span<const std::byte> content) {
-    std::error_code failure;
-    std::filesystem::create_directories(folder_, failure);
+    if (!std::exchange(opened_, true)) make_private();
     const Digest digest = seal(name, content);
-    const Status written =
-        failure ? Error(ErrorCode::io, "cannot make ", folder_.string(), ": ", failure.message())
-                : replace_file(folder_ / name, {content, std::as_bytes(std::span(digest))});
-    if (!written) note_once(unwritable_, "the cache was not updated: " + written.error().message());
+    if (!replace_file(folder_ / name, {content, std::as_bytes(std::span(digest))}, 0600,
+                      [](int) { return true; })) {
+      not_saved(system_error("cannot write ", (folder_ / name).string()));
+    }
+  }
+
+  /// Makes the folder, or closes to others the entries that are in it already.
+  void make_private() {
+    namespace fs = std::filesystem;
+    std::error_code failure;
+    if (fs::create_directories(folder_, failure)) {
+      fs::permissions(folder_, fs::perms::owner_all, failure);
+    } else if (failure) {
+      not_saved(Error(ErrorCode::io, "cannot make ", folder_.string(), ": ", failure.message()));
+    }
+    for (fs::directory_iterator entry(folder_, failure); entry != end(entry);
+         entry.increment(failure)) {
+      const std::string name = entry->path().filename();
+      if (name.find_first_not_of("0123456789abcdef") == key_.size() &&
+          (name.ends_with(".step") || name.ends_with(".schedule")) &&
+          entry->symlink_status(failure).type() == fs::file_type::regular) {
+        fs::permissions(*entry, fs::perms::owner_read | fs::perms::owner_write, failure);
+      }
+    }
   }
 
   /// A plan may have hundreds of steps, and one cause.
@@ -86,6 +110,7 @@ class CacheFolder final : public StepStore {
   std::filesystem::path folder_;
   std::string key_;
   std::vector<std::string>& notes_;
+  bool opened_ = false;
   bool damaged_ = false;
   bool unwritable_ = false;
 };

@@ -1,12 +1,8 @@
 // What a cache's entry depends on.
 #pragma once
 
-#include <sched.h>
-#include <sys/utsname.h>
-
 #include <concepts>
 #include <cstddef>
-#include <fstream>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,7 +18,7 @@
 namespace stepgraph::detail::tune {
 
 /// Raise this whenever an entry that an earlier release wrote would mislead this one.
-inline constexpr u32 cache_version = 1;
+inline constexpr u32 cache_version = 2;
 
 /// False if what the operation holds cannot be known.
 template <class Op>
@@ -75,7 +71,7 @@ inline void hash_graph(Hasher& hasher, const GraphData& data) {
                each.traits.weight_bytes);
     hasher.add_all(each.traits.label.view()).add_all(data.reads[id]).add_all(data.writes[id]);
   }
-  for (const StateRecord& state : data.states) hasher.add(state.current, state.next);
+  for (const StateRecord& state : data.states) hasher.add(state.current, state.next, state.initial);
   for (const ConstantRecord& constant : data.constants) {
     hasher.add_all(std::span(static_cast<const std::byte*>(constant.data()), constant.length));
     release_pages(constant.memory);
@@ -88,6 +84,7 @@ inline void hash_devices(Hasher& hasher, const CostTable& costs) {
   for (u32 device = 0; device < costs.device_count(); ++device) {
     const DeviceProfile& profile = costs.device(device);
     hasher.add_all(profile.name.view()).add_all(profile.version.view());
+    hasher.add_all(profile.driver_processor.view());
     hasher.add(profile.link.has_value(), profile.weight_capacity, profile.takes_whole_steps);
     hasher.add(profile.preference.alignment, profile.preference.padding,
                profile.preference.shareable);
@@ -115,22 +112,6 @@ inline void hash_calibration(Hasher& hasher, Graph graph, const CalibrationOptio
     const Result<u32> position =
         sample.input.find("input", inputs.size(), [&](u32 at) { return inputs[at].name(); });
     hasher.add(position.value_or(none)).add_all(ShapeView(sample.shape));
-  }
-}
-
-/// The first processor's model and features, and how many processors this process may use.
-inline void hash_hardware(Hasher& hasher) {
-  ::utsname system{};
-  ::uname(&system);
-  ::cpu_set_t allowed{};
-  ::sched_getaffinity(0, sizeof(allowed), &allowed);
-  hasher.add_all(std::string_view(system.machine)).add(CPU_COUNT(&allowed));
-  std::ifstream processors("/proc/cpuinfo");
-  for (std::string line; std::getline(processors, line) && !line.empty();) {
-    for (const std::string_view field :
-         {"vendor_id", "model", "cache size", "flags", "Features", "CPU ", "isa"}) {
-      if (line.starts_with(field) && line.find("MHz") == std::string::npos) hasher.add_all(line);
-    }
   }
 }
 
