@@ -56,6 +56,12 @@ TEST_CASE("an initializer that claims more than it holds is refused") {
   CHECK(refused_with(load_proto(proto), "initializer 'w'"));
 }
 
+TEST_CASE("an initializer that is given twice is refused") {
+  onnx::ModelProto proto = with_weight();
+  *proto.mutable_graph()->add_initializer() = with_weight().graph().initializer(0);
+  CHECK(refused_with(load_proto(proto), "two initializers are named 'w'"));
+}
+
 TEST_CASE("functions that call themselves, or that double at each level, are refused at once") {
   std::string text = R"(<ir_version: 10, opset_import: ["": 18, "l": 1]>
                         g (float[2] x) => (float[2] y) { y = l.F0(x) })";

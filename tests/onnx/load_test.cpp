@@ -128,6 +128,64 @@ TEST_CASE("a state takes the place of an input and an output") {
   CHECK(model.graph().outputs().size() == 1);
 }
 
+TEST_CASE("a state starts from its input's initializer") {
+  const Model model =
+      onnx_model("g (float[2] x, float[2] h = {3, 4}) => (float[] next) { next = Add(x, h) }",
+                 {.states = {{"h", "next"}}});
+  CHECK(
+      std::ranges::equal(model.graph().initial_state(0).values<float>(), std::vector<float>{3, 4}));
+}
+
+TEST_CASE("load fixes an input's whole shape, if its declaration allows that") {
+  CHECK(output_type(onnx_model(split_heads, {.shapes = {{"x", {2, 5, 12}}}})) == "f32[2, 5, 3, 4]");
+  CHECK(support::refused_with(
+      load_proto(onnx_proto(split_heads), {.shapes = {{"x", {2, 5}}}}),
+      "input 'x' is f32[batch, length, 12], and cannot have the shape [2, 5]"));
+}
+
+TEST_CASE("dimensions of one name share a bound, but do not cancel") {
+  const Model model = onnx_model(R"(
+    g (float[n,4] a, float[n,4] b) => (float[] sum, float[] other, float[] own) <int64[1] rest = {-1}> {
+      sum = Add(a, b)
+      rows = Shape<end = 1>(b)
+      target = Concat<axis = 0>(rows, rest)
+      other = Reshape(a, target)
+      own = Reshape(b, target)
+    })",
+                                 {.dimensions = {{"n", sg::dynamic.up_to(8)}}});
+  CHECK(output_type(model, 0) == "f32[n<=8, 4]");
+  CHECK(output_type(model, 1) == "f32[n<=8, ?]");
+  CHECK(output_type(model, 2) == "f32[n<=8, 4]");
+}
+
+TEST_CASE("a reduction that may see no elements keeps its bound") {
+  CHECK(output_type(onnx_model(
+            "g (float[n,4] x) => (float[] y) <int64[1] last = {-1}> { y = ReduceSum(x, last) }",
+            {.dimensions = {{"n", sg::dynamic.up_to(8)}}})) == "f32[n<=8, ?<=4]");
+}
+
+TEST_CASE("a Reshape of an old opset has the rank of its target") {
+  const auto proto =
+      onnx_proto(R"(g (float[n,8] x) => (float[] y) <int64[1] first = {0}, int64[2] rest = {2, 4}> {
+    all = Shape(x)  rows = Gather(all, first)  target = Concat<axis = 0>(rows, rest)  y = Reshape(x, target) })",
+                 11);
+  CHECK(output_type(load_proto(proto).value()) == "f32[n, 2, 4]");
+}
+
+TEST_CASE("the last import of an opset wins, and an old initializer need not be an input") {
+  const auto opset = [](const std::string& imports) {
+    return onnx_model("<ir_version: 3, opset_import: [" + imports +
+                      "]>"
+                      "g (float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }")
+        .operation(0)
+        ->opset();
+  };
+  CHECK(opset(R"("": 11, "": 13)") == 13);
+  CHECK(opset(R"("": 13, "ai.onnx": 11)") == 11);
+  CHECK(opset(R"("": 1, "": 11)") == 11);
+  CHECK(opset(R"("": 11, "": 6)") == 7);
+}
+
 TEST_CASE("a carried value keeps only the dimensions that every trip keeps") {
   const Model model = onnx_model(R"(
     g (int64 n, float[1,4] x) => (float[1,4] grown, float[1,4] same) {

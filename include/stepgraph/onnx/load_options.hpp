@@ -26,10 +26,12 @@ struct LoadOptions {
   std::map<std::string, Dimension> dimensions{};
   /// An input that has an initializer keeps that value, as a constant, unless it is named here.
   std::vector<std::string> inputs{};
-  /// Each pair becomes a state with the input's name, and leaves the inputs and the outputs.
+  /// Each pair becomes a state with the input's name, and leaves the inputs and the outputs. It
+  /// starts from the input's initializer, if there is one.
   std::vector<StatePair> states{};
   /// Computes the operations that read only constants. Without it, only arithmetic on shapes and
-  /// the reshaping of constants are folded.
+  /// the reshaping of constants are folded. ONNX Runtime's device also gives the types of operators
+  /// that ONNX does not define.
   std::optional<AnyDevice<Op>> fold_on{};
   /// The bytes that folding may make in all. What would pass it is left to be computed when
   /// running.
@@ -39,6 +41,9 @@ struct LoadOptions {
   bool page_weights = true;
   /// Where external data is, for a model given as bytes. Without it, such data is refused.
   std::filesystem::path folder{};
+
+  /// Fixes the whole shapes of inputs, by their names.
+  std::map<std::string, Shape> shapes{};
 };
 
 }  // namespace stepgraph::onnx

@@ -43,6 +43,10 @@ struct OnnxDefinition {
   std::vector<std::pair<std::string, std::int64_t>> imports{};
   bool on_objects = false;  // An operand is a sequence, an optional, a map or strings.
   std::int64_t since = 0;   // The first opset in which it means what it does in `opset`, if known.
+  bool is_added = false;    // The importer made it, and the file has no such node.
+  // ONNX's shape inference is wrong about it, or fails on it, given all that is known of its
+  // inputs.
+  bool defies_inference = false;
 };
 
 /// The domain of the importer's own operations. `Parse` makes a sequence, an optional, a map or
@@ -55,7 +59,8 @@ template <class Record>
 auto onnx_fields(Record& record) {
   if constexpr (requires { record.opset; }) {
     return std::tie(record.type, record.domain, record.opset, record.attributes, record.captures,
-                    record.imports, record.on_objects, record.since);
+                    record.imports, record.on_objects, record.since, record.is_added,
+                    record.defies_inference);
   } else if constexpr (requires { record.name; }) {
     return std::tie(record.name, record.value);
   } else if constexpr (requires { record.bytes; }) {

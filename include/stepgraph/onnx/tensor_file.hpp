@@ -3,11 +3,11 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <fstream>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "stepgraph/host/files.hpp"
 #include "stepgraph/host/mapped_memory.hpp"
 #include "stepgraph/onnx/npy.hpp"
 #include "stepgraph/onnx/tensor_proto.hpp"
@@ -16,12 +16,10 @@
 namespace stepgraph {
 namespace detail {
 
-inline Result<Memory> map_regular_file(const std::filesystem::path& path) {
-  std::error_code ignored;
-  if (std::filesystem::is_other(path, ignored) || std::filesystem::is_directory(path, ignored)) {
-    return Error(ErrorCode::invalid_argument, path.string(), " is not a regular file");
-  }
-  return map_file(path);
+inline Result<Memory> map_regular_file(const std::filesystem::path& path, u64 limit) {
+  Result<OpenFile> file = open_regular_file(path, limit);
+  if (!file) return file.error();
+  return map_and_keep(std::move(file->descriptor), {});
 }
 
 }  // namespace detail
@@ -42,7 +40,8 @@ inline Result<TensorValue> parse_tensor(std::span<const std::byte> bytes) {
 }
 
 inline Result<TensorValue> read_tensor(const std::filesystem::path& path) {
-  const Result<Memory> file = detail::map_regular_file(path);
+  const Result<Memory> file = detail::map_regular_file(
+      path, path.extension() == ".pb" ? detail::max_message_bytes : limits::tensor_bytes);
   STEPGRAPH_TRY(file);
   Result<TensorValue> tensor = parse_tensor({file->data(), file->size()});
   if (!tensor) return detail::concerning(tensor.error(), path.string());
@@ -51,7 +50,7 @@ inline Result<TensorValue> read_tensor(const std::filesystem::path& path) {
 
 /// A file as it is, for an input of `ElementType::object`.
 inline Result<TensorValue> read_object(const std::filesystem::path& path) {
-  const Result<Memory> file = detail::map_regular_file(path);
+  const Result<Memory> file = detail::map_regular_file(path, detail::max_message_bytes);
   STEPGRAPH_TRY(file);
   return TensorValue::copy(ElementType::object, Shape{file->size()}, {file->data(), file->size()});
 }
@@ -74,11 +73,7 @@ inline Status write_tensor(const std::filesystem::path& path, const TensorValue&
     head = proto.SerializeAsString();
     tail = {};
   }
-  std::ofstream file(path, std::ios::binary);
-  file << head << std::string_view(tail.data(), tail.size());
-  file.close();
-  if (!file) return detail::system_error("cannot write ", path.string());
-  return {};
+  return detail::write_file(path, {std::as_bytes(std::span(head)), std::as_bytes(tail)});
 }
 
 }  // namespace onnx

@@ -54,10 +54,15 @@ inline double extent(Operand operand, i64 axis) {
 inline double flops(OperationView<onnx::Op> op) {
   const double results = elements(op.output(0));
   const auto per_row = [](Operand weights) { return elements(weights) / extent(weights, 0); };
-  if (op->is_any_of({"Conv", "ConvInteger"})) return 2 * results * per_row(op.input(1));
+  const auto is_contrib = [&](List<std::string_view> types) {
+    return op->domain() == "com.microsoft" && std::ranges::count(types, op->type()) != 0;
+  };
+  if (op->is_any_of({"Conv", "ConvInteger"}) || is_contrib({"FusedConv"}))
+    return 2 * results * per_row(op.input(1));
   if (op->is("QLinearConv")) return 2 * results * per_row(op.input(3));
   if (op->is("ConvTranspose")) return 2 * elements(op.input(0)) * per_row(op.input(1));
-  if (op->is("Gemm")) return 2 * results * extent(op.input(0), op->get_int("transA") != 0 ? 0 : 1);
+  if (op->is("Gemm") || is_contrib({"FusedGemm"}))
+    return 2 * results * extent(op.input(0), op->get_int("transA") != 0 ? 0 : 1);
   if (op->type().find("MatMul") != std::string_view::npos || op->is("Einsum")) {
     return 2 * results * extent(op.input(0), -1);
   }
@@ -66,6 +71,11 @@ inline double flops(OperationView<onnx::Op> op) {
     return 2 * rows * (elements(op.input(1)) + elements(op.input(2)));
   }
   if (op->is("Attention")) return 4 * elements(op.input(0)) * extent(op.input(1), -2);
+  if (is_contrib({"Attention", "QAttention", "MultiHeadAttention", "GroupQueryAttention"})) {
+    const double projections =
+        is_contrib({"Attention", "QAttention"}) ? extent(op.input(1), -1) : 0;
+    return (4 * results * extent(op.input(0), 1)) + (2 * elements(op.input(0)) * projections);
+  }
   if (op->is_any_of({"MaxPool", "AveragePool", "LpPool"})) {
     double window = 1;
     for (const i64 size : op->get_ints("kernel_shape")) window *= static_cast<double>(size);
@@ -73,7 +83,8 @@ inline double flops(OperationView<onnx::Op> op) {
   }
   const bool transcendental =
       op->is_any_of({"Exp", "Log", "Erf", "Gelu", "Tanh", "Sigmoid", "Softmax", "LogSoftmax", "Pow",
-                     "Sin", "Cos", "Elu", "Selu", "Softplus", "Mish", "LRN"});
+                     "Sin", "Cos", "Elu", "Selu", "Softplus", "Mish", "LRN"}) ||
+      is_contrib({"Gelu", "BiasGelu", "FastGelu", "QuickGelu"});
   return std::max(results, elements(op.input(0))) * (transcendental ? 40 : 1);
 }
 

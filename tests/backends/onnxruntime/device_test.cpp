@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/errors.hpp"
 #include "support/onnx_conformance.hpp"
 #include "support/onnx_files.hpp"
 #include "support/onnx_model.hpp"
@@ -158,6 +159,99 @@ TEST_CASE("an operator that only ONNX Runtime knows runs, with or without a decl
     CHECK(run(plan_for(model, seed), {0, -20}, {2}) == Floats{0, -20});
   const Model unknown = onnx_model("g (float[2] x) => (float[2] y) { y = Frobnicate(x) }");
   CHECK(support::refused_with(sg::compile(unknown, sg::DeviceSet{runtime()}), "Frobnicate"));
+}
+
+const std::string with_contrib =
+    R"(<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1, "local": 1]>)";
+
+TEST_CASE("ONNX Runtime gives the types of its own operators, in branches and functions too") {
+  const Model model = onnx_model(with_contrib + R"(
+    g (float[n,4] x, float s, float[] any, bool c) => (called, branched, scalar, unranked, unsure) {
+      called = local.f(x)
+      branched = If(c) <then_branch = t () => (p) { p = com.microsoft.Gelu(x) },
+                        else_branch = e () => (q) { q = Relu(x) }>
+      scalar = com.microsoft.Gelu(s)
+      unranked = com.microsoft.Gelu(any)
+      unsure = com.microsoft.Trilu(x)
+    }
+    <domain: "local", opset_import: ["": 18, "com.microsoft": 1]> f (a) => (b) { b = com.microsoft.Gelu(a) })",
+                                 {.fold_on = runtime()});
+  std::string types;
+  for (const sg::Operand output : model.graph().outputs()) types += to_string(output.type()) + " ";
+  CHECK(types == "f32[n, 4] f32[n, 4] f32[] f32[...] f32[...] ");
+}
+
+TEST_CASE("names within a graph that stays whole hide none outside it") {
+  // Without a device to type `g`, the If is one operation.
+  onnx::ModelProto proto = support::onnx_proto(with_contrib + R"(
+    g (float[1] x) => (float[] y) <int64 two = {2}, float limit = {0}> {
+      a = Neg(x)
+      g = com.microsoft.Gelu(x)
+      c = Greater(x, limit)
+      y = If(c) <else_branch = e () => (float[] q) { q = Add(a, g) }, then_branch = t () => (float[] p) {
+        "stepgraph:1" = Abs(g)
+        p = Loop(two, "", "stepgraph:1") <body = b (int64 i, bool k, float[1] a) => (bool k, float[] u) { u = Add(a, a) }>
+      }>
+    })");
+  const sg::ExecutionPlan plan = plan_for(support::load_proto(proto).value());
+  CHECK(run(plan, {20}, {1}) == Floats{80});
+  CHECK(run(plan, {-20}, {1}) == Floats{20});
+}
+
+TEST_CASE("random operators in different steps draw different numbers, unless they have a seed") {
+  for (const std::string noise :
+       {"RandomNormalLike", "RandomUniformLike", "Bernoulli", "RandomNormalLike<seed = 1.0>"}) {
+    INFO(noise);
+    const Model model = onnx_model("g (float[64] x) => (float[] a, float[] b) { a = " + noise +
+                                   "(x)  b = " + noise + "(x) }");
+    const sg::ScheduleOptions apart{
+        .pinned = {{model.operation(0).source(), 0}, {model.operation(1).source(), 1}}};
+    sg::Execution execution = sg::compile(model, sg::DeviceSet{runtime(), runtime()},
+                                          {.schedule = apart, .fallback = false})
+                                  .value()
+                                  .make_execution();
+    give(execution, 0, Floats(64, 0.5F), {64});
+    execution.compute().value();
+    CHECK((floats(execution, 0) == floats(execution, 1)) == noise.ends_with('>'));
+  }
+}
+
+TEST_CASE("what would crash a kernel, or make it read out of bounds, is an error") {
+  const auto outcome = [](const std::string& nodes, int opset = 19) {
+    const auto proto = support::onnx_proto(
+        "g (float[n] x) => (float[] y) <int64[2] p = {4, 0}> {" + nodes + "}", opset);
+    sg::Execution execution =
+        plan_for(support::load_proto(proto, {.fold_on = runtime()}).value()).make_execution();
+    give(execution, 0, Floats{1, 0, 2}, {3});
+    return execution.compute();
+  };
+  CHECK(support::refused_with(outcome(R"(y = Pad<mode = "reflect">(x, p))"), "cannot reflect 4"));
+  CHECK(support::refused_with(outcome(R"(y = Pad<mode = "reflect", pads = [0, 3]>(x))", 9),
+                              "cannot reflect 3"));
+  CHECK(support::refused_with(outcome(R"(y = Pad<mode = "wrap">(x, p))"), "cannot wrap 4"));
+  for (const std::string quotient : {"Div(i, i)", "Mod(i, i)", "Div(p, p)"}) {
+    CHECK(support::refused_with(
+        outcome("i = Cast<to = 6>(x)  q = " + quotient + "  y = Cast<to = 1>(q)"),
+        "divided by zero"));
+  }
+}
+
+TEST_CASE("Resize takes an axis that is counted from the end") {
+  const Model model = onnx_model(R"(g (float[1,n] x) => (float[] y) <float[1] twice = {2}> {
+    y = Resize<axes = [-1]>(x, "", twice) })");
+  CHECK(run(plan_for(model), {1, 2}, {1, 2}) == Floats{1, 1, 2, 2});
+}
+
+TEST_CASE("a deadline or a cancellation stops ONNX Runtime within a step") {
+  std::string text = "g (float[512,512] v0) => (float[] y) {";
+  for (int i = 0; i < 1000; ++i)
+    text += " v" + std::to_string(i + 1) + " = MatMul(v" + std::to_string(i) + ", v0)";
+  sg::Execution execution = plan_for(onnx_model(text + " y = Neg(v1000) }")).make_execution();
+  give(execution, 0, Floats(std::size_t{512} * 512), {512, 512});
+  CHECK_ERROR(execution.compute({.timeout = 10ms}), deadline_missed, "deadline");
+  const sg::Fence done = execution.start().value();
+  while (!done.wait_for(10ms)) execution.cancel();
+  CHECK_ERROR(done.wait(), cancelled, "cancelled");
 }
 
 TEST_CASE("a state grows from run to run") {

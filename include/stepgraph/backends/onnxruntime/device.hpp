@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "stepgraph/backends/onnxruntime/step.hpp"
 #include "stepgraph/device/check_device.hpp"
@@ -40,6 +41,13 @@ class Device {
   Result<detail::ort::Step> prepare(StepModel<onnx::Op> step, PrepareContext& context) const {
     return detail::guarded(ErrorCode::device_failed, [&]() -> Result<detail::ort::Step> {
       return detail::ort::Step(engine_, step, context);
+    });
+  }
+
+  /// For the importer.
+  Result<std::vector<TensorType>> infer_output_types(StepModel<onnx::Op> model) const {
+    return detail::guarded(ErrorCode::device_failed, [&]() -> Result<std::vector<TensorType>> {
+      return detail::ort::infer_output_types(*engine_, model);
     });
   }
 

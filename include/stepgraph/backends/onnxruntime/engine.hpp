@@ -9,7 +9,9 @@
 #include <string_view>
 #include <utility>
 
+#include "stepgraph/backends/onnxruntime/input_guard.hpp"
 #include "stepgraph/backends/onnxruntime/loop_guard.hpp"
+#include "stepgraph/backends/onnxruntime/node_edits.hpp"
 
 namespace stepgraph::detail::ort {
 
@@ -22,7 +24,8 @@ class Engine {
  public:
   Engine(int threads, std::shared_ptr<Ort::Env> env)
       : threads_(threads), env_(env ? std::move(env) : make_env(threads)) {
-    guards_.Add(&guard_);
+    guards_.Add(&loop_guard_);
+    guards_.Add(&input_guard_);
   }
 
   /// A session that is still to be finalised.
@@ -50,6 +53,7 @@ class Engine {
     return Ort::Session::CreateModelEditorSession(*env_, model.data(), model.size(), options);
   }
 
+  Seeds& seeds() const { return seeds_; }
   const OrtMemoryInfo* host() const { return host_; }
 
  private:
@@ -65,8 +69,10 @@ class Engine {
   Ort::MemoryInfo host_ = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
   int threads_;
   std::shared_ptr<Ort::Env> env_;
-  LoopGuard guard_;
+  LoopGuard loop_guard_;
+  InputGuard input_guard_;
   Ort::CustomOpDomain guards_{own_onnx_domain};
+  mutable Seeds seeds_;
   mutable std::atomic<bool> has_shared_pool_ = true;
 };
 

@@ -54,8 +54,11 @@ struct Session {
 
 class SessionMaker {
  public:
-  SessionMaker(const Engine& engine, OpStep step, const WrittenStep& written)
-      : engine_(engine), step_(step), written_(written) {}
+  SessionMaker(const Engine& engine, OpStep step, WrittenStep& written)
+      : engine_(engine),
+        step_(step),
+        written_(written),
+        has_new_seeds_(engine.seeds().give(*written.model.mutable_graph())) {}
 
   Session open(PrepareContext& context) const {
     if (pb::ModelProto saved; !context.cached().empty() && parse_message(saved, context.cached())) {
@@ -70,6 +73,8 @@ class SessionMaker {
       auto session = guarded(ErrorCode::device_failed,
                              [&]() -> Result<Session> { return open_and_save(context); });
       if (session) return std::move(*session);
+      context.fail_to_save(
+          Error(ErrorCode::io, "ONNX Runtime could not save a step: ", session.error().cause()));
     }
     return open(written_.model, options(), context);
   }
@@ -131,8 +136,10 @@ class SessionMaker {
   }
 
   /// The optimiser rewrites a convolution's weights, and reading many of those back takes longer
-  /// than optimising again. Nor does a message hold the largest models.
+  /// than optimising again. Nor does a message hold the largest models. Saved seeds would give
+  /// every process the same random numbers.
   bool is_worth_saving() const {
+    if (has_new_seeds_) return false;
     u64 rewritten = 0;
     u64 all = 0;
     for (const OpView op : step_.operations()) {
@@ -146,12 +153,16 @@ class SessionMaker {
   Session open_and_save(PrepareContext& context) const {
     const FileDescriptor file(::memfd_create("stepgraph", MFD_CLOEXEC));
     const std::string path = "/proc/self/fd/" + std::to_string(file.get());
+    const FileSizeSignalBlock no_signal;
     Ort::SessionOptions saving = options();
     saving.SetOptimizedModelFilePath(path.c_str());
     Session session = open(written_.model, std::move(saving), context);
     const Memory bytes = map_file_descriptor(file.get()).value();
     pb::ModelProto saved;
-    if (!parse_message(saved, {bytes.data(), bytes.size()})) return session;
+    if (!parse_message(saved, {bytes.data(), bytes.size()})) {
+      context.fail_to_save(Error(ErrorCode::io, "ONNX Runtime wrote only a part of a step"));
+      return session;
+    }
     auto& tensors = *saved.mutable_graph()->mutable_initializer();
     for (int i = tensors.size(); i-- > 0;) {
       const auto weight = written_.weights.find(tensors[i].name());
@@ -175,6 +186,7 @@ class SessionMaker {
   const Engine& engine_;
   OpStep step_;
   const WrittenStep& written_;
+  bool has_new_seeds_;
 };
 
 }  // namespace stepgraph::detail::ort

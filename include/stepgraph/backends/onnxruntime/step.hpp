@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/backends/onnxruntime/output_types.hpp"
 #include "stepgraph/backends/onnxruntime/session.hpp"
 
 namespace stepgraph::detail::ort {
@@ -42,6 +43,7 @@ class Step {
     std::vector<const char*> feed_names{};
     std::vector<const OrtValue*> feeds{};
     std::vector<OrtValue*> fetches{};
+    Ort::RunOptions options{};
   };
 
   Step(std::shared_ptr<const Engine> engine, OpStep model, PrepareContext& context)
@@ -51,8 +53,12 @@ class Step {
     inputs_ = std::move(written.inputs);
     outputs_ = std::move(written.outputs);
     for (const Port& output : outputs_) fetch_names_.push_back(output.name.c_str());
-    for (const Operand output : model.outputs())
-      is_fixed_.push_back(output.type().is_fixed() ? 1 : 0);
+    // ONNX Runtime refuses a buffer whose shape is not the one that it inferred, rightly or not.
+    for (const Operand output : model.outputs()) {
+      const bool agreed = output.type().is_fixed() &&
+                          output_type(session_.runtime, is_bound_.size()).allows(output.shape());
+      is_bound_.push_back(agreed ? 1 : 0);
+    }
     find_namesakes();
   }
 
@@ -67,10 +73,13 @@ class Step {
     return guarded(ErrorCode::device_failed, [&]() -> Status {
       bind(request, state);
       const LoopWatch watch(request);
+      state.options.UnsetTerminate();
+      const auto stop = request.on_stop([&] { state.options.SetTerminate(); });
       const Ort::Status outcome(Ort::GetApi().Run(
-          session_for(request), nullptr, state.feed_names.data(), state.feeds.data(),
+          session_for(request), state.options, state.feed_names.data(), state.feeds.data(),
           state.feeds.size(), fetch_names_.data(), fetch_names_.size(), state.fetches.data()));
       STEPGRAPH_TRY(watch.status());
+      if (!outcome.IsOK()) STEPGRAPH_TRY(request.check());
       if (!outcome.IsOK()) return Error(ErrorCode::device_failed, outcome.GetErrorMessage());
       return collect(request, state);
     });
@@ -109,8 +118,8 @@ class Step {
     const std::scoped_lock lock(nameless_->mutex);
     if (nameless_->session.runtime == nullptr) {
       PrepareContext context;
-      nameless_->session =
-          SessionMaker(*engine_, model_, StepWriter(model_, false).write()).open(context);
+      WrittenStep written = StepWriter(model_, false).write();
+      nameless_->session = SessionMaker(*engine_, model_, written).open(context);
     }
     return nameless_->session.runtime;
   }
@@ -133,18 +142,18 @@ class Step {
     }
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       state.fetches.push_back(
-          is_fixed_[i] != 0 ? state.outputs[i].bind(request.output(i), engine_->host()) : nullptr);
+          is_bound_[i] != 0 ? state.outputs[i].bind(request.output(i), engine_->host()) : nullptr);
     }
   }
 
-  /// Copies the outputs whose shapes were not known, which ONNX Runtime has allocated.
+  /// Copies the outputs that ONNX Runtime has allocated itself.
   Status collect(Request& request, State& state) const {
     Status status;
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      if (is_fixed_[i] == 0) state.outputs[i].value = Ort::Value(state.fetches[i]);
+      if (is_bound_[i] == 0) state.outputs[i].value = Ort::Value(state.fetches[i]);
     }
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      if (is_fixed_[i] != 0) continue;
+      if (is_bound_[i] != 0) continue;
       const Ort::Value value = std::move(state.outputs[i].value);
       Status copied = copy_out(request, i, value);
       if (status && !copied) status = std::move(copied);
@@ -172,7 +181,7 @@ class Step {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<const char*> fetch_names_;
-  std::vector<u8> is_fixed_;
+  std::vector<u8> is_bound_;  // For each output: whether it is written in place.
   std::vector<std::pair<Axis, Axis>> namesakes_;
   std::unique_ptr<LateSession> nameless_ = std::make_unique<LateSession>();
 };

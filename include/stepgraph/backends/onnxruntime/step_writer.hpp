@@ -14,6 +14,8 @@
 #include <vector>
 
 #include "stepgraph/backends/onnxruntime/estimates.hpp"
+#include "stepgraph/backends/onnxruntime/input_guard.hpp"
+#include "stepgraph/backends/onnxruntime/node_edits.hpp"
 #include "stepgraph/onnx/attribute_proto.hpp"
 
 namespace stepgraph::detail::ort {
@@ -35,11 +37,12 @@ struct WrittenStep {
   std::map<std::string, Operand> weights;
 };
 
-/// ONNX Runtime infers the types of objects.
+/// ONNX Runtime infers the types of objects, and those that it is asked for.
 inline void describe(pb::ValueInfoProto& info, const std::string& name, const TensorType& type,
                      bool name_dimensions = false) {
   info.set_name(name);
-  if (type.element_type() == ElementType::object) return;
+  if (type.element_type() == ElementType::object || type.element_type() == ElementType::opaque)
+    return;
   auto& tensor = *info.mutable_type()->mutable_tensor_type();
   tensor.set_elem_type(element_to_onnx(type.element_type()));
   if (type.has_rank()) tensor.mutable_shape();
@@ -49,6 +52,19 @@ inline void describe(pb::ValueInfoProto& info, const std::string& name, const Te
     if (given.size()) dim.set_dim_value(*given.size());
     if (name_dimensions && !given.name().empty()) dim.set_dim_param(std::string(given.name()));
   }
+}
+
+/// Some of ONNX Runtime's inference reads an int32 only from its own field, and crashes on raw
+/// data.
+inline pb::TensorProto inline_constant(Operand constant) {
+  const ElementType element = constant.type().element_type();
+  pb::TensorProto tensor = make_tensor_proto(element, constant.shape(), constant.values());
+  if (element == ElementType::i32 && constant.values().size() <= 1024) {
+    tensor.clear_raw_data();
+    tensor.mutable_int32_data()->Add(constant.values<std::int32_t>().begin(),
+                                     constant.values<std::int32_t>().end());
+  }
+  return tensor;
 }
 
 class StepWriter {
@@ -131,8 +147,12 @@ class StepWriter {
       if (output) names_[output.id()] = add_result(scope, node);
       if (!output) node.add_output("");
     }
-    // ONNX Runtime's messages name the node, and no two may have the same name.
-    node.set_name(std::string(concat(op.output(0) ? op.output(0).name() : "", "#", ++named_)));
+    node.set_name(node_name(op));
+  }
+
+  /// ONNX Runtime's messages name the node, and no two may have the same name.
+  std::string node_name(OpView op) {
+    return std::string(concat(op.output(0) ? op.output(0).name() : "", "#", ++named_));
   }
 
   std::string add_initializer(pb::GraphProto& graph, pb::TensorProto tensor) {
@@ -149,8 +169,7 @@ class StepWriter {
     const ShapeView shape = operand.shape();
     // Weights come with a new list of inputs, and ONNX Runtime ignores an empty one.
     if (operand.values().size() <= 1024 || step_.inputs().empty()) {
-      return name =
-                 add_initializer(scope.graph, make_tensor_proto(element, shape, operand.values()));
+      return name = add_initializer(scope.graph, inline_constant(operand));
     }
     std::string& shared =
         weight_names_[{operand.values().data(), element, {shape.begin(), shape.end()}}];
@@ -188,17 +207,22 @@ class StepWriter {
 
   void add_ordinary(Scope& scope, OpView op, Names inputs) {
     const OnnxDefinition& definition = op->definition();
-    std::map<std::string, std::string> captured;
+    Renaming captured;
     for (auto name = definition.captures.rbegin();
          name != definition.captures.rend() && !inputs.empty(); ++name) {
       captured[*name] = inputs.back();
       inputs.pop_back();
     }
+    // Some of the optimiser's rules take every input that is listed to be there.
+    while (definition.imports.empty() && !inputs.empty() && inputs.back().empty())
+      inputs.pop_back();
+    guard_inputs(scope, op, inputs);
     pb::NodeProto& node = add_node(scope, op->type(), inputs);
     node.set_domain(definition.domain);
     for (const auto& attribute : op->attributes())
       *node.add_attribute() = attribute_to_proto(attribute);
-    rename_within(node, captured);
+    if (op->is("Resize")) count_axes_from_the_front(node, op.input(0).type());
+    rename_within(node, captured, [this] { return fresh_name(); });
     add_results(scope, node, op);
     opsets_[definition.domain] = std::max(opsets_[definition.domain], definition.opset);
     opsets_.insert(definition.imports.begin(), definition.imports.end());
@@ -208,17 +232,41 @@ class StepWriter {
     }
   }
 
-  static void rename_within(pb::NodeProto& node, const std::map<std::string, std::string>& names) {
-    const auto rename = [&](std::string& name) {
-      if (const auto found = names.find(name); found != names.end()) name = found->second;
-    };
-    for_each_graph(node, [&](pb::GraphProto& graph) {
-      for (auto& output : *graph.mutable_output()) rename(*output.mutable_name());
-      for (pb::NodeProto& inner : *graph.mutable_node()) {
-        std::ranges::for_each(*inner.mutable_input(), rename);
-        rename_within(inner, names);
-      }
-    });
+  std::string add_guard(Scope& scope, Hazard hazard, const Names& inputs, OpView op) {
+    pb::NodeProto& guard = add_node(scope, "InputGuard", inputs);
+    guard.set_domain(own_onnx_domain);
+    guard.set_name(node_name(op));
+    *guard.add_attribute() = attribute_to_proto({"hazard", static_cast<i64>(hazard)});
+    opsets_[own_onnx_domain] = 1;
+    return add_result(scope, guard);
+  }
+
+  void guard_inputs(Scope& scope, OpView op, Names& inputs) {
+    if (may_divide_by_zero(op)) inputs[1] = add_guard(scope, Hazard::zero_divisor, {inputs[1]}, op);
+    if (const Hazard hazard = pad_hazard(op); hazard != Hazard::none)
+      guard_pad(scope, op, hazard, inputs);
+    for (std::size_t i = 0; i < inputs.size() && op->definition().defies_inference; ++i) {
+      if (!op.input(i) || is_object(op.input(i).type())) continue;
+      inputs[i] = add_guard(scope, Hazard::none, {inputs[i]}, op);
+    }
+  }
+
+  /// The guard copies what it passes on, so that is the pads, unless they are an attribute.
+  void guard_pad(Scope& scope, OpView op, Hazard hazard, Names& inputs) {
+    const std::vector<i64> stated = op->get_ints("pads");
+    const auto bytes = std::as_bytes(std::span(stated));
+    std::string& passed = inputs[op.input(1) ? 1 : 0];
+    Names facts{passed, add_result(scope, add_node(scope, "Shape", {inputs[0]})),
+                op.input(1)
+                    ? inputs[1]
+                    : add_initializer(scope.graph, make_tensor_proto(ElementType::i64,
+                                                                     Shape{stated.size()}, bytes))};
+    if (op.input(3)) {
+      pb::NodeProto& axes = add_node(scope, "Cast", {inputs[3]});
+      *axes.add_attribute() = attribute_to_proto({"to", i64{pb::TensorProto::INT64}});
+      facts.push_back(add_result(scope, axes));
+    }
+    passed = add_guard(scope, hazard, facts, op);
   }
 
   /// Writes `model`'s operations into `scope`, and gives the names of its outputs.

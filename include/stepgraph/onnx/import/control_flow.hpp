@@ -9,8 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include <range/v3/view/zip.hpp>
-
 #include "stepgraph/onnx/import/loop.hpp"
 
 namespace stepgraph::detail::onnx_import {
@@ -58,25 +56,11 @@ class ControlFlow {
   }
 
   Values lower_if(Value* condition) {
-    if (const std::optional<bool> known = single<bool>(condition)) {
-      return inline_(graph(*known ? "then_branch" : "else_branch"), {});
-    }
-    Node node{.inputs = {condition}};
-    for (const char* name : {"then_branch", "else_branch"}) {
-      node.graphs.push_back(
-          maker_.make_graph([&](Graph& branch) { branch.outputs = inline_(graph(name), {}); }));
-    }
-    const Values& first = node.graphs[0]->outputs;
-    const Values& second = node.graphs[1]->outputs;
-    if (first.size() != second.size()) {
-      reject("its branches have ", first.size(), " and ", second.size(), " outputs");
-    }
-    for (const auto& [one, other] : ranges::views::zip(first, second)) {
-      pb::TypeProto type = one->is_object() ? without_shapes(one->type) : one->type;
-      widen(type, *other);
-      node.outputs.push_back(maker_.variable(std::move(type)));
-    }
-    return maker_.append(std::move(node));
+    const auto branch = [&](bool taken_if) {
+      return inline_(graph(taken_if ? "then_branch" : "else_branch"), {});
+    };
+    const std::optional<bool> known = single<bool>(condition);
+    return known ? branch(*known) : maker_.add_if(condition, branch);
   }
 
   /// With no condition input, the body's condition still ends the loop, as in ONNX Runtime.
@@ -87,7 +71,7 @@ class ControlFlow {
       const bool is_list = body.input(position).type().tensor_type().shape().dim_size() == 1;
       return is_list ? maker_.add("Reshape", {scalar, maker_.list(Shape{1})}) : scalar;
     };
-    LoopParts parts{.initial = required(inputs, 2)};
+    LoopParts parts{.initial = required(inputs, 2), .declares_rows = &body};
     if (inputs.at(0) != nullptr) parts.trip_counts = {inputs[0]};
     parts.condition = inputs.at(1) != nullptr ? inputs[1] : maker_.scalar(true);
     parts.body = [&](Value* counter, Values arguments) {
@@ -106,13 +90,8 @@ class ControlFlow {
   Value* slice(Value* tensor, Value* index, i64 axis) {
     return maker_.add("Gather", {tensor, index}, {{"axis", axis}});
   }
-  static i64 from_the_front(i64 axis, i64 rank) {
-    if (axis < -rank || axis >= rank) reject("axis ", axis, " is outside a rank of ", rank);
-    return axis < 0 ? axis + rank : axis;
-  }
-
   /// The loop runs to the end of the longest input, so that a shorter one is an error.
-  Values lower_scan(const Values& inputs) {
+  std::optional<Values> lower_scan(const Values& inputs) {
     const i64 scanned = attribute("num_scan_inputs").i();
     if (scanned < 1 || std::cmp_greater(scanned, inputs.size())) {
       reject("num_scan_inputs is ", scanned, ", but it has ", inputs.size(), " inputs");
@@ -146,6 +125,7 @@ class ControlFlow {
     for (std::size_t i = 0; states + i < results.size(); ++i) {
       Value*& stack = results[states + i];
       if (item("scan_output_directions", i) != 0) stack = slice(stack, reversal, 0);
+      if (item("scan_output_axes", i) != 0 && !stack->has_rank()) return std::nullopt;
       stack = with_rows_along(stack, item("scan_output_axes", i));
     }
     return results;
@@ -153,7 +133,6 @@ class ControlFlow {
 
   Value* with_rows_along(Value* stack, i64 axis) {
     if (axis == 0) return stack;
-    if (!stack->has_rank()) refuse(ErrorCode::unsupported, "scan_output_axes needs a known rank");
     std::vector<i64> order(count(stack->dims()));
     std::iota(order.begin(), order.end(), 0);
     std::rotate(order.begin(), order.begin() + 1,
@@ -168,7 +147,7 @@ class ControlFlow {
     parts.body = [&](Value* counter, const Values& /*carried*/) {
       Values rows;
       for (Value* input : inputs) rows.push_back(slice(input, counter, 0));
-      Values results = lower_scan(rows);
+      Values results = lower_scan(rows).value();  // Opset 8 has no scan_output_axes.
       results.insert(results.begin(), maker_.scalar(true));
       return results;
     };

@@ -27,11 +27,14 @@ inline void drop_dead_nodes(Graph& graph) {
     }
   };
   need(graph.outputs);
+  Node* next = nullptr;
   for (auto& node : graph.nodes | ranges::views::reverse) {
     if (std::ranges::none_of(node->outputs, [&](Value* each) { return live.contains(each); })) {
+      if (next != nullptr) next->follows_folded = true;
       node.reset();
       continue;
     }
+    next = node.get();
     need(node->inputs);
     for (const auto& nested : node->graphs) {
       drop_dead_nodes(*nested);
@@ -72,26 +75,32 @@ class Emitter {
 
   void add_nodes(const Graph& graph) {
     for (const auto& node : graph.nodes) {
-      const std::vector<OperandIndex> inputs = operands(node->inputs);
-      if (node->op) {
-        builder_.add_operation(*node->op, inputs, operands(node->outputs));
-        continue;
-      }
-      const auto outputs =
-          node->graphs.size() == 2 ? add_if(*node, inputs[0]) : add_while(*node, inputs);
-      for (std::size_t i = 0; i < outputs.size(); ++i) {
-        bind(node->outputs[i], outputs[i]);
-        builder_.set_name(outputs[i], node->outputs[i]->name);
-      }
+      add_node(*node);
+      if (node->follows_folded) builder_.mark_last_as_following_folded();
     }
   }
 
  private:
+  void add_node(const Node& node) {
+    const std::vector<OperandIndex> inputs = operands(node.inputs);
+    if (node.op) {
+      builder_.add_operation(*node.op, inputs, operands(node.outputs));
+      return;
+    }
+    const auto outputs =
+        node.graphs.size() == 2 ? add_if(node, inputs[0]) : add_while(node, inputs);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      bind(node.outputs[i], outputs[i]);
+      builder_.set_name(outputs[i], node.outputs[i]->name);
+    }
+  }
+
   Dimension dimension(const Dim& dim) const {
     if (dim.has_dim_value()) return dim.dim_value();
-    if (dim.dim_param().starts_with(unnamed_mark)) return dynamic;
-    const auto bound = bounds_.find(dim.dim_param());
-    return (bound == bounds_.end() ? dynamic : bound->second).named(dim.dim_param());
+    const std::string_view label = label_of(dim);
+    if (const std::optional<i64> bound = bound_in(label)) return dynamic.up_to(*bound);
+    const auto bound = bounds_.find(std::string(label));
+    return (bound == bounds_.end() ? dynamic : bound->second).named(label);
   }
 
   std::vector<OperandIndex> operands(const Values& values) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "stepgraph/onnx/import/graph.hpp"
 #include "stepgraph/onnx/tensor_file.hpp"
@@ -23,6 +24,9 @@ class ExternalData {
       : folder_(std::move(folder)), real_folder_(std::move(real_folder)) {}
 
   void add(const std::string& location, Memory file) { files_[location] = std::move(file); }
+
+  /// The files that have been read.
+  const std::vector<Path>& paths() const { return paths_; }
 
   /// Any tensor of the model. `proto` may be left empty.
   onnx::TensorValue take(pb::TensorProto& proto) {
@@ -106,12 +110,19 @@ class ExternalData {
     if (!is_under(real, folder_) && !is_under(real, real_folder_)) {
       reject("it is a link that leads out of the model's folder");
     }
-    return files_[location] = map_regular_file(real).value();
+    paths_.push_back(real);
+    // A descriptor lets another process map the weights, but a model may have a file for each.
+    OpenFile opened = open_regular_file(real, unlimited).value();
+    if (paths_.size() <= 64)
+      return files_[location] = map_and_keep(std::move(opened.descriptor), {}).value();
+    if (opened.size > 65536) return files_[location] = map(opened.descriptor.get(), {}).value();
+    return files_[location] = copy_of(read_whole(real, unlimited).value()).value();
   }
 
   Path folder_;
   Path real_folder_;
   std::map<std::string, Memory> files_;
+  std::vector<Path> paths_;
   u64 embedded_ = 0;
 };
 

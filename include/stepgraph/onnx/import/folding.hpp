@@ -42,8 +42,8 @@ class Folder {
   explicit Folder(const onnx::LoadOptions& options)
       : device_(options.fold_on), budget_(options.fold_limit) {}
 
-  /// One tensor for each output that is not left out. Nothing if they are too large, or if the
-  /// device cannot compute them: the node then stays, and any failure is reported when it runs.
+  /// One tensor for each output that is not left out. Nothing if they are too large, or no device
+  /// supports the node. Throws if the device fails.
   std::optional<Results> fold(const Node& node) {
     Results results;
     for (const Value* output : node.outputs) {
@@ -57,7 +57,9 @@ class Folder {
     for (const auto& result : results) bytes = add(bytes, type_of(result).nominal_bytes());
     if (!device_ || results.empty() || bytes > budget_) return std::nullopt;
     budget_ -= bytes;
-    if (!compute(node, results)) return std::nullopt;
+    const Status computed = compute(node, results);
+    if (!computed && computed.error().code() == ErrorCode::unsupported) return std::nullopt;
+    computed.value();
     return results;
   }
 

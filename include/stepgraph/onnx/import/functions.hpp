@@ -59,6 +59,12 @@ class Functions {
     return nodes;
   }
 
+  /// It lasts as long as this.
+  pb::NodeProto& keep_copy(const pb::NodeProto& node) {
+    charge(node.ByteSizeLong());
+    return *instances_.emplace_back().Add() = node;
+  }
+
  private:
   using Arguments = std::map<std::string, const pb::AttributeProto*>;
 

@@ -5,12 +5,14 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "stepgraph/model/graph_builder.hpp"
+#include "stepgraph/onnx/import/symbols.hpp"
 #include "stepgraph/onnx/op.hpp"
 #include "stepgraph/onnx/tensor_proto.hpp"
 
@@ -38,7 +40,10 @@ auto within(const Place& place, const Function& function) {
   }
 }
 
-using Dim = pb::TensorShapeProto::Dimension;
+inline i64 from_the_front(i64 axis, i64 rank) {
+  if (axis < -rank || axis >= rank) reject("axis ", axis, " is outside a rank of ", rank);
+  return axis < 0 ? axis + rank : axis;
+}
 
 struct Graph;
 struct Node;
@@ -53,6 +58,7 @@ struct Value {
   std::unique_ptr<pb::TensorShapeProto> elements{};
   const Node* producer = nullptr;
   bool named_by_a_node = false;
+  bool is_folded = false;  // A constant that the file computes.
 
   bool is_typed() const { return type.value_case() != pb::TypeProto::VALUE_NOT_SET; }
   bool is_object() const { return !type.has_tensor_type() || element() == pb::TensorProto::STRING; }
@@ -71,7 +77,8 @@ struct Graph {
   Values inputs{};
   Values outputs{};
   std::vector<std::unique_ptr<Node>> nodes{};  // In a runnable order.
-  Values captures{};                           // Set when dead nodes are dropped.
+  bool ends_in_folded = false;
+  Values captures{};  // Set when dead nodes are dropped.
 };
 
 /// An operation, an `If` of two graphs, or a loop of one, which goes on while its first carried
@@ -82,6 +89,7 @@ struct Node {
   Values outputs{};
   std::vector<std::unique_ptr<Graph>> graphs{};
   WhileOptions loop{};
+  bool follows_folded = false;  // Nodes just before it were folded, or found dead.
 };
 
 inline pb::TypeProto tensor_type_proto(int element, ShapeView shape) {
@@ -119,6 +127,31 @@ inline pb::TypeProto without_shapes(pb::TypeProto type) {
   }
 }
 
+/// Stand-ins for a node's inputs, of which `edit(copy)` has changed what is known.
+class EditedValues {
+ public:
+  template <class Edit>
+  EditedValues(Values inputs, const Edit& edit) : values(std::move(inputs)) {
+    for (Value*& value : values) {
+      if (value == nullptr) continue;
+      Value& copy = copies_.emplace_back(
+          Value{.type = value->type, .constant = value->constant, .is_folded = value->is_folded});
+      if (value->elements) copy.elements = std::make_unique<pb::TensorShapeProto>(*value->elements);
+      edit(copy);
+      value = &copy;
+    }
+  }
+
+  Values values;
+
+ private:
+  std::deque<Value> copies_;
+};
+
+inline EditedValues shapeless(const Values& inputs) {
+  return {inputs, [](Value& value) { value = {.type = without_shapes(value.type)}; }};
+}
+
 /// Widens `type` so that it also holds for `other`, and says whether that changed it.
 inline bool widen(pb::TypeProto& type, const Value& other) {
   if (!type.tensor_type().has_shape()) return false;
@@ -130,18 +163,11 @@ inline bool widen(pb::TypeProto& type, const Value& other) {
   bool changed = false;
   for (int axis = 0; axis < shape.dim_size(); ++axis) {
     Dim& dim = *shape.mutable_dim(axis);
-    const Dim& theirs = other.dims()[axis];
-    const bool same = dim.value_case() == theirs.value_case() &&
-                      dim.dim_value() == theirs.dim_value() &&
-                      dim.dim_param() == theirs.dim_param();
-    if (same || dim.value_case() == Dim::VALUE_NOT_SET) continue;
-    dim.clear_value();
-    changed = true;
+    const Dim wider = either(dim, other.dims()[axis]);
+    changed = changed || !is_same(dim, wider);
+    dim = wider;
   }
   return changed;
 }
-
-/// Starts the names that the importer gives to unknown dimensions, to follow them through a graph.
-inline constexpr char unnamed_mark = '\1';
 
 }  // namespace stepgraph::detail::onnx_import

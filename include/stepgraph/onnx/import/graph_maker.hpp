@@ -10,16 +10,17 @@
 #include <utility>
 #include <vector>
 
+#include <range/v3/view/zip.hpp>
+#include "stepgraph/onnx/import/device_inference.hpp"
 #include "stepgraph/onnx/import/folding.hpp"
 #include "stepgraph/onnx/import/opsets.hpp"
-#include "stepgraph/onnx/import/shape_rules.hpp"
 
 namespace stepgraph::detail::onnx_import {
 
 class GraphMaker {
  public:
   GraphMaker(Opsets opsets, const onnx::LoadOptions& options)
-      : opsets_(std::move(opsets)), folder_(options) {}
+      : opsets_(std::move(opsets)), folder_(options), device_inference_(options) {}
 
   i64 opset(const std::string& domain = {}) const {
     const auto found = opsets_.find(domain);
@@ -29,10 +30,14 @@ class GraphMaker {
   /// How many graphs are being made: 1 in the main graph.
   std::size_t depth() const { return open_.size(); }
 
+  /// Whether knowing more or less of the shapes and types could give other nodes than these.
+  bool depends_on_inference() const { return depends_on_inference_; }
+
   /// A graph of the nodes that `fill(graph)` adds.
   template <class Fill>
   std::unique_ptr<Graph> make_graph(const Fill& fill) {
     auto graph = std::make_unique<Graph>();
+    depends_on_inference_ |= !open_.empty();
     open_.push_back(graph.get());
     fill(*graph);
     open_.pop_back();
@@ -48,9 +53,8 @@ class GraphMaker {
              limits::rank);
     }
     for (Dim& dim : *value.type.mutable_tensor_type()->mutable_shape()->mutable_dim()) {
-      if (dim.has_dim_value() ? dim.dim_value() < 0 : dim.dim_param().empty()) {
-        dim.set_dim_param(unnamed_mark + std::to_string(++unnamed_));
-      }
+      if (!needs_symbol(dim)) continue;
+      dim.set_dim_param(std::string(label_of(dim)) + symbol_mark + std::to_string(++symbols_));
     }
     if (const auto shape = fixed_shape(value)) {
       checked_length(element_from_onnx(value.element()).value(), *shape).value();
@@ -84,11 +88,32 @@ class GraphMaker {
 
   /// Adds a node whose outputs are made already.
   Values append(Node node) {
+    node.follows_folded = std::exchange(open_.back()->ends_in_folded, false);
     const Node& added = *open_.back()->nodes.emplace_back(std::make_unique<Node>(std::move(node)));
     for (Value* output : added.outputs) {
       if (output != nullptr) output->producer = &added;
     }
     return added.outputs;
+  }
+
+  /// `branch(taken_if)` adds the nodes of each branch, and gives its outputs.
+  template <class Branch>
+  Values add_if(Value* condition, const Branch& branch) {
+    Node node{.inputs = {condition}};
+    for (const bool taken_if : {true, false}) {
+      node.graphs.push_back(make_graph([&](Graph& graph) { graph.outputs = branch(taken_if); }));
+    }
+    const Values& first = node.graphs[0]->outputs;
+    const Values& second = node.graphs[1]->outputs;
+    if (first.size() != second.size()) {
+      reject("its branches have ", first.size(), " and ", second.size(), " outputs");
+    }
+    for (const auto& [one, other] : ranges::views::zip(first, second)) {
+      pb::TypeProto type = one->is_object() ? without_shapes(one->type) : one->type;
+      widen(type, *other);
+      node.outputs.push_back(variable(std::move(type)));
+    }
+    return append(std::move(node));
   }
 
   /// `inputs` are the node's own, then the values of `captures`. `declared(i)` is the type of an
@@ -101,13 +126,25 @@ class GraphMaker {
     if (schema != nullptr) schema->Verify(proto);
     OnnxDefinition definition = define(proto, schema, std::move(captures));
     Node node{.op = onnx::Op(definition), .inputs = std::move(inputs)};
-    std::vector<pb::TypeProto> types = infer(node, schema, proto);
+    depends_on_inference_ |= schema == nullptr || node.op->is_any_of({"Shape", "Size"}) ||
+                             std::ranges::all_of(node.inputs, is_constant);
+    auto [types, defies_libonnx] = infer(node, schema, proto);
+    const auto defy_inference = [&] {
+      definition.defies_inference = true;
+      node.op = onnx::Op(definition);
+    };
+    // A device would fold this from a shape that it infers, and that the importer did not believe.
+    const bool reads_unsure_shape = has_unsure_shapes_ && node.op->is_any_of({"Shape", "Size"}) &&
+                                    node.inputs[0] != nullptr && !node.inputs[0]->has_rank();
+    if (defies_libonnx || reads_unsure_shape) defy_inference();
     for (int i = 0; i < proto.output_size(); ++i) {
       pb::TypeProto& type = types[static_cast<std::size_t>(i)];
       const bool known = type.has_tensor_type() ? type.tensor_type().elem_type() != 0
                                                 : type.value_case() != pb::TypeProto::VALUE_NOT_SET;
       node.outputs.push_back(
           proto.output(i).empty() ? nullptr : variable(known ? std::move(type) : declared(i)));
+      has_unsure_shapes_ |=
+          schema == nullptr && node.outputs.back() != nullptr && !node.outputs.back()->has_rank();
     }
     const auto is_object = [](const Value* value) {
       return value != nullptr && value->is_object();
@@ -117,7 +154,14 @@ class GraphMaker {
       definition.on_objects = true;
       node.op = onnx::Op(std::move(definition));
     } else if (schema != nullptr) {
-      if (std::optional<Values> folded = fold(node, proto)) return *folded;
+      try {
+        if (std::optional<Values> results = fold(node, proto)) {
+          open_.back()->ends_in_folded = true;
+          return *results;
+        }
+      } catch (const BadResultAccess&) {
+        defy_inference();  // It fails if it ever runs. Until then, no device may fold it either.
+      }
     }
     for (Value*& input : node.inputs) input = own_dequantisation(input);
     return append(std::move(node));
@@ -129,6 +173,7 @@ class GraphMaker {
     proto.set_op_type(type);
     for (std::size_t i = 0; i < inputs.size(); ++i) proto.add_input("input");
     proto.add_output("output");
+    proto.set_doc_string(added_mark);
     for (const auto& each : attributes) *proto.add_attribute() = attribute_to_proto(each);
     return add(proto, std::move(inputs), {}, [](int) { return pb::TypeProto(); })[0];
   }
@@ -140,7 +185,8 @@ class GraphMaker {
                               .domain = proto.domain(),
                               .opset = opset(proto.domain()),
                               .captures = std::move(captures),
-                              .since = schema != nullptr ? schema->since_version() : 0};
+                              .since = schema != nullptr ? schema->since_version() : 0,
+                              .is_added = proto.doc_string() == added_mark};
     for (const auto& each : proto.attribute()) {
       definition.attributes.push_back(attribute_from_proto(each));
     }
@@ -149,46 +195,74 @@ class GraphMaker {
     return definition;
   }
 
-  std::vector<pb::TypeProto> infer(const Node& node, const pb::OpSchema* schema,
-                                   pb::NodeProto& proto) const {
+  static bool is_constant(const Value* value) { return value == nullptr || value->constant; }
+
+  Inference infer(const Node& node, const pb::OpSchema* schema, pb::NodeProto& proto) {
     const auto is_typed = [](const Value* value) { return value == nullptr || value->is_typed(); };
-    if (schema == nullptr || !std::ranges::all_of(node.inputs, is_typed)) {
-      return std::vector<pb::TypeProto>(count(proto.output()));
+    Inference result{Types(count(proto.output()))};
+    if (!std::ranges::all_of(node.inputs, is_typed)) return result;
+    const bool has_graphs = !node.op->definition().imports.empty();
+    if (schema == nullptr || has_graphs) {
+      if (auto types = device_inference_.infer(*node.op, proto, node.inputs)) {
+        const auto is_tensor = [](const pb::TypeProto& type) { return type.has_tensor_type(); };
+        if (schema == nullptr || std::ranges::all_of(*types, is_tensor)) return {*types};
+      } else if ((types =
+                      device_inference_.infer(*node.op, proto, shapeless(node.inputs).values))) {
+        return {*types, true};
+      }
     }
-    try {
-      return infer_types(*node.op, *schema, proto, node.inputs);
-    } catch (const pb::InferenceError&) {
-      if (depth() == 1) throw;
-    }
-    // A branch may be meant for other shapes than these, and never be taken.
-    std::deque<Value> shapeless;
-    Values inputs = node.inputs;
-    for (Value*& input : inputs) {
-      if (input != nullptr)
-        input = &shapeless.emplace_back(Value{.type = without_shapes(input->type)});
-    }
-    return infer_types(*node.op, *schema, proto, inputs);
+    return schema != nullptr ? infer_by_schema(node, *schema, proto) : result;
   }
 
+  /// A node is not refused for what only the importer knows. A branch may be meant for other shapes
+  /// and never be taken, and a kernel may take a computed value that libonnx would not.
+  Inference infer_by_schema(const Node& node, const pb::OpSchema& schema,
+                            pb::NodeProto& proto) const {
+    try {
+      return infer_types(*node.op, schema, proto, node.inputs);
+    } catch (const std::exception&) {
+      const auto is_folded = [](const Value* value) {
+        return value != nullptr && value->is_folded;
+      };
+      if (depth() == 1 && std::ranges::none_of(node.inputs, is_folded)) throw;
+    }
+    const auto forget = [&](Value& value) {
+      if (depth() > 1) value = {.type = without_shapes(value.type)};
+      if (value.is_folded) value.constant.reset();
+    };
+    return {infer_types(*node.op, schema, proto, EditedValues(node.inputs, forget).values).types,
+            true};
+  }
+
+  static Value* folded(Value* constant) {
+    constant->is_folded = true;
+    return constant;
+  }
+
+  /// Throws if the node cannot be computed from the constants that it reads.
   std::optional<Values> fold(const Node& node, pb::NodeProto& proto) {
     if (node.outputs.size() == 1 && node.outputs[0] != nullptr) {
       Value& output = *node.outputs[0];
-      output.elements = propagate_elements(*node.op, proto, node.inputs, output);
+      output.elements =
+          within([] { return "folding"; },
+                 [&] { return propagate_elements(*node.op, proto, node.inputs, output); });
       if (const auto known = output.elements ? fixed_sizes(*output.elements) : std::nullopt) {
-        return Values{constant<i64>(*known, *fixed_shape(output))};
+        return Values{folded(constant<i64>(*known, *fixed_shape(output)))};
       }
     }
     if (!is_foldable(node)) return std::nullopt;
     std::vector<bool> wanted;
     for (const Value* output : node.outputs) wanted.push_back(output != nullptr);
-    const auto [entry, is_new] = folded_.try_emplace({node.inputs, node.op->encode(), wanted});
-    if (!is_new) return entry->second;
-    if (std::optional<Folder::Results> results = folder_.fold(node)) {
-      Values& values = entry->second.emplace();
+    const std::tuple key(node.inputs, node.op->encode(), wanted);
+    if (const auto known = folded_.find(key); known != folded_.end()) return known->second;
+    std::optional<Folder::Results> results = folder_.fold(node);
+    std::optional<Values>& outputs = folded_[key];
+    if (results) {
+      Values& values = outputs.emplace();
       auto result = results->begin();
-      for (const bool each : wanted) values.push_back(each ? constant(*result++) : nullptr);
+      for (const bool each : wanted) values.push_back(each ? folded(constant(*result++)) : nullptr);
     }
-    return entry->second;
+    return outputs;
   }
 
   /// Each reader of a dequantised tensor gets a DequantizeLinear of its own, so that the group of
@@ -203,12 +277,15 @@ class GraphMaker {
 
   Opsets opsets_;
   Folder folder_;
+  DeviceInference device_inference_;
   std::vector<Graph*> open_;
   std::deque<Value> values_;
   std::map<std::string, Value*> small_;
   std::map<std::tuple<Values, std::vector<std::byte>, std::vector<bool>>, std::optional<Values>>
       folded_;
-  u64 unnamed_ = 0;
+  u64 symbols_ = 0;
+  bool depends_on_inference_ = false;
+  bool has_unsure_shapes_ = false;
 };
 
 }  // namespace stepgraph::detail::onnx_import

@@ -17,17 +17,20 @@ namespace stepgraph::detail::onnx_import {
 
 class Importer {
  public:
-  Importer(pb::ModelProto& model, const onnx::LoadOptions& options, ExternalData files)
+  Importer(pb::ModelProto& model, const onnx::LoadOptions& options, ExternalData& files)
       : proto_(*model.mutable_graph()),
         options_(options),
         maker_(opsets_of(model), options),
-        reader_(model, maker_, std::move(files)) {}
+        reader_(model, maker_, files) {}
 
   Model<onnx::Op> run() && {
     check_options();
     const auto graph = maker_.make_graph([&](Graph& main) {
       Scope scope(nullptr);
       read_inputs(main, scope);
+      const auto of_a_state = [&](const std::string& name) { return is_state(name); };
+      for (const auto& [name, value] : reader_.initializers(proto_, of_a_state))
+        initial_[name] = value;
       main.outputs = reader_.read(proto_, scope);
       for (int i = 0; Value*& output : main.outputs) output = as_output(output, proto_.output(i++));
     });
@@ -66,6 +69,7 @@ class Importer {
       if (dimension.maximum().value_or(0) < 0) wrong_option("dimension '", name, "' is negative");
     }
     for (const std::string& name : options_.inputs) require(inputs, name, "input");
+    for (const auto& [name, shape] : options_.shapes) require(inputs, name, "input");
     for (const onnx::StatePair& state : options_.states) {
       require(inputs, state.input, "input");
       require(outputs, state.output, "output");
@@ -82,9 +86,13 @@ class Importer {
     for (const auto& tensor : proto_.sparse_initializer()) defaults.insert(tensor.values().name());
     for (const std::string& name : options_.inputs) defaults.erase(name);
     for (const pb::ValueInfoProto& input : proto_.input()) {
-      if (defaults.contains(input.name()) && !is_state(input.name())) continue;
+      if (defaults.contains(input.name()) && !is_state(input.name())) {
+        if (!options_.shapes.contains(input.name())) continue;
+        wrong_option("input '", input.name(), "' has an initializer, which gives its shape");
+      }
+      pb::TypeProto type = with_shape(input.name(), with_dimensions(input.type()));
       Value* value = within([&] { return concat("input '", input.name(), "'"); },
-                            [&] { return maker_.variable(with_dimensions(input.type())); });
+                            [&] { return maker_.variable(std::move(type)); });
       if (!value->is_typed()) reject("input '", input.name(), "' has no type");
       scope.define(input.name(), value);
       main.inputs.push_back(value->is_object() ? maker_.variable({}) : value);
@@ -99,9 +107,27 @@ class Importer {
       const auto given = options_.dimensions.find(dim.dim_param());
       if (given != options_.dimensions.end() && given->second.size()) {
         dim.set_dim_value(*given->second.size());
+      } else if (!dim.has_dim_value()) {
+        dim = labelled(dim.dim_param().starts_with(bound_mark) ? "" : dim.dim_param());
       }
     }
     return type;
+  }
+
+  pb::TypeProto with_shape(const std::string& input, pb::TypeProto type) const {
+    const auto given = options_.shapes.find(input);
+    if (given == options_.shapes.end()) return type;
+    for (int axis = 0; axis < type.tensor_type().shape().dim_size(); ++axis) {
+      Dim& dim = *type.mutable_tensor_type()->mutable_shape()->mutable_dim(axis);
+      if (dim.dim_value() < 0) dim.clear_value();
+    }
+    const TensorType declared = Emitter(options_.dimensions).type({.type = type});
+    const Shape& shape = given->second;
+    if (declared.element_type() == ElementType::object || !declared.allows(shape) ||
+        element_count(shape) == unlimited) {
+      wrong_option("input '", input, "' is ", declared, ", and cannot have the shape ", shape);
+    }
+    return tensor_type_proto(type.tensor_type().elem_type(), shape);
   }
 
   Value* as_output(Value* value, const pb::ValueInfoProto& declared) {
@@ -124,7 +150,11 @@ class Importer {
     attribute.set_name("type");
     attribute.set_type(pb::AttributeProto::TYPE_PROTO);
     *attribute.mutable_tp() = without_shapes(object);
-    const onnx::Op op(type, 1, {attribute_from_proto(attribute)}, own_onnx_domain);
+    const onnx::Op op(OnnxDefinition{.type = type,
+                                     .domain = own_onnx_domain,
+                                     .opset = 1,
+                                     .attributes = {attribute_from_proto(attribute)},
+                                     .is_added = true});
     maker_.append({.op = op, .inputs = {from}, .outputs = {to}});
   }
 
@@ -135,14 +165,18 @@ class Importer {
     std::map<std::string, OperandIndex> states;
     for (const Value* input : graph.inputs) {
       const TensorType type = input->is_object() ? bytes : emitter.type(*input);
+      const auto initial = initial_.find(input->name);
+      const OperandIndex start =
+          initial != initial_.end() ? emitter.operand(initial->second) : omitted;
       emitter.bind(input, is_state(input->name)
-                              ? states[input->name] = builder.state(input->name, type)
+                              ? states[input->name] = builder.state(input->name, type, start)
                               : builder.input(input->name, type));
     }
     for (const Value* output : graph.outputs) {
       if (output->is_object()) emitter.bind(output, builder.temporary(bytes));
     }
     emitter.add_nodes(graph);
+    builder.set_origin(maker_.depends_on_inference() ? Origin::inferred : Origin::imported);
     std::set<std::string> named;
     for (int i = 0; const Value* output : graph.outputs) {
       const std::string& name = proto_.output(i++).name();
@@ -162,12 +196,13 @@ class Importer {
   const onnx::LoadOptions& options_;
   GraphMaker maker_;
   Reader reader_;
+  std::map<std::string, Value*> initial_;  // Of the states that have an initializer.
 };
 
 inline Model<onnx::Op> import_model(pb::ModelProto& model, const onnx::LoadOptions& options,
-                                    ExternalData files) {
+                                    ExternalData& files) {
   upgrade(model);
-  return Importer(model, options, std::move(files)).run();
+  return Importer(model, options, files).run();
 }
 
 }  // namespace stepgraph::detail::onnx_import

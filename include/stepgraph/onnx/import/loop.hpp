@@ -31,6 +31,8 @@ struct LoopParts {
   /// Adds the body's nodes, and gives the next condition, the next carried values, and the rows
   /// to stack. It is called again whenever a carried value's shape proves to change.
   std::function<Values(Value* counter, const Values& carried)> body{};
+  /// The graph whose last outputs declare the rows, if there is one.
+  const pb::GraphProto* declares_rows = nullptr;
 };
 
 class LoopMaker {
@@ -55,10 +57,13 @@ class LoopMaker {
     for (std::size_t i = 0; i < body.outputs.size(); ++i) {
       node.outputs.push_back(maker_.variable(output_type(body, i)));
     }
+    const bool surely_runs = single<bool>(node.inputs[0]) == true;
     const Values outputs = maker_.append(std::move(node));
     Values results(outputs.begin() + 1, outputs.begin() + 1 + count(types_));
     for (std::size_t i = body.inputs.size(); i < outputs.size(); ++i) {
-      results.push_back(trips ? with_rows(outputs[i], *trips) : outputs[i]);
+      Value* stack =
+          surely_runs ? outputs[i] : as_declared_if_empty(outputs[i], outputs.size() - i);
+      results.push_back(trips ? with_rows(stack, *trips) : stack);
     }
     return results;
   }
@@ -147,14 +152,41 @@ class LoopMaker {
     return position >= 1 && position <= types_.size() ? types_[position - 1] : output.type;
   }
 
+  /// With no trips, a row's unknown dimensions are 0, whatever they would have been.
   static pb::TypeProto stack_type(const Value& row) {
     pb::TypeProto type = row.type;
     if (!row.has_rank()) return type;
     pb::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
     shape.clear_dim();
     shape.add_dim();
-    shape.mutable_dim()->Add(row.dims().begin(), row.dims().end());
+    for (const Dim& dim : row.dims())
+      *shape.add_dim() = dim.has_dim_value() ? dim : labelled(label_of(dim));
     return type;
+  }
+
+  /// A stack with no rows takes what is not known of their shape from the body's declaration. Rows
+  /// that are made need not keep to that, so it cannot go into their type.
+  Value* as_declared_if_empty(Value* stack, std::size_t from_the_end) {
+    const pb::GraphProto* body = parts_.declares_rows;
+    if (body == nullptr || stack->is_object()) return stack;
+    const auto& row =
+        body->output(body->output_size() - static_cast<int>(from_the_end)).type().tensor_type();
+    const int rank = row.shape().dim_size() + 1;
+    if (stack->has_rank() && stack->rank() != rank) return stack;
+    Shape shape{0};
+    bool tells_more = !stack->has_rank() && rank > 1;
+    for (int axis = 1; axis < rank && std::cmp_less_equal(rank, limits::rank); ++axis) {
+      const bool known = stack->has_rank() && stack->dims()[axis].has_dim_value();
+      shape.push_back(
+          std::max<i64>((known ? stack->dims()[axis] : row.shape().dim(axis - 1)).dim_value(), 0));
+      tells_more = tells_more || (!known && shape[shape.size() - 1] != 0);
+    }
+    if (!tells_more) return stack;
+    Value* empty = maker_.constant(
+        onnx::TensorValue::copy(element_from_onnx(stack->element()).value(), shape, {}).value());
+    Value* rows = maker_.add("Gather", {maker_.add("Shape", {stack}), maker_.scalar<i64>(0)});
+    return maker_.add_if(maker_.add("Cast", {rows}, {{"to", i64{pb::TensorProto::BOOL}}}),
+                         [&](bool has_rows) { return Values{has_rows ? stack : empty}; })[0];
   }
 
   /// To the core a stack has up to so many rows. A reshape, which copies nothing, says exactly.

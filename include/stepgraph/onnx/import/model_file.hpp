@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
-#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -61,14 +60,8 @@ inline void check_parsed(bool parsed, const pb::ModelProto& model) {
 class ModelFile {
  public:
   ModelFile(Memory file, bool use_scratch) : file_(std::move(file)) {
-    if (file_.size() > max_message_bytes) {
-      refuse(ErrorCode::limit_exceeded, "an ONNX file holds under 2 GiB; use external data");
-    }
-    ::rlimit largest_file{};
-    std::error_code no_folder;
-    // Past that limit, writing would end the process.
-    if (use_scratch && file_.size() >= 1U << 20U && ::getrlimit(RLIMIT_FSIZE, &largest_file) == 0 &&
-        largest_file.rlim_cur >= 2 * file_.size()) {
+    if (use_scratch && file_.size() >= 1U << 20U) {
+      std::error_code no_folder;
       const std::filesystem::path folder = std::filesystem::temp_directory_path(no_folder);
       scratch_ = FileDescriptor(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
     }
@@ -123,6 +116,7 @@ class ModelFile {
   bool move_to_scratch(Bytes data, u64 offset) const {
     if (!scratch_ || ::lseek(scratch_.get(), static_cast<::off_t>(offset), SEEK_SET) < 0)
       return false;
+    const FileSizeSignalBlock no_signal;
     ::off_t from = data.data() - file_.data();
     const ::ssize_t sent = ::sendfile(scratch_.get(), file_.file_descriptor(), &from, data.size());
     return std::cmp_equal(sent, data.size());

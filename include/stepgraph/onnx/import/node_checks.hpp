@@ -16,6 +16,11 @@ inline void check_counts(const pb::NodeProto& node) {
       {"q_num_heads", "kv_num_heads", "num_heads", "blocksize", "group", "num_outputs",
        "kernel_shape", "strides", "dilations"});
   for (const pb::AttributeProto& attribute : node.attribute()) {
+    if (attribute.name().ends_with("pads") || attribute.name() == "output_padding") {
+      for (const i64 pad : attribute.ints()) {
+        if (pad <= -(i64{1} << 48) || pad >= i64{1} << 48) reject("a pad cannot be ", pad);
+      }
+    }
     if (std::ranges::count(names, attribute.name()) == 0) continue;
     const auto check = [&,
                         most = i64{1} << (attribute.name() == "blocksize" ? 15 : 31)](i64 number) {
@@ -33,7 +38,7 @@ inline void check_before_inference(const onnx::Op& op, const Values& inputs) {
   const auto input = [&](std::size_t position) -> const Value& {
     return position < inputs.size() && inputs[position] != nullptr ? *inputs[position] : absent;
   };
-  const auto is_empty = [](const Value& value) {
+  const auto has_no_elements = [](const Value& value) {
     return value.constant && value.constant->values().empty();
   };
 
@@ -43,7 +48,7 @@ inline void check_before_inference(const onnx::Op& op, const Values& inputs) {
       reject("axis ", axis, " is outside a rank of ", input(0).rank());
   }
   if (op.get_int("batch_dims") < 0) reject("batch_dims is negative");
-  if (op.is("OneHot") && is_empty(input(1))) reject("its depth is empty");
+  if (op.is("OneHot") && has_no_elements(input(1))) reject("its depth is empty");
   if (op.is("SplitToSequence") && input(1).constant && input(1).rank() == 0 &&
       std::ranges::all_of(input(1).constant->values<char>(), [](char byte) { return byte == 0; })) {
     reject("it cannot split into parts of size 0");

@@ -3,8 +3,10 @@
 
 #include <onnx/shape_inference/implementation.h>
 #include <onnx/version_converter/convert.h>
+#include <range/v3/view/reverse.hpp>
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,11 +17,15 @@ namespace stepgraph::detail::onnx_import {
 
 using Opsets = std::map<std::string, i64>;
 
-/// A function's nodes run in the model's opsets, as in ONNX Runtime.
+/// The `doc_string` of a node that the importer adds.
+inline constexpr const char* added_mark = "\1";
+
+/// As in ONNX Runtime, the last import of a domain wins, and a function's nodes run in the model's
+/// opsets.
 inline Opsets opsets_of(const pb::ModelProto& model) {
   Opsets opsets;
   const auto note = [&](const auto& imports) {
-    for (const auto& each : imports) {
+    for (const auto& each : imports | ranges::views::reverse) {
       if (each.version() < 1 || each.version() > 1'000'000) {
         reject("it imports version ", each.version(), " of an opset");
       }
@@ -63,7 +69,19 @@ inline void upgrade(pb::ModelProto& model) {
   if (!model.functions().empty()) reject("functions need a newer opset than ", opsets.at(""));
   within([&] { return concat("cannot upgrade it from opset ", opsets.at(""), " to 7"); },
          [&] {
-           for (const pb::NodeProto& node : model.graph().node()) check_counts(node);
+           std::set<std::string> results;
+           for (const pb::NodeProto& node : model.graph().node()) {
+             check_counts(node);
+             results.insert(node.output().begin(), node.output().end());
+           }
+           model.clear_opset_import();
+           for (const auto& [domain, version] : opsets) {
+             auto& import = *model.add_opset_import();
+             import.set_domain(domain);
+             import.set_version(version);
+           }
+           // Before this, the converter knows no initializer that is not also an input.
+           model.set_ir_version(std::max<i64>(model.ir_version(), 4));
            pb::shape_inference::InferShapes(model);
            std::map<std::string, int> ranks;
            const pb::GraphProto& graph = model.graph();
@@ -73,6 +91,10 @@ inline void upgrade(pb::ModelProto& model) {
            }
            model = pb::version_conversion::ConvertVersion(model, 7);
            align_slopes(*model.mutable_graph(), ranks);
+           for (pb::NodeProto& node : *model.mutable_graph()->mutable_node()) {
+             if (!node.output().empty() && !results.contains(node.output(0)))
+               node.set_doc_string(added_mark);
+           }
          });
 }
 

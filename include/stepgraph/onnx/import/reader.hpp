@@ -49,23 +49,38 @@ inline onnx::TensorValue dense(ShapeView shape, const onnx::TensorValue& values,
 /// Moves the weights out of the model as it goes, so that they are never held twice.
 class Reader {
  public:
-  Reader(pb::ModelProto& model, GraphMaker& maker, ExternalData files)
-      : maker_(maker), files_(std::move(files)), functions_(model) {
+  Reader(pb::ModelProto& model, GraphMaker& maker, ExternalData& files)
+      : maker_(maker), files_(files), functions_(model) {
     charge(functions_.inlined_size(*model.mutable_graph()->mutable_node()));
     visited_ = 0;
   }
 
-  /// `scope` holds the graph's inputs already, and those win over initializers of the same name.
-  Values read(pb::GraphProto& graph, Scope& scope) {
+  /// Those whose names are `wanted`.
+  template <class Wanted>
+  std::vector<std::pair<std::string, Value*>> initializers(pb::GraphProto& graph,
+                                                           const Wanted& wanted) {
+    std::vector<std::pair<std::string, Value*>> values;
+    std::set<std::string> seen;
+    const auto take = [&](std::string name, const auto& make) {
+      if (!seen.insert(name).second) reject("two initializers are named '", name, "'");
+      if (!wanted(name)) return;
+      Value* value = within([&] { return concat("initializer '", name, "'"); }, make);
+      values.emplace_back(std::move(name), value);
+    };
     for (pb::TensorProto& tensor : *graph.mutable_initializer()) {
-      const std::string name = tensor.name();
-      if (scope.defines(name)) continue;
-      scope.define(name, within([&] { return concat("initializer '", name, "'"); },
-                                [&] { return constant(tensor); }));
+      take(tensor.name(), [&] { return constant(tensor); });
     }
     for (const pb::SparseTensorProto& tensor : graph.sparse_initializer()) {
-      const std::string& name = tensor.values().name();
-      if (!scope.defines(name)) scope.define(name, sparse_constant(tensor));
+      take(tensor.values().name(), [&] { return sparse_constant(tensor); });
+    }
+    return values;
+  }
+
+  /// `scope` holds the graph's inputs already, and those win over initializers of the same name.
+  Values read(pb::GraphProto& graph, Scope& scope) {
+    for (const auto& [name, value] :
+         initializers(graph, [&](const std::string& each) { return !scope.defines(each); })) {
+      scope.define(name, value);
     }
     scope.declare(graph.value_info());
     scope.declare(graph.output());
@@ -124,9 +139,12 @@ class Reader {
     for (const std::string& name : captures) all.push_back(scope.find(name));
     // Graphs can be lowered only if the types that enter them are known.
     if (std::ranges::all_of(all, [](Value* each) { return each == nullptr || each->is_typed(); })) {
-      ControlFlow control_flow(maker_, node, [&](pb::GraphProto& graph, const Values& arguments) {
-        return read_nested(graph, arguments, scope);
-      });
+      // Lowering takes the weights out of a node, and such a Scan may have to stay whole after all.
+      const bool may_stay = find_attribute(node, "scan_output_axes") != nullptr;
+      ControlFlow control_flow(maker_, may_stay ? functions_.keep_copy(node) : node,
+                               [&](pb::GraphProto& graph, const Values& arguments) {
+                                 return read_nested(graph, arguments, scope);
+                               });
       if (std::optional<Values> outputs = control_flow.lower(inputs)) return *outputs;
     }
     for (pb::AttributeProto& attribute : *node.mutable_attribute()) files_.embed(attribute);
@@ -206,7 +224,7 @@ class Reader {
   }
 
   GraphMaker& maker_;
-  ExternalData files_;
+  ExternalData& files_;
   Functions functions_;
   std::map<const void*, Value*> taken_;
   u64 dense_bytes_ = 0;

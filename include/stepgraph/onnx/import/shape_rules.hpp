@@ -1,13 +1,14 @@
-// Where libonnx's shape rules say too little for a device, or differ from what ONNX Runtime does.
+// The types of a node's outputs: libonnx's rules, made to say more where a device needs that, and
+// corrected to what the kernels make.
 #pragma once
 
 #include <algorithm>
-#include <cmath>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "stepgraph/onnx/import/inference.hpp"
+#include "stepgraph/onnx/import/kernel_shapes.hpp"
 #include "stepgraph/onnx/import/node_checks.hpp"
 
 namespace stepgraph::detail::onnx_import {
@@ -40,19 +41,6 @@ inline void refine_reshape(const Value& input, const pb::TensorShapeProto* targe
   if (names.size() == 1 && size == 1) result.set_dim_param(*names.begin());
 }
 
-/// Whatever its bounds, a Slice keeps the dimensions that it does not name.
-inline void refine_slice(const Values& inputs, pb::TensorShapeProto& shape) {
-  const Value* axes = inputs.size() > 3 ? inputs[3] : nullptr;
-  if (axes == nullptr || !axes->constant || !short_length(*axes)) return;
-  const int rank = inputs[0]->rank();
-  for (int axis = 0; axis < rank && rank == shape.dim_size(); ++axis) {
-    const auto is_this = [&](i64 each) { return each == axis || each == axis - rank; };
-    if (std::ranges::none_of(axes->constant->values<i64>(), is_this)) {
-      *shape.mutable_dim(axis) = inputs[0]->dims()[axis];
-    }
-  }
-}
-
 /// Counting from 0 to a dimension gives that dimension.
 inline void refine_range(const NodeFacts& facts, pb::TensorShapeProto& shape) {
   const auto number = [&](std::size_t input) -> const Dim& {
@@ -65,61 +53,137 @@ inline void refine_range(const NodeFacts& facts, pb::TensorShapeProto& shape) {
   }
 }
 
-/// Whether 10 times 0.7 is 6 or 7 depends on the precision, so such a size is left to the device.
-inline void refine_resize(const onnx::Op& op, const Values& inputs, pb::TensorShapeProto& shape) {
-  const Value& input = *inputs[0];
-  const Value* scales = inputs[std::min<std::size_t>(inputs.size() - 1, 2)];
-  std::vector<float> factors = op.get_floats("scales");
-  if (inputs.size() > 1 && scales != nullptr && scales->constant) {
-    factors.assign(scales->constant->values<float>().begin(),
-                   scales->constant->values<float>().end());
-  }
-  if (factors.size() != count(input.dims()) || input.rank() != shape.dim_size()) return;
-  for (int axis = 0; const float factor : factors) {
-    const auto from = static_cast<float>(input.dims()[axis].dim_value());
-    Dim& dim = *shape.mutable_dim(axis++);
-    if (std::floor(from * factor) != static_cast<float>(dim.dim_value())) dim.clear_value();
-  }
+/// The kernel takes lists of one element for its three numbers.
+inline EditedValues as_scalars(const Values& inputs) {
+  return {inputs, [](Value& value) {
+            if (value.rank() != 1) return;
+            value.type = tensor_type_proto(value.element(), {});
+            if (!value.constant) return;
+            if (value.constant->shape().elements() != 1) reject("it takes single numbers");
+            value.constant = {value.constant->element_type(), {}, value.constant->memory()};
+          }};
 }
 
-/// Whether ONNX Runtime may give this dimension another size than libonnx does.
-inline bool is_disputed(const onnx::Op& op, int axis, const Dim& dim) {
-  if (op.is("Einsum")) return dim.dim_value() == 1;  // It may be broadcast.
-  if (op.is("STFT")) return axis == 2 && !op.has("onesided");
-  if (axis < 2 || !op.get_string("auto_pad").starts_with("SAME")) return false;
-  return op.is("ConvTranspose") ||
-         std::ranges::any_of(op.get_ints("dilations"), [](i64 each) { return each > 1; });
-}
+using Types = std::vector<pb::TypeProto>;
 
-/// Throws if the inputs do not fit the node.
-inline std::vector<pb::TypeProto> infer_types(const onnx::Op& op, const pb::OpSchema& schema,
-                                              pb::NodeProto& node, const Values& inputs) {
-  check_counts(node);
-  check_before_inference(op, inputs);
-  // Since opset 22, a window that would start in the padding is dropped. Runtimes always did that.
-  const bool old_pool =
-      op.is_any_of({"MaxPool", "AveragePool", "LpPool"}) && op.get_int("ceil_mode") != 0;
+inline Types libonnx_types(const onnx::Op& op, const pb::OpSchema& schema, pb::NodeProto& node,
+                           const Values& inputs) {
   NodeFacts facts(node, inputs);
-  (old_pool ? *find_schema(op.type(), 22) : schema).GetTypeAndShapeInferenceFunction()(facts);
+  // The old rule for Reshape reads no target that is only partly known.
+  const bool old_reshape = op.is("Reshape") && op.opset() < 14;
+  (old_reshape ? *find_schema("Reshape", 14) : schema).GetTypeAndShapeInferenceFunction()(facts);
   schema.CheckInputOutputType(facts);
-  std::vector<pb::TypeProto> types = std::move(facts.outputs());
-  if (types.empty() || !types[0].tensor_type().has_shape()) return types;
-  if (inputs.empty() || inputs[0] == nullptr || !inputs[0]->has_rank()) return types;
+  return std::move(facts.outputs());
+}
 
-  pb::TensorShapeProto& shape = *types[0].mutable_tensor_type()->mutable_shape();
+inline void refine(const onnx::Op& op, pb::NodeProto& node, const Values& inputs,
+                   pb::TensorShapeProto& shape) {
+  const NodeFacts facts(node, inputs);
   if (op.is("Reshape") && inputs.size() == 2) {
     refine_reshape(*inputs[0], facts.getSymbolicInput(1), shape);
+    const auto before = fixed_shape(*inputs[0]);
+    const auto after = fixed_sizes(shape);
+    if (before && after && element_count(*before) != element_count(*after)) {
+      reject("it cannot reshape ", Shape(*before), " to ", Shape(*after));
+    }
   } else if (op.is("Range")) {
     refine_range(facts, shape);
-  } else if (op.is("Slice")) {
-    refine_slice(inputs, shape);
-  } else if (op.is_any_of({"Resize", "Upsample"})) {
-    refine_resize(op, inputs, shape);
   }
-  for (int axis = 0; Dim& dim : *shape.mutable_dim()) {
-    if (is_disputed(op, axis++, dim)) dim.clear_value();
+}
+
+/// Whether two different symbols among the inputs have one label.
+inline bool has_namesakes(const Values& inputs) {
+  std::map<std::string_view, std::string_view> symbols;
+  bool found = false;
+  const auto note = [&](const auto& dims) {
+    for (const Dim& dim : dims) {
+      if (label_of(dim).empty()) continue;
+      found |= symbols.emplace(label_of(dim), dim.dim_param()).first->second != dim.dim_param();
+    }
+  };
+  for (const Value* input : inputs) {
+    if (input != nullptr) note(input->dims());
+    if (input != nullptr && input->elements) note(input->elements->dim());
   }
-  return types;
+  return found;
+}
+
+/// Broadcasting two dimensions of one label gives one or the other, and so keeps their bound.
+/// `infer(inputs)` is asked what it would give if they were equal, and only the labels are taken.
+template <class Infer>
+void keep_labels(const Values& inputs, Types& types, const Infer& infer) {
+  if (!has_namesakes(inputs)) return;
+  const auto to_labels = [](pb::TensorShapeProto& shape) {
+    for (Dim& dim : *shape.mutable_dim()) {
+      if (!label_of(dim).empty()) dim = labelled(label_of(dim));
+    }
+  };
+  const EditedValues equal(inputs, [&](Value& value) {
+    if (value.has_rank()) to_labels(*value.type.mutable_tensor_type()->mutable_shape());
+    if (value.elements) to_labels(*value.elements);
+  });
+  const Types others = infer(equal.values);
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    const pb::TensorShapeProto& other = others[i].tensor_type().shape();
+    if (other.dim_size() != types[i].tensor_type().shape().dim_size()) continue;
+    for (int axis = 0; axis < other.dim_size(); ++axis) {
+      Dim& dim = *types[i].mutable_tensor_type()->mutable_shape()->mutable_dim(axis);
+      if (dim.value_case() == Dim::VALUE_NOT_SET) dim = labelled(label_of(other.dim(axis)));
+    }
+  }
+}
+
+/// Whether whoever believes `claimed` would be misled. With `exactly`, doubt counts too.
+inline bool contradicts(const pb::TypeProto::Tensor& made, const pb::TypeProto::Tensor& claimed,
+                        bool exactly) {
+  if (!claimed.has_shape()) return false;
+  if (!made.has_shape()) return exactly;
+  return !std::ranges::equal(
+      made.shape().dim(), claimed.shape().dim(), [&](const Dim& a, const Dim& b) {
+        return !b.has_dim_value() || (a.has_dim_value() ? is_same(a, b) : !exactly);
+      });
+}
+
+struct Inference {
+  Types types;
+  bool defies_libonnx = false;
+};
+
+/// Throws if the inputs do not fit the node.
+inline Inference infer_types(const onnx::Op& op, const pb::OpSchema& schema, pb::NodeProto& node,
+                             const Values& inputs) {
+  if (op.is_any_of({"Concat", "Range"}) && std::ranges::count(inputs, nullptr) != 0) {
+    reject("an input that it needs is left out");
+  }
+  check_counts(node);
+  check_before_inference(op, inputs);
+  const auto has_rank_one = [](const Value* value) { return value->rank() == 1; };
+  if (op.is("Range") && std::ranges::any_of(inputs, has_rank_one)) {
+    return {infer_types(op, schema, node, as_scalars(inputs).values).types, true};
+  }
+  const auto infer = [&](const Values& given) { return libonnx_types(op, schema, node, given); };
+  Inference result;
+  try {
+    result.types = infer(inputs);
+    keep_labels(inputs, result.types, infer);
+  } catch (const pb::InferenceError&) {
+    if (!is_lenient(op, inputs)) throw;
+    result = {infer(shapeless(inputs).values), true};
+  }
+  if (inputs.empty() || inputs[0] == nullptr || !result.types.at(0).has_tensor_type())
+    return result;
+
+  pb::TypeProto::Tensor& first = *result.types[0].mutable_tensor_type();
+  const pb::TypeProto::Tensor claimed = first;
+  if (first.has_shape() && inputs[0]->has_rank()) refine(op, node, inputs, *first.mutable_shape());
+  KernelShape(op, inputs, first).correct();
+  // A shape that is claimed whole gets folded into whatever reads it.
+  const bool is_whole = fixed_sizes(claimed.shape()).has_value();
+  result.defies_libonnx |= contradicts(first, claimed, is_whole || op.is("Squeeze"));
+  if (op.is("MaxPool") && result.types.size() == 2 && first.has_shape()) {
+    *result.types[1].mutable_tensor_type()->mutable_shape() = first.shape();
+  }
+  return result;
 }
 
 }  // namespace stepgraph::detail::onnx_import
