@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <numeric>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,6 +15,7 @@
 
 #include "stepgraph/run/compile.hpp"
 #include "stepgraph/schedule/validate.hpp"
+#include "stepgraph/tune/cache/schedule_migration.hpp"
 
 namespace stepgraph::detail::tune {
 
@@ -51,6 +54,10 @@ inline std::string write_schedule(const ExecutionPlan& plan) {
   for (u32 device = 0; device < plan.costs().device_count(); ++device) {
     devices.push_back(to_json(plan.costs(), device));
   }
+  for (u32 id = 0; id < plan.graph().operation_count(); ++id) {
+    if (plan.graph().data().origin == Origin::built) break;
+    file["names"].push_back(saved_name(plan.graph().operation(id)));
+  }
   Json& parts = file["parts"] = Json::array();
   for (u32 part = 0; part < plan.partition().size(); ++part) {
     const u32 device = plan.partition().device(part);
@@ -65,7 +72,8 @@ inline std::string write_schedule(const ExecutionPlan& plan) {
 }
 
 struct SavedSchedule {
-  CostTable costs;
+  CostTable costs;  // With the file's launches and links.
+  std::vector<SavedOperation> operations{};
   Partition parts{};
   std::vector<u64> offsets{};
 };
@@ -95,6 +103,7 @@ class ScheduleReader {
     }
     for (u32 device = 0; status_ && device < count(devices); ++device)
       read_device(devices[device], device);
+    if (file.contains("names")) read_names(list(file, "names"));
     for (const Json& part : list(file, "parts")) read_part(part);
     for (const Json& offset : list(file, "offsets"))
       saved_.offsets.push_back(number(offset, "an offset"));
@@ -152,13 +161,20 @@ class ScheduleReader {
       profile.link->bytes_per_microsecond = static_cast<double>(rate) / 1e6;
     }
     const Json::array_t& each = list(entry, "costs");
-    if (each.size() != costs.operation_count()) {
-      fail("it is for a model of ", each.size(), " operations, but this one has ",
-           costs.operation_count());
-    }
+    if (device == 0) saved_.operations.resize(each.size());
+    if (each.size() != saved_.operations.size())
+      fail("its devices' lists of costs differ in length");
     for (u32 id = 0; status_ && id < count(each); ++id) {
-      if (!each[id].is_null() && costs.supports(id, device))
-        costs.set_cost(id, device, cost(each[id]));
+      saved_.operations[id].costs.push_back(each[id].is_null() ? std::nullopt
+                                                               : std::optional(cost(each[id])));
+    }
+  }
+
+  void read_names(const Json::array_t& names) {
+    if (names.size() != saved_.operations.size()) fail("'names' must have one for each operation");
+    for (u32 id = 0; status_ && id < count(names); ++id) {
+      if (names[id].is_string()) saved_.operations[id].name = names[id].get<std::string>();
+      if (saved_.operations[id].name.empty()) fail("a name must be a text");
     }
   }
 
@@ -170,6 +186,13 @@ class ScheduleReader {
     std::vector<u32> operations;
     for (const Json& id : list(part, "operations")) operations.push_back(index(id, "an operation"));
     saved_.parts.add(device.is_null() ? interpreted : index(device, "a part's device"), operations);
+    const u32 chosen = saved_.parts.device(saved_.parts.size() - 1);
+    if (chosen != interpreted && chosen >= saved_.costs.device_count())
+      fail("there is no device ", chosen);
+    for (const u32 id : operations) {
+      if (id >= saved_.operations.size()) return fail("there is no operation ", id);
+      saved_.operations[id].device = chosen;
+    }
   }
 
   const Json null_;
@@ -195,11 +218,68 @@ inline Status check_groups(Graph graph, const SavedSchedule& saved) {
   return {};
 }
 
+/// Whether the file says, to itself, that each device can run what it was given.
+inline bool is_consistent(const SavedSchedule& saved) {
+  std::size_t listed = 0;
+  for (u32 part = 0; part < saved.parts.size(); ++part)
+    listed += saved.parts.operations(part).size();
+  for (const SavedOperation& each : saved.operations) {
+    if (!each.device) continue;
+    if (each.device != interpreted && !each.costs[*each.device]) return false;
+    --listed;
+  }
+  return listed == 0 && saved.parts.size() != 0;
+}
+
+/// Makes `saved` fit the model as this release imports it, if it is that model's. Gives, for each
+/// operation, its position in the file, or `none`.
+inline Result<std::vector<u32>> fit_to_model(const Compiler& compiler, const CostTable& answers,
+                                             SavedSchedule& saved) {
+  const Graph graph = compiler.graph();
+  const Origin origin = graph.data().origin;
+  const bool has_names = !saved.operations.empty() && !saved.operations[0].name.empty();
+  const bool same_count = saved.operations.size() == graph.operation_count();
+  std::vector<u32> positions(graph.operation_count());
+  std::iota(positions.begin(), positions.end(), 0U);
+  const auto is_namesake = [&](u32 id) {
+    return saved.operations[id].name == saved_name(graph.operation(id));
+  };
+
+  const Status fits = same_count ? check_groups(graph, saved)
+                                 : Error(ErrorCode::invalid_argument, "it is for a model of ",
+                                         saved.operations.size(), " operations, but this one has ",
+                                         graph.operation_count());
+  const bool is_this_import =
+      has_names && same_count && std::ranges::all_of(positions, is_namesake);
+  if (fits) return positions;
+  if (origin == Origin::built || (!same_count && origin != Origin::inferred) || is_this_import ||
+      !is_consistent(saved)) {
+    return fits.error();
+  }
+  if (origin == Origin::inferred) positions = Aligner(saved.operations, graph, answers).align();
+  const auto found =
+      positions.size() - static_cast<std::size_t>(std::ranges::count(positions, none));
+  if (2 * found < std::min(positions.size(), saved.operations.size())) return fits.error();
+  Result<Partition> parts =
+      partition_as_saved(saved.operations, positions, graph, answers, compiler.options().schedule);
+  if (!parts) return parts.error();
+  saved.parts = std::move(*parts);
+  saved.offsets.clear();
+  return positions;
+}
+
 inline Result<ExecutionPlan> read_schedule(const Compiler& compiler, const CostTable& answers,
                                            std::span<const std::byte> bytes, StepStore* store) {
-  const Result<SavedSchedule> saved = ScheduleReader(answers).read(bytes);
+  Result<SavedSchedule> saved = ScheduleReader(answers).read(bytes);
   STEPGRAPH_TRY(saved);
-  STEPGRAPH_TRY(check_groups(compiler.graph(), *saved));
+  const Result<std::vector<u32>> positions = fit_to_model(compiler, answers, *saved);
+  STEPGRAPH_TRY(positions);
+  for (u32 id = 0; id < count(*positions); ++id) {
+    for (u32 device = 0; device < answers.device_count() && (*positions)[id] != none; ++device) {
+      const std::optional<Cost>& cost = saved->operations[(*positions)[id]].costs[device];
+      if (cost && answers.supports(id, device)) saved->costs.set_cost(id, device, *cost);
+    }
+  }
   Result<ExecutionPlan> plan = compiler.prepare(saved->costs, saved->parts,
                                                 {.store = store, .known_offsets = saved->offsets});
   if (plan) STEPGRAPH_TRY(validate(plan->graph(), plan->costs(), plan->schedule()));
