@@ -1,16 +1,18 @@
-// The program's use of the terminal and of plain files.
+// The program's use of the terminal.
 #include "console.hpp"
+#include "stepgraph/host/files.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <condition_variable>
+#include <csignal>
 #include <cstring>
-#include <fstream>
 #include <iostream>
 #include <mutex>
+#include <span>
 #include <thread>
 
 namespace cli {
@@ -26,6 +28,22 @@ std::string printable(std::string_view lines) {
   return safe;
 }
 
+int output = STDOUT_FILENO;
+std::array<char, 256> last_activity{};  // Ends in a zero.
+
+void end_after_crash(int signal) {
+  const char* const cause = signal == SIGFPE    ? "an arithmetic fault"
+                            : signal == SIGABRT ? "a failed assertion"
+                            : signal == SIGILL  ? "an illegal instruction"
+                                                : "a bad memory access";
+  for (const char* part :
+       {"\nstepgraph: ", cause, " stopped the work on: ", std::as_const(last_activity).data(),
+        "\nA kernel may have been given a shape or a value that it does not check.\n"}) {
+    if (::write(STDERR_FILENO, part, std::strlen(part)) < 0) break;
+  }
+  ::_exit(exit_failed);
+}
+
 /// Owns the line of progress, and the thread that shows it while the main one is busy.
 class Console {
  public:
@@ -34,15 +52,16 @@ class Console {
     return console;
   }
 
-  void write(std::ostream& stream, std::string_view lines) {
+  bool write(int file, std::string_view bytes) {
     const std::lock_guard lock(mutex_);
     erase();
-    stream << printable(lines) << std::flush;
+    return sg::detail::write_all(file, {std::as_bytes(std::span(bytes))});
   }
 
   void show(std::string activity) {
     const std::lock_guard lock(mutex_);
     activity_ = std::move(activity);
+    last_activity[printable(activity_).copy(last_activity.data(), last_activity.size() - 1)] = 0;
     if (activity_.empty()) erase();
     if (!ticker_.joinable()) ticker_ = std::jthread([this](const auto& stop) { tick(stop); });
   }
@@ -84,30 +103,34 @@ std::pair<std::string, std::string> split_pair(const std::string& value, std::st
   return {value.substr(0, at), value.substr(at + 1)};
 }
 
-std::string read_file(const std::string& path, std::size_t limit) {
-  std::ifstream file(path, std::ios::binary);
-  std::string content;
-  for (std::array<char, 1 << 16> block{}; file;) {
-    file.read(block.data(), block.size());
-    content.append(block.data(), static_cast<std::size_t>(file.gcount()));
-    if (content.size() > limit) bad_input(path, " is larger than the limit of ", limit, " bytes");
-  }
-  if (!file.eof()) bad_input("cannot read ", path, ": ", std::strerror(errno));
-  return content;
+void reserve_standard_output() {
+  output = ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 10);
+  ::dup2(STDERR_FILENO, STDOUT_FILENO);
 }
 
-void write_file(const std::string& path, std::string_view content) {
-  std::ofstream file(path, std::ios::binary);
-  file << content;
-  file.close();
-  if (!file) bad_input("cannot write ", path, ": ", std::strerror(errno));
+void restore_standard_output() { ::dup2(output, STDOUT_FILENO); }
+
+void report_crashes() {
+  static std::array<char, 1 << 16> room;  // The stack may be what ran out.
+  const ::stack_t stack{.ss_sp = room.data(), .ss_flags = 0, .ss_size = room.size()};
+  ::sigaltstack(&stack, nullptr);
+  struct ::sigaction action{};
+  action.sa_flags = SA_ONSTACK;
+  action.sa_handler = end_after_crash;
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT})
+    ::sigaction(signal, &action, nullptr);
 }
 
 void note(std::string_view message) {
-  Console::get().write(std::cerr, text("stepgraph: ", message, "\n"));
+  Console::get().write(STDERR_FILENO, printable(text("stepgraph: ", message, "\n")));
 }
 
-void print(std::string_view lines) { Console::get().write(std::cout, lines); }
+void print(std::string_view lines) { print_data(printable(lines)); }
+
+void print_data(std::string_view bytes) {
+  if (!Console::get().write(output, bytes))
+    throw Failure(exit_failed, "cannot write to standard output");
+}
 
 void print_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths;

@@ -65,14 +65,20 @@ inline bool is_json(std::string_view path) {
 std::pair<std::string, std::string> split_pair(const std::string& value, std::string_view option,
                                                std::string_view form);
 
-/// Refuses a file of more than `limit` bytes without reading the rest.
-std::string read_file(const std::string& path, std::size_t limit);
-void write_file(const std::string& path, std::string_view content);
+/// From now on, standard output takes only what `print()` is given. What a library or a child
+/// process prints there goes to standard error.
+void reserve_standard_output();
+/// For a program that takes this one's place.
+void restore_standard_output();
+/// From now on, a crash in a kernel library ends the program with a message and `exit_failed`.
+void report_crashes();
 
 /// Writes a line to standard error. Control characters other than line feeds are replaced.
 void note(std::string_view message);
 /// Writes to standard output, with the same replacements.
 void print(std::string_view lines);
+/// The same with no replacements.
+void print_data(std::string_view bytes);
 /// Prints rows in aligned columns.
 void print_table(const std::vector<std::vector<std::string>>& rows);
 

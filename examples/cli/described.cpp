@@ -1,5 +1,6 @@
 // The two kinds of JSON file: a described device, and a placement problem.
 #include "devices.hpp"
+#include "files.hpp"
 #include "problem_reader.hpp"
 
 namespace cli {

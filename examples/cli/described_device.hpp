@@ -39,6 +39,7 @@ struct Hardware {
   sg::Cost launch;
   std::uint64_t capacity = sg::unlimited;
   std::optional<sg::Link> link;
+  std::string version;
 };
 
 /// `answer(hardware, operation)` gives its support.
@@ -48,6 +49,7 @@ struct Described {
   Answer answer;
 
   std::string_view name() const { return hardware.name; }
+  std::string_view version() const { return hardware.version; }
   sg::Cost launch_cost() const { return hardware.launch; }
   std::uint64_t weight_capacity() const { return hardware.capacity; }
   sg::Support supports(sg::OperationView<Op> operation) const {
@@ -134,7 +136,10 @@ inline sg::AnyDevice<sg::onnx::Op> parse_device(std::string_view content) {
   device.allow_only({"name", "description", "operations", "element_types", "dynamic_shapes",
                      "flops_per_us", "bytes_per_us", "operation_us", "launch_us", "link",
                      "weight_capacity_bytes", "watts"});
-  return make_described<sg::onnx::Op>(Hardware(device), Roofline(device));
+  Hardware hardware(device);
+  hardware.version =
+      text("file ", std::hex, std::hash<std::string>()(json.dump()));  // For a cache's key.
+  return make_described<sg::onnx::Op>(std::move(hardware), Roofline(device));
 }
 
 }  // namespace cli

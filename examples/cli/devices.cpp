@@ -42,6 +42,7 @@ DeviceList open_named(const Settings& settings, Use use) {
   }
   for (std::size_t position = 0; position < settings.devices.size(); ++position) {
     const std::string& name = settings.devices[position];
+    if (is_json(name)) list.files.push_back(name);
     for (Device& device : open_one_name(position, settings, use)) {
       given.push_back(name);
       const auto count = std::ranges::count(given, name);

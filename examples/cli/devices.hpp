@@ -16,6 +16,8 @@ struct DeviceList {
   std::vector<Device> devices;
   /// For each device: the name that the user gave, with `#2`, `#3`... after a repeat.
   std::vector<std::string> names;
+  /// The files that describe devices.
+  std::vector<std::string> files;
   /// Computes constants while a model loads.
   std::optional<Device> folder;
 };

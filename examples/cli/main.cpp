@@ -1,5 +1,6 @@
 // The `stepgraph` program: its arguments and its exit status. docs/cli.md is the manual.
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <exception>
 #include <iostream>
 #include <new>
@@ -56,6 +57,7 @@ void add_planning_options(CLI::App& app, Settings& s) {
   add_list(app, "--pin", s.pins, "OP=DEVICE", "Run an operation, by index or type, on a device");
   add_list(app, "--forbid", s.bans, "OP=DEVICE", "Keep an operation off a device");
   add_list(app, "--dim", s.dimensions, "NAME=N", "Fix a named dimension; NAME=..N bounds it");
+  add_list(app, "--shape", s.shapes, "INPUT=N,N", "Fix an input's whole shape");
   add_list(app, "--state", s.states, "IN=OUT", "Feed an output back to an input between runs");
   app.add_flag("--calibrate", s.calibrate, "Measure costs instead of trusting the estimates");
   app.add_option("--calibration-time", s.calibration_seconds, "Seconds that measuring may take")
@@ -69,6 +71,11 @@ void add_planning_options(CLI::App& app, Settings& s) {
   app.add_flag("--no-views", s.no_views, "Give each view bytes of its own");
   app.add_flag("--no-in-place", s.no_in_place, "Never overwrite an operation's input");
   app.add_flag("--no-reorder", s.no_reorder, "Keep the order of operations");
+}
+
+void add_timeout(CLI::App& app, Settings& s) {
+  app.add_option("--timeout", s.timeout_seconds, "A run that takes more seconds than this fails")
+      ->check(not_negative());
 }
 
 void add_plan_options(CLI::App& app, Settings& s) {
@@ -91,6 +98,7 @@ void add_run_options(CLI::App& app, Settings& s) {
   app.add_option("--repeat", s.repeat, "Timed runs, after warming up")
       ->transform(whole_number(1, 10'000'000));
   app.add_option("--trace", s.trace, "Write one more run in Chrome's trace format");
+  add_timeout(app, s);
   add_planning_options(app, s);
 }
 
@@ -102,6 +110,7 @@ void add_check_options(CLI::App& app, Settings& s) {
       ->check(not_negative());
   app.add_option("--peak-tol", s.tolerance.of_peak, "Tolerance relative to the largest value (0)")
       ->check(not_negative());
+  add_timeout(app, s);
   add_planning_options(app, s);
 }
 
@@ -145,10 +154,11 @@ int dispatch(int argc, char** argv) {
     bad_input(error.what(), "\nRun with --help for the usage.");
   }
   if (chosen == nullptr) bad_input("a command is needed\n", app.help());
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails like any other.
+  if (settings.json) reserve_standard_output();
   if (const std::optional<int> status = start_mpi(settings, argv)) return *status;
-  const int status = chosen(settings);
-  if (!std::cout.flush()) throw Failure(exit_failed, "cannot write to standard output");
-  return status;
+  if (chosen != driver_command) report_crashes();  // A driver's client reports its end.
+  return chosen(settings);
 }
 
 }  // namespace

@@ -10,8 +10,10 @@ cli_options = ['optimization=' + (get_option('optimization') == '0' ? '0' : '1')
 cli_front = static_library(
   'cli_front',
   'console.cpp',
+  'data_sets.cpp',
   'described.cpp',
   'devices.cpp',
+  'files.cpp',
   'main.cpp',
   'reports.cpp',
   cpp_args: '-DSTEPGRAPH_VERSION="@0@"'.format(meson.project_version()),
@@ -24,6 +26,7 @@ cli_back = static_library(
   'cli_back',
   'planning.cpp',
   'running.cpp',
+  'checking.cpp',
   'onednn_device.cpp',
   'onnxruntime_device.cpp',
   'opencl_device.cpp',

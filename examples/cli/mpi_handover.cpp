@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "console.hpp"
 #include "devices.hpp"
 
 namespace cli {
@@ -12,6 +13,7 @@ namespace cli {
 std::optional<int> start_mpi(const Settings& settings, char** argv) {
   if (std::ranges::any_of(settings.devices, is_mpi)) {
     const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+    restore_standard_output();
     ::execv((folder / "stepgraph-mpi").c_str(), argv);
   }
   return std::nullopt;

@@ -23,6 +23,37 @@ sg::Dimension to_dimension(const std::string& name, std::string_view size) {
   return bound ? sg::dynamic.up_to(*number) : sg::Dimension(*number);
 }
 
+sg::Shape to_shape(const std::string& input, const std::string& sizes) {
+  sg::Shape shape;
+  std::istringstream list(sizes + ",");
+  for (std::string size; std::getline(list, size, ',');) {
+    const std::optional<std::uint64_t> number = to_number(size);
+    if (!number || *number > sg::limits::tensor_bytes || shape.size() == sg::limits::rank) {
+      bad_input("--shape ", input, " takes up to ", sg::limits::rank,
+                " sizes with commas between, not '", sizes, "'");
+    }
+    shape.push_back(static_cast<std::int64_t>(*number));
+  }
+  return shape;
+}
+
+Signature signature_of(const onnx::GraphProto& graph) {
+  std::set<std::string> initializers;
+  for (const auto& tensor : graph.initializer()) initializers.insert(tensor.name());
+  for (const auto& tensor : graph.sparse_initializer()) initializers.insert(tensor.values().name());
+  Signature signature;
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (initializers.contains(input.name())) signature.initialized.insert(input.name());
+    if (!initializers.contains(input.name())) signature.inputs.push_back(input.name());
+    std::vector<std::string>& names = signature.dimensions[input.name()];
+    for (const auto& dim : input.type().tensor_type().shape().dim())
+      names.push_back(dim.dim_param());
+  }
+  for (const onnx::ValueInfoProto& output : graph.output())
+    signature.outputs.push_back(output.name());
+  return signature;
+}
+
 template <class Message>
 Message parsed(const Tensor& object) {
   const std::span<const char> bytes = object.values<char>();
@@ -103,8 +134,8 @@ onnx::TypeProto output_type(const std::string& model_path, std::string_view name
 
 }  // namespace
 
-Model load_model(const std::string& path, const Settings& settings, const DeviceList& devices,
-                 const std::vector<std::string>& inputs) {
+Loaded load_model(const std::string& path, const Settings& settings, const DeviceList& devices,
+                  const std::vector<std::string>& inputs) {
   sg::onnx::LoadOptions options{.inputs = inputs, .fold_on = devices.folder};
   for (const std::string& given : settings.dimensions) {
     const auto [name, size] = split_pair(given, "--dim", "NAME=N");
@@ -114,7 +145,33 @@ Model load_model(const std::string& path, const Settings& settings, const Device
     const auto [input, output] = split_pair(given, "--state", "INPUT=OUTPUT");
     options.states.push_back({input, output});
   }
-  return accepted(sg::onnx::load(path, options));
+  for (const std::string& given : settings.shapes) {
+    const auto [name, sizes] = split_pair(given, "--shape", "INPUT=1,3,48,192");
+    if (!options.shapes.emplace(name, to_shape(name, sizes)).second)
+      bad_input("--shape gives '", name, "' twice");
+  }
+  Signature signature;
+  const auto inspect = [&](const onnx::GraphProto& graph, const auto& data_files) {
+    signature = signature_of(graph);
+    signature.files.assign(data_files.begin(), data_files.end());
+    signature.files.push_back(path);
+  };
+  Model model = accepted(sg::detail::onnx_import::load_file(path, options, inspect));
+  return {std::move(model), std::move(signature)};
+}
+
+std::string stored_name(const std::string& path) {
+  using sg::detail::onnx_import::parse_around;
+  const auto file = sg::detail::map_regular_file(path, sg::detail::max_message_bytes);
+  const auto name_in = [&](auto message, int values) {
+    const bool parses = file && parse_around({file->data(), file->size()}, values, message,
+                                             [](auto) { return true; });
+    return parses ? message.name() : "";
+  };
+  const std::string name = name_in(onnx::TensorProto(), onnx::TensorProto::kRawDataFieldNumber);
+  return !name.empty()
+             ? name
+             : name_in(onnx::SequenceProto(), onnx::SequenceProto::kTensorValuesFieldNumber);
 }
 
 Tensor read_value(const std::string& path, sg::ElementType declared) {

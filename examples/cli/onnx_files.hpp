@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,9 +16,28 @@ namespace cli {
 using Model = sg::Model<sg::onnx::Op>;
 using Tensor = sg::onnx::TensorValue;
 
+/// What a model's file lists, whatever became a state or a constant.
+struct Signature {
+  std::vector<std::string> inputs;    ///< Those with no initializer, in order.
+  std::set<std::string> initialized;  ///< The other inputs.
+  std::vector<std::string> outputs;
+  /// For each input, the name of each dimension.
+  std::map<std::string, std::vector<std::string>> dimensions;
+  /// The model's file, and its external data.
+  std::vector<std::string> files;
+};
+
+struct Loaded {
+  Model model;
+  Signature signature;
+};
+
 /// The `inputs` stay inputs even if the file has initializers for them.
-Model load_model(const std::string& path, const Settings& settings, const DeviceList& devices,
-                 const std::vector<std::string>& inputs = {});
+Loaded load_model(const std::string& path, const Settings& settings, const DeviceList& devices,
+                  const std::vector<std::string>& inputs = {});
+
+/// The name that the value in a .pb file carries. Empty if it has none, or cannot be read.
+std::string stored_name(const std::string& path);
 
 /// For an operand of the type `declared`: an object's file is taken as it is.
 Tensor read_value(const std::string& path, sg::ElementType declared);

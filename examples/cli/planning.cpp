@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "console.hpp"
+#include "files.hpp"
 #include "problem.hpp"
 #include "reports.hpp"
 #include "stepgraph/report/missing.hpp"
@@ -52,10 +53,20 @@ std::size_t find_device(const Devices& devices, const Names& names, const std::s
   bad_input(option, ": no device in use is named '", name, "'; there are ", known);
 }
 
+bool is_from_file(sg::OperationView<ProblemOp> /*op*/) { return true; }
+
+/// An `If` that the importer added has a condition that it added.
+bool is_from_file(sg::OperationView<sg::onnx::Op> op) {
+  if (op.kind() == sg::OperationKind::ordinary) return !op->definition().is_added;
+  const auto condition =
+      op.kind() == sg::OperationKind::if_then_else ? op.producer(0) : std::nullopt;
+  return !condition || condition->label() != "Cast" || is_from_file(*condition);
+}
+
 /// Each rule is `INDEX=DEVICE` or `TYPE=DEVICE`.
-template <class Devices>
+template <class Op, class Devices>
 std::vector<sg::OperationOnDevice> resolve(const Names& rules, std::string_view option,
-                                           sg::Graph graph, const Devices& devices,
+                                           const sg::Model<Op>& model, const Devices& devices,
                                            const Names& names) {
   std::vector<sg::OperationOnDevice> resolved;
   for (const std::string& rule : rules) {
@@ -63,10 +74,14 @@ std::vector<sg::OperationOnDevice> resolve(const Names& rules, std::string_view 
     const std::size_t device = find_device(devices, names, name, option);
     const std::optional<std::uint64_t> index = to_number(which);
     const std::size_t before = resolved.size();
-    for (std::uint32_t id = 0; id < graph.operation_count(); ++id) {
-      const sg::Operation operation = graph.operation(id);
-      if (index ? id == *index : operation.label() == which) {
+    for (std::uint32_t id = 0; id < model.graph().operation_count(); ++id) {
+      const sg::OperationView<Op> operation = model.operation(id);
+      if (index ? id != *index : operation.label() != which) continue;
+      if (is_from_file(operation)) {
         resolved.push_back({operation.source(), device});
+      } else if (index) {
+        bad_input(option, ": operation ", id, " is the importer's own ", operation.label(),
+                  ", and not the file's");
       }
     }
     if (resolved.size() == before) bad_input(option, ": the model has no operation '", which, "'");
@@ -74,13 +89,13 @@ std::vector<sg::OperationOnDevice> resolve(const Names& rules, std::string_view 
   return resolved;
 }
 
-template <class Devices>
-sg::CompileOptions compile_options(const Settings& settings, sg::Graph graph,
+template <class Op, class Devices>
+sg::CompileOptions compile_options(const Settings& settings, const sg::Model<Op>& model,
                                    const Devices& devices, const Names& names) {
   sg::CompileOptions options{.schedule = schedule_options(settings),
                              .fallback = !settings.no_fallback};
-  options.schedule.pinned = resolve(settings.pins, "--pin", graph, devices, names);
-  options.schedule.forbidden = resolve(settings.bans, "--forbid", graph, devices, names);
+  options.schedule.pinned = resolve(settings.pins, "--pin", model, devices, names);
+  options.schedule.forbidden = resolve(settings.bans, "--forbid", model, devices, names);
   return options;
 }
 
@@ -95,17 +110,18 @@ void rank_and_report(const Planned& planned, const Names& names, const Settings&
 }
 
 void plan_problem(const Settings& settings) {
-  if (!settings.devices.empty() || !settings.dimensions.empty() || !settings.states.empty() ||
-      settings.calibrate || !settings.cache.empty()) {
+  if (!settings.devices.empty() || !settings.dimensions.empty() || !settings.shapes.empty() ||
+      !settings.states.empty() || settings.calibrate || !settings.cache.empty()) {
     bad_input(
         "a problem states its own devices, sizes and costs, so it takes none of "
-        "--devices, --dim, --state, --calibrate and --cache");
+        "--devices, --dim, --shape, --state, --calibrate and --cache");
   }
+  refuse_overwriting({settings.html, settings.dot}, {settings.file});
   progress("reading the problem");
   Problem problem = read_problem(settings.file);
   Names names;
   for (const auto& device : problem.devices) names.push_back(device.name());
-  const auto options = compile_options(settings, problem.model.graph(), problem.devices, names);
+  const auto options = compile_options(settings, problem.model, problem.devices, names);
   progress("planning");
   rank_and_report({sg::compile(std::move(problem.model), problem.devices, options).value()}, names,
                   settings);
@@ -114,16 +130,20 @@ void plan_problem(const Settings& settings) {
 void plan_model(const Settings& settings) {
   const DeviceList devices = open_devices(settings, Use::planning);
   progress("loading the model");
-  Model model = load_model(settings.file, settings, devices);
+  Loaded loaded = load_model(settings.file, settings, devices);
+  refuse_overwriting({settings.html, settings.dot}, loaded.signature.files);
+  refuse_overwriting({settings.html, settings.dot}, devices.files);
   progress("planning");
-  const Planned planned = make_plan(std::move(model), devices, settings,
-                                    [](sg::Graph graph) { return complete_inputs(graph, {}, 0); });
+  const Planned planned =
+      make_plan(std::move(loaded.model), devices, settings,
+                [&](sg::Graph graph) { return complete_inputs(graph, loaded.signature, {}, 0); });
+  if (planned.cache_hit) note("the plan is from the cache in " + settings.cache);
   for (const sg::Fallback& each : planned.plan.fallbacks()) note(describe(each, devices));
   for (const sg::Operand input : planned.plan.graph().inputs()) {
     if (input.type().max_bytes() || input.type().element_type() == sg::ElementType::object)
       continue;
     note(text("input '", input.name(), "' is ", to_string(input.type()),
-              "; estimates take an unknown dimension as 16, unless --dim fixes it"));
+              "; estimates take an unknown dimension as 16, unless --dim or --shape fixes it"));
     break;
   }
   rank_and_report(planned, devices.names, settings);
@@ -135,7 +155,7 @@ void check_planning(const Settings& settings) { schedule_options(settings); }
 
 Planned make_plan(Model model, const DeviceList& devices, const Settings& settings,
                   const Samples& samples) {
-  const auto options = compile_options(settings, model.graph(), devices.devices, devices.names);
+  const auto options = compile_options(settings, model, devices.devices, devices.names);
   if (settings.calibrate || !settings.cache.empty()) {
     return tuned_plan(std::move(model), devices.devices, options, settings, samples);
   }

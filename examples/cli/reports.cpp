@@ -5,10 +5,10 @@
 #include <array>
 #include <filesystem>
 #include <iomanip>
-#include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "console.hpp"
+#include "files.hpp"
 #include "stepgraph/report/dot.hpp"
 #include "stepgraph/report/explain.hpp"
 #include "stepgraph/report/html.hpp"
@@ -95,8 +95,7 @@ void report_run(const Planned& planned, const DeviceList& devices, const RunResu
   const double startup = result.load_ms + result.compile_ms + result.first_run_ms;
   Json outputs = Json::array();
   std::vector<std::vector<std::string>> rows;
-  for (const sg::TensorType& type : result.outputs) {
-    const std::string name(planned.plan.graph().output_name(rows.size()));
+  for (const auto& [name, type] : result.outputs) {
     const std::vector<std::int64_t> shape(type.shape().begin(), type.shape().end());
     outputs.push_back({{"name", name}, {"type", name_of(type.element_type())}, {"shape", shape}});
     rows.push_back({text("output ", rows.size()), text(name, ": ", to_string(type))});
@@ -161,7 +160,12 @@ void report_packing(const sg::Packing& packing, const std::string& csv, double m
                                 "none that fits the capacity was found; --time-limit searches on"};
   const auto outcome = static_cast<std::size_t>(packing.outcome());
   progress({});
-  if (!settings.output.empty()) write_file(settings.output, csv);
+  // Every row of the output is pinned, so one that does not fit must not replace the problem.
+  if (!packing.fits() && is_same_file(settings.output, settings.file)) {
+    note(settings.file + " is left as it was");
+  } else if (!settings.output.empty()) {
+    write_file(settings.output, csv);
+  }
   if (settings.json) {
     print_json({{"outcome", outcomes[outcome]},
                 {"fits", packing.fits()},
@@ -170,7 +174,7 @@ void report_packing(const sg::Packing& packing, const std::string& csv, double m
                 {"pack_ms", milliseconds},
                 {"offsets", std::vector(packing.offsets().begin(), packing.offsets().end())}});
   } else if (settings.output.empty()) {
-    std::cout << csv;  // Data, so the ids stay exactly as they came.
+    print_data(csv);  // Data, so the ids stay exactly as they came.
   }
   if (settings.json && packing.fits()) return;
   note(text(packing.offsets().size(), " buffers in ", packing.size(), " bytes, of at least ",

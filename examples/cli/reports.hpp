@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "planning.hpp"
@@ -24,7 +25,7 @@ struct RunResult {
   std::uint64_t fallbacks = 0;
   std::vector<std::string> fallback_causes{};
   std::uint64_t allocated_bytes = 0;
-  std::vector<sg::TensorType> outputs{};
+  std::vector<std::pair<std::string, sg::TensorType>> outputs{};  ///< With their names.
 };
 
 struct CaseResult {

@@ -23,16 +23,17 @@ bool mentions(std::string_view name, std::string_view word) {
   return !std::ranges::search(name, word, {}, lower).empty();
 }
 
-/// The named dimensions that the given inputs settle.
-Sizes sizes_of(sg::Graph graph, const std::vector<std::optional<Tensor>>& given) {
+/// The named dimensions that the given values settle, and the inputs whose shapes were fixed.
+Sizes sizes_of(sg::Graph graph, const Signature& signature, const NamedValues& given) {
   Sizes sizes;
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    const sg::TensorType& type = graph.inputs()[i].type();
-    if (!given[i] || given[i]->shape().size() != type.rank()) continue;
-    for (std::size_t axis = 0; axis < type.rank(); ++axis) {
-      sizes.emplace(type.dimension(axis).name(), given[i]->shape()[axis]);
+  const auto settle = [&](std::string_view input, sg::ShapeView shape) {
+    const std::vector<std::string>& names = signature.dimensions.at(std::string(input));
+    for (std::size_t axis = 0; axis < std::min(names.size(), shape.size()); ++axis) {
+      if (shape[axis] >= 0) sizes.emplace(names[axis], shape[axis]);
     }
-  }
+  };
+  for (const auto& [name, value] : given) settle(name, value.shape());
+  for (const sg::Operand input : graph.inputs()) settle(input.name(), input.shape());
   sizes.erase("");
   return sizes;
 }
@@ -138,19 +139,19 @@ Tensor make_input(sg::Graph graph, sg::Operand input, const sg::Shape& shape, st
 
 }  // namespace
 
-std::vector<Tensor> complete_inputs(sg::Graph graph, std::vector<std::optional<Tensor>> given,
-                                    std::uint64_t seed) {
-  given.resize(graph.inputs().size());
-  Sizes sizes = sizes_of(graph, given);
+std::vector<Tensor> complete_inputs(sg::Graph graph, const Signature& signature,
+                                    const NamedValues& given, std::uint64_t seed) {
+  Sizes sizes = sizes_of(graph, signature, given);
   std::vector<Tensor> values;
   for (const sg::Operand input : graph.inputs()) {
-    std::optional<Tensor>& value = given[values.size()];
-    if (!value) {
-      value = make_input(graph, input, guess_shape(input.type(), sizes), seed + values.size());
-      note(text("input '", input.name(), "' was not given, so it has seeded values: ",
-                name_of(value->element_type()), to_string(value->shape())));
+    if (const auto value = given.find(input.name()); value != given.end()) {
+      values.push_back(value->second);
+      continue;
     }
-    values.push_back(std::move(*value));
+    values.push_back(
+        make_input(graph, input, guess_shape(input.type(), sizes), seed + values.size()));
+    note(text("input '", input.name(), "' was not given, so it has seeded values: ",
+              name_of(values.back().element_type()), to_string(values.back().shape())));
   }
   return values;
 }

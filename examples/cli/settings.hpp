@@ -22,6 +22,7 @@ struct Settings {
   // Loading and planning.
   std::vector<std::string> devices;
   std::vector<std::string> dimensions;
+  std::vector<std::string> shapes;
   std::vector<std::string> states;
   std::vector<std::string> pins;
   std::vector<std::string> bans;
@@ -45,6 +46,9 @@ struct Settings {
   std::string dot;
   std::optional<double> rank_seconds;
   bool full = false;
+
+  // run and check
+  std::optional<double> timeout_seconds;
 
   // run
   std::string input_folder;

@@ -2,25 +2,24 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "settings.hpp"
+#include "onnx_files.hpp"
 #include "stepgraph/model/graph.hpp"
-#include "stepgraph/onnx/tensor_value.hpp"
 
 namespace cli {
-
-namespace sg = stepgraph;
-using Tensor = sg::onnx::TensorValue;
 
 /// How two tensors of numbers differ. Empty if they match. NaN matches NaN, and integers are
 /// allowed only the absolute tolerance.
 std::string difference(const Tensor& actual, const Tensor& expected, Tolerance tolerance);
 
+/// By the name of an input or a state.
+using NamedValues = std::map<std::string, Tensor, std::less<>>;
+
 /// One value for each input of `graph`: those `given`, and seeded ones for the rest, with a note.
-std::vector<Tensor> complete_inputs(sg::Graph graph, std::vector<std::optional<Tensor>> given,
-                                    std::uint64_t seed);
+std::vector<Tensor> complete_inputs(sg::Graph graph, const Signature& signature,
+                                    const NamedValues& given, std::uint64_t seed);
 
 }  // namespace cli
