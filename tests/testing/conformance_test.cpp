@@ -1,8 +1,10 @@
 // The conformance kit passes sound devices of every kind, and names the flaw in each broken one.
 #include "stepgraph/testing/conformance.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -133,6 +135,84 @@ TEST_CASE("conformance: each flaw fails the check that is meant for it") {
     REQUIRE(report.findings.size() == 1);
     CHECK(name_of(report.findings[0].check) == name_of(row.check));
     CHECK(to_string(examine(Flaw::sound, offset(row.length))).find("fails") == std::string::npos);
+  }
+}
+
+/// Runs any operation as one function of its two inputs.
+struct Elementwise {
+  float (*function)(float, float);
+
+  static std::string_view name() { return "elementwise"; }
+  static sg::Support supports(sg::OperationView<Op>) {
+    return sg::costs(std::chrono::microseconds(1));
+  }
+  sg::Status run(const Op&, sg::Request& request) const {
+    std::ranges::transform(request.input(0).values<float>(), request.input(1).values<float>(),
+                           request.output(0).values<float>().begin(), function);
+    return {};
+  }
+};
+
+TEST_CASE("conformance: a device that is wrong only on special values fails on those") {
+  counting::Builder builder;
+  const sg::TensorType reals(sg::ElementType::f32, {12});
+  const auto a = builder.input("a", reals);
+  const auto b = builder.input("b", reals);
+  builder.output("y", builder.add({counting::Code::sum}, {a, b}, reals));
+  const counting::Model model = std::move(builder).finish().value();
+  struct Row {
+    std::string cause;
+    Elementwise right;
+    Elementwise wrong;
+  };
+  for (const Row& row : std::vector<Row>{
+           {"and NaN", {[](float x, float) { return x < 0 ? 0 : x; }}, {[](float x, float) {
+              return x > 0 ? x : 0;
+            }}},
+           {"and infinity", {[](float x, float) { return x; }}, {[](float x, float) {
+              return x + (0 * x);
+            }}},
+           {"and -0", {[](float x, float) { return 1 / x; }}, {[](float x, float) {
+              return 1 / (x + 0);
+            }}},
+           {"a tiny number", {[](float x, float) { return 1 / std::abs(x); }}, {[](float x, float) {
+              return 1 / std::sqrt(x * x);
+            }}},
+           {"a huge number", {[](float x, float) { return std::abs(x); }}, {[](float x, float) {
+              return std::sqrt(x * x);
+            }}},
+           {"multiples",
+            {[](float x, float y) { return std::floor(x / y); }},
+            {[](float x, float y) { return std::floor(x * (1 / y)); }}},
+       }) {
+    const auto check = [&](Elementwise device, bool special_values) {
+      return sg::testing::check_conformance<Op>(device, row.right, {{"sample", model}},
+                                                {.special_values = special_values});
+    };
+    const ConformanceReport report = check(row.wrong, true);
+    INFO(row.cause << ": " << to_string(report));
+    REQUIRE(report.findings.size() == 1);
+    CHECK(name_of(report.findings[0].check) == "special values");
+    CHECK(report.findings[0].message.find(row.cause) != std::string::npos);
+    CHECK(check(row.wrong, false).passed());
+    CHECK(check(row.right, true).passed());
+  }
+}
+
+TEST_CASE("conformance: special values keep their meaning in each type of real") {
+  namespace kit = sg::detail::conformance;
+  using enum sg::ElementType;
+  for (const sg::ElementType element : {f16, bf16, f32, f64, c64}) {
+    kit::Bytes bytes(16);
+    const auto stored = [&](double value) {
+      kit::set_real(bytes, element, 1, value);
+      return kit::reals_in(bytes, element)[1];
+    };
+    for (const auto& [name, value] : kit::special_values(element)) {
+      CHECK((std::isnan(value) ? std::isnan(stored(value)) : stored(value) == value));
+      CHECK(std::signbit(stored(value)) == std::signbit(value));
+    }
+    CHECK(stored(-123) == -123);
   }
 }
 

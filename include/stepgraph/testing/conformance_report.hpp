@@ -28,6 +28,8 @@ struct SampleInput {
 struct ConformanceOptions {
   /// For real numbers, as a share of the largest value in the reference's output. Others are exact.
   double tolerance = 1e-4;
+  /// Whether samples without runs of their own also get NaN, infinities and the like.
+  bool special_values = true;
 };
 
 enum class Check : std::uint8_t {
@@ -41,12 +43,14 @@ enum class Check : std::uint8_t {
   fences,           ///< A call waits for `Request::after()`, and fails with it.
   repeated_runs,    ///< One execution runs again, with new values, new buffers and in a burst.
   concurrent_runs,  ///< Several executions of one plan run at once.
+  special_values,   ///< Results match on NaN, infinities, zeros, extremes and exact quotients.
 };
 
 constexpr std::string_view name_of(Check check) {
-  constexpr std::array<std::string_view, 10> names{
-      "samples",     "results",       "bounds", "inputs",        "alignment",
-      "empty sizes", "unknown sizes", "fences", "repeated runs", "concurrent runs"};
+  constexpr std::array<std::string_view, 11> names{
+      "samples",       "results",         "bounds",        "inputs",
+      "alignment",     "empty sizes",     "unknown sizes", "fences",
+      "repeated runs", "concurrent runs", "special values"};
   return names[static_cast<std::size_t>(check)];
 }
 

@@ -18,6 +18,7 @@ using Values = std::vector<testing::SampleInput>;
 struct Case {
   Values inputs{};
   Values outputs{};
+  std::string remark{};  // What is special about the inputs.
 
   bool has_empty_tensor() const {
     const auto is_empty = [](const testing::SampleInput& value) { return value.bytes.empty(); };
@@ -36,7 +37,7 @@ struct Case {
     for (const testing::SampleInput& input : inputs) {
       text.append(&input == inputs.data() ? "; with inputs " : ", ").append(to_string(input.shape));
     }
-    return Error(error.code(), text);
+    return Error(error.code(), text, remark);
   }
 };
 
@@ -83,6 +84,39 @@ inline Result<std::vector<Case>> make_cases(const ExecutionPlan& reference,
     if (ran) cases.push_back(std::move(made));
     if (fixed && cases.size() == 2) break;
   }
+  return cases;
+}
+
+/// Variations of `ordinary` in its real inputs, but for those that the reference refuses. Each has
+/// one special element, so that no result depends on the order of a sum. The last has multiples of
+/// 41 in the first input and 41 in the others: 41 times the float nearest to 1 / 41 is below 1.
+inline std::vector<Case> make_special_cases(const ExecutionPlan& reference, const Case& ordinary) {
+  std::vector<Case> cases;
+  const auto offer = [&](Case made) {
+    if (run_reference(reference, made)) cases.push_back(std::move(made));
+  };
+  testing::Dice dice(2);
+  Case multiples{.inputs = ordinary.inputs, .remark = ", of multiples of 41"};
+  bool met_reals = false;
+  for (std::size_t i = 0; i < ordinary.inputs.size(); ++i) {
+    const ElementType element = reference.graph().inputs()[i].type().element_type();
+    const std::size_t length = reals_in(ordinary.inputs[i].bytes, element).size();
+    if (length == 0) continue;
+    for (const auto& [name, value] : special_values(element)) {
+      const std::size_t at = dice.below(length);
+      Case made{.inputs = ordinary.inputs};
+      made.remark.append(", and ").append(name).append(" at ").append(std::to_string(at));
+      made.remark.append(" of input ").append(std::to_string(i));
+      set_real(made.inputs[i].bytes, element, at, value);
+      offer(std::move(made));
+    }
+    for (std::size_t at = 0; at < length; ++at) {
+      const double times = met_reals ? 1 : static_cast<double>((at + 5) % 9) - 4;
+      set_real(multiples.inputs[i].bytes, element, at, 41 * times);
+    }
+    met_reals = true;
+  }
+  if (met_reals) offer(std::move(multiples));
   return cases;
 }
 

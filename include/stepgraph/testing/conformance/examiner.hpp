@@ -60,6 +60,9 @@ class Examiner {
     Result<std::vector<Case>> cases = make_cases(*plan, runs);
     STEPGRAPH_TRY(cases);
     cases_ = std::move(*cases);
+    special_cases_.clear();
+    if (runs.empty() && options_.special_values)
+      special_cases_ = make_special_cases(*plan, cases_[0]);
     for (const Case& each : cases_) met_empty_ = met_empty_ || each.has_empty_tensor();
     for (const OperandRecord& operand : source_->data().operands) {
       met_unknown_ = met_unknown_ || !operand.type.is_fixed();
@@ -93,7 +96,9 @@ class Examiner {
     check_ = Check::repeated_runs;
     STEPGRAPH_TRY(run_repeatedly(*plain));
     check_ = Check::concurrent_runs;
-    return run_concurrently(*plain);
+    STEPGRAPH_TRY(run_concurrently(*plain));
+    check_ = Check::special_values;
+    return run_special_cases(*plain);
   }
 
   Status run_once(const ExecutionPlan& plan, const Case& wanted) const {
@@ -129,6 +134,17 @@ class Examiner {
     return {};
   }
 
+  /// An ordinary case follows each, since a NaN must not stay behind in the device either.
+  Status run_special_cases(const ExecutionPlan& plan) const {
+    Execution execution = plan.make_execution();
+    for (const Case& each : special_cases_) {
+      const std::array pair{each, cases_[0]};
+      Buffers own(Graph(source_->data()), pair, options_.tolerance);
+      for (const Case& wanted : pair) STEPGRAPH_TRY(own.run(execution, wanted));
+    }
+    return {};
+  }
+
   /// Each thread starts at another case, so that what they wrongly share shows.
   Status run_concurrently(const ExecutionPlan& plan) const {
     std::array<Status, threads> outcomes;
@@ -159,6 +175,7 @@ class Examiner {
   // Of the sample in hand:
   std::shared_ptr<const Source> source_;
   std::vector<Case> cases_;
+  std::vector<Case> special_cases_;
   Check check_ = Check::samples;
   Watch watch_;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <limits>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "stepgraph/core/result.hpp"
@@ -84,6 +86,45 @@ inline double from_half(std::uint16_t half, int fraction_bits) {
                           : std::ldexp(fraction + (exponent == 0 ? 0 : 1 << fraction_bits),
                                        std::max(exponent, 1) - (top / 2) - fraction_bits);
   return half >= 0x8000 ? -size : size;
+}
+
+/// `value` is 0, not finite, or a normal number that the format holds exactly.
+inline std::uint16_t to_half(double value, int fraction_bits) {
+  const int top = (1 << (15 - fraction_bits)) - 1;
+  int bits = 0;
+  if (!std::isfinite(value)) {
+    bits = (top << fraction_bits) | (std::isnan(value) ? 1 << (fraction_bits - 1) : 0);
+  } else if (value != 0) {
+    const int exponent = std::ilogb(value);
+    bits = ((exponent + (top / 2) - 1) << fraction_bits) +
+           static_cast<int>(std::ldexp(std::abs(value), fraction_bits - exponent));
+  }
+  return static_cast<std::uint16_t>(bits | (std::signbit(value) ? 0x8000 : 0));
+}
+
+/// Replaces one of the numbers that `reals_in()` gives.
+inline void set_real(Bytes& bytes, ElementType element, std::size_t at, double value) {
+  const auto set = [&](auto number) {
+    std::memcpy(&bytes[at * sizeof(number)], &number, sizeof(number));
+  };
+  using Type = ElementType;
+  if (element == Type::f64 || element == Type::c128) return set(value);
+  if (element == Type::f32 || element == Type::c64) return set(static_cast<float>(value));
+  set(to_half(value, element == Type::f16 ? 10 : 7));
+}
+
+/// With their names. None is subnormal, since many processors take those for 0.
+inline std::array<std::pair<const char*, double>, 8> special_values(ElementType element) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const double huge = element == ElementType::f16 ? 0x1p11 : 0x1p96;
+  return {{{"NaN", std::numeric_limits<double>::quiet_NaN()},
+           {"infinity", infinity},
+           {"-infinity", -infinity},
+           {"0", 0.0},
+           {"-0", -0.0},
+           {"a tiny number", 1 / huge},
+           {"a huge number", huge},
+           {"a huge negative number", -huge}}};
 }
 
 template <class T>
