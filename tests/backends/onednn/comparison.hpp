@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <random>
 #include <span>
 #include <string>
@@ -26,6 +27,13 @@ inline std::vector<float> random_values(std::size_t length, float least, std::mt
   std::vector<float> values(length);
   for (float& value : values) value = std::uniform_real_distribution<float>(least, 1)(random);
   return values;
+}
+
+/// A graph with one output, `y`, whose shape is left to inference.
+inline std::string graph(const std::string& inputs, const std::string& body,
+                         const std::string& constants = "") {
+  const std::string initializers = constants.empty() ? "" : "<" + constants + ">";
+  return "g (" + inputs + ") => (float[] y) " + initializers + " { " + body + " }";
 }
 
 /// An input whose name starts with a capital becomes a random constant, positive if it is `P`.
@@ -56,15 +64,20 @@ inline Model model_of(const std::string& text, int opset = 21) {
 /// Each output's dimensions, and then its elements.
 using Results = std::vector<std::vector<float>>;
 
+/// Changes the random values of the input with this number.
+using Edit = std::function<void(std::size_t, std::vector<float>&)>;
+
 /// The inputs depend on their shapes alone. With no shapes, they have those of the model.
 template <class Execution>
-Results results_of(const Model& model, Execution& execution, const Shapes& shapes) {
+Results results_of(const Model& model, Execution& execution, const Shapes& shapes,
+                   const Edit& edit = {}) {
   const sg::Graph graph(model.data());
   std::mt19937 random(2);
   std::vector<std::vector<float>> inputs;
   for (const sg::Operand input : graph.inputs()) {
     const sg::Shape shape = shapes.empty() ? sg::Shape(input.shape()) : shapes[inputs.size()];
     inputs.push_back(random_values(shape.elements(), -1, random));
+    if (edit) edit(inputs.size() - 1, inputs.back());
     execution.set_input(input.name(), std::span<const float>(inputs.back()), shape).value();
   }
   execution.compute().value();
@@ -80,7 +93,8 @@ Results results_of(const Model& model, Execution& execution, const Shapes& shape
 
 inline void check_close(const Results& actual, const Results& expected) {
   for (std::size_t k = 0; k < expected.size(); ++k) {
-    REQUIRE(actual[k].size() == expected[k].size());
+    CHECK(actual[k].size() == expected[k].size());
+    if (actual[k].size() != expected[k].size()) return;
     float largest = 0;
     for (const float value : expected[k]) largest = std::max(largest, std::abs(value));
     std::size_t wrong = 0;
@@ -97,9 +111,13 @@ auto plan_on(const Model& model, const Devices&... devices) {
   return sg::compile(model, sg::DeviceSet{devices...}, {.fallback = false}).value();
 }
 
-inline Results expected_of(const Model& model, const Shapes& shapes) {
+inline auto on_reference(const Model& model) {
   static const sg::onnxruntime::Device reference({.threads = 1});
-  auto execution = plan_on(model, reference).make_execution();
+  return plan_on(model, reference).make_execution();
+}
+
+inline Results expected_of(const Model& model, const Shapes& shapes) {
+  auto execution = on_reference(model);
   return results_of(model, execution, shapes);
 }
 
@@ -115,6 +133,7 @@ inline sg::onednn::Statistics compare(const std::string& text,
   }
   CHECK(device.statistics().programs > 0);
   CHECK(device.statistics().reference_primitives == 0);
+  CHECK(device.statistics().strict_runs == 0);
   return device.statistics();
 }
 

@@ -1,5 +1,9 @@
 // The oneDNN device as a whole: what it declines, changing shapes, threads, and split models.
+#include <omp.h>
+
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +35,10 @@ TEST_CASE("oneDNN says why it declines an operation") {
       {"(float[1,1,4] x, float[1,1,2] w) => (float[] y) { y = Conv(x, w) }", "must be constant"},
       {"(float[1,1,9] x) => (float[] y) { y = MaxPool<kernel_shape=[2], dilations=[2]>(x) }",
        "no vectorised kernel"},
+      {"(float[1,1,9,9] x) => (float[] y) {"
+       "  y = AveragePool<kernel_shape=[3,1], pads=[1,0,1,0], count_include_pad=1>(x) }",
+       "uneven pads"},
+      {"(float[1,1] x, float[1,1] W) => (float[] y) { y = Gemm<alpha=1e30>(x, W) }", "alpha"},
       {"(float[1,1,9] x) => (float[] y, int64[] i) { y, i = MaxPool<kernel_shape=[2]>(x) }",
        "one output"}};
   for (const auto& [text, reason] : cases) {
@@ -102,6 +110,48 @@ TEST_CASE("oneDNN serves executions on several threads from one plan") {
   }
   for (int last = 4; const Results& result : results) {
     check_close(result, expected_of(model, image(2, last++)));
+  }
+}
+
+TEST_CASE("oneDNN is right when OpenMP grants fewer threads, to prepare, to run or both") {
+  using Work = const std::function<void()>&;
+  using Setting = void (*)(Work);
+  const Setting as_usual = [](Work work) { work(); };
+  const std::vector<Setting> settings{[](Work work) {
+#pragma omp parallel num_threads(2)
+                                        if (omp_get_thread_num() == 0) work();
+                                      },
+                                      [](Work work) {
+#pragma omp teams num_teams(1) thread_limit(1)
+                                        work();
+                                      },
+                                      [](Work work) {
+                                        const int levels = omp_get_max_active_levels();
+                                        omp_set_max_active_levels(0);
+                                        work();
+                                        omp_set_max_active_levels(levels);
+                                      },
+                                      [](Work work) {
+                                        omp_set_dynamic(1);
+                                        work();
+                                        CHECK(omp_get_dynamic() != 0);
+                                        omp_set_dynamic(0);
+                                      }};
+  const Model model = model_of(graph("float[1,32,24,24] x, float[32,32,3,3] W, float[484,300] V",
+                                     "a = Conv(x, W)  b = Flatten<axis=2>(a)  y = MatMul(b, V)"));
+  const Results expected = expected_of(model, {});
+  for (int number = 0; const Setting fewer : settings) {
+    INFO("setting " << number++);
+    for (const Setting preparing : {fewer, as_usual}) {
+      std::optional<decltype(plan_on(model, sg::onednn::Device()))> plan;
+      preparing([&] { plan = plan_on(model, sg::onednn::Device({.threads = 4})); });
+      auto execution = plan->make_execution();
+      for (const Setting running : {fewer, as_usual}) {
+        Results results;
+        running([&] { results = results_of(model, execution, {}); });
+        check_close(results, expected);
+      }
+    }
   }
 }
 

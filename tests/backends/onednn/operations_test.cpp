@@ -6,13 +6,7 @@
 namespace onednn_operations_test {
 
 using onednn_support::compare;
-
-/// A graph with one output, `y`, whose shape is left to inference.
-std::string graph(const std::string& inputs, const std::string& body,
-                  const std::string& constants = "") {
-  const std::string initializers = constants.empty() ? "" : "<" + constants + ">";
-  return "g (" + inputs + ") => (float[] y) " + initializers + " { " + body + " }";
-}
+using onednn_support::graph;
 
 TEST_CASE("oneDNN convolves in one to three dimensions, in groups and depthwise") {
   const std::string image = "float[2,8,11,9] x, float[16] B, ";
@@ -190,6 +184,12 @@ TEST_CASE("oneDNN joins, splits and rearranges") {
                    r = Sqrt(c)  y = Div(x, r))",
                 "int64 three = {3}"),
           {{{2, 7}}, {{3, 2}}});
+}
+
+TEST_CASE("oneDNN joins more parts than one of its primitives takes") {
+  std::string parts = "x";
+  for (int i = 0; i < 550; ++i) parts += ", z, x";
+  compare(graph("float[2,3] x, float[2,5] z", "y = Concat<axis=1>(" + parts + ")"));
 }
 
 }  // namespace onednn_operations_test

@@ -17,12 +17,20 @@
 
 namespace stepgraph::detail::dnn {
 
+enum class Mode : u8 {
+  fast,    // Has guards, and stops at a value that is out of bounds. See bounds.hpp.
+  strict,  // Takes any value, and so has loops where oneDNN's kernels need finite ones.
+};
+
+inline u64 bytes_of(const Dims& dims) { return static_cast<u64>(product(dims)) * sizeof(float); }
+
 class Builder {
  public:
-  Builder(const Recipe& recipe, const dnnl::engine& engine, PackedWeights& weights)
-      : recipe_(recipe), engine_(engine), weights_(weights) {}
+  Builder(const Recipe& recipe, Mode mode, const dnnl::engine& engine, PackedWeights& weights)
+      : recipe_(recipe), mode_(mode), engine_(engine), weights_(weights) {}
 
   const Recipe& recipe() const { return recipe_; }
+  Mode mode() const { return mode_; }
   const dnnl::engine& engine() const { return engine_; }
   PackedWeights& weights() const { return weights_; }
 
@@ -63,12 +71,13 @@ class Builder {
     return add_region({.bytes = bytes_of(dims)}, dims, order);
   }
   /// `data` must outlive the program.
-  View refer_to(const void* data, const Dims& dims = {}) {
-    return add_region({.place = Region::Place::constant, .data = data}, dims,
+  View refer_to(const void* data, const Dims& dims = {}, float bound = unbounded) {
+    return add_region({.place = Region::Place::constant, .data = data, .bound = bound}, dims,
                       row_major(dims.size()));
   }
   View constant(std::vector<float> values, const Dims& dims) {
-    return refer_to(program_.constants.emplace_back(std::move(values)).data(), dims);
+    const std::vector<float>& kept = program_.constants.emplace_back(std::move(values));
+    return refer_to(kept.data(), dims, bound_of(kept));
   }
   View zeros(const Dims& dims) { return broadcast(constant({0}, {}), dims); }
 
@@ -81,7 +90,47 @@ class Builder {
     return is_spare(view) ? view : allocate(view.dims, order);
   }
 
-  void emit(const dnnl::primitive_desc_base& primitive, std::vector<Argument> arguments) {
+  float bound(const View& view) const { return program_.regions[view.region].bound; }
+  /// Ends a fast program unless a dense view is within `guarded_bound`. Gives its bound.
+  float guard(const View& view) {
+    if (mode_ == Mode::strict || bound(view) <= guarded_bound) return bound(view);
+    guard(view,
+          [size = view.size()](const float* x) { return largest_norm(x, size) <= guarded_bound; });
+    Region& region = program_.regions[view.region];
+    if (region.bytes == bytes_of(view.dims)) region.bound = guarded_bound;
+    return guarded_bound;
+  }
+  /// Ends the program unless `holds(address)`.
+  template <class Test>
+  void guard(const View& view, Test holds) {
+    program_.calls.push_back(
+        {{}, {{DNNL_ARG_SRC, view}}, [holds](float* const* at) { return holds(at[0]); }});
+  }
+  /// The bound of a dense view, with a guard if it may not be finite.
+  float ensure_finite(const View& view) { return is_safe(bound(view)) ? bound(view) : guard(view); }
+
+  /// Calls `loop(source, target)` with the addresses of dense views.
+  template <class Body>
+  void emit_loop(const View& source, const View& target, float bound, Body loop) {
+    emit_loop({source, target}, bound, [loop](float* const* at) { loop(at[0], at[1]); });
+  }
+  /// Calls `loop(addresses)`. The last view is the result.
+  template <class Body>
+  void emit_loop(const std::vector<View>& views, float bound, Body loop) {
+    Call& call = program_.calls.emplace_back();
+    for (const View& view : views) call.arguments.emplace_back(DNNL_ARG_UNDEF, view);
+    call.loop = [loop](float* const* at) {
+      loop(at);
+      return true;
+    };
+    program_.regions[views.back().region].bound = bound;
+  }
+
+  /// The last argument is the result, and `bound` is that of its whole region.
+  void emit(const dnnl::primitive_desc_base& primitive, std::vector<Argument> arguments,
+            float bound) {
+    program_.regions[arguments.back().region].bound = bound;
+    ++program_.primitives;
     const Descriptor scratchpad = primitive.scratchpad_desc();
     if (scratchpad.get_size() != 0) {
       const View room = add_region({.bytes = scratchpad.get_size()}, {}, {});
@@ -97,10 +146,16 @@ class Builder {
     from = permuted(from, order);
     to = permuted(to, order);
     collapse({&from, &to});
+    if (const std::optional<std::size_t> axis = ragged_axis(from)) {
+      const i64 last = from.dims[*axis] - 1;
+      copy(sliced(from, *axis, 0, last), sliced(to, *axis, 0, last));
+      return copy(sliced(from, *axis, last, 1), sliced(to, *axis, last, 1));
+    }
     const Descriptor source = describe(from.dims, from.strides);
     const Descriptor target = describe(to.dims, to.strides);
     emit(dnnl::reorder::primitive_desc(engine_, source, engine_, target, attributes()),
-         {{DNNL_ARG_FROM, from, source}, {DNNL_ARG_TO, to, target}});
+         {{DNNL_ARG_FROM, from, source}, {DNNL_ARG_TO, to, target}},
+         std::max(bound(from), bound(to)));
   }
 
   /// `view` itself, or a copy, with no gaps and its axes in `order`.
@@ -117,6 +172,25 @@ class Builder {
     readers_left_[held.view.region] -= held.uses_left;
     readers_left_[result.region] += held.uses_left;
     return held.view = result;
+  }
+  /// A copy of `source`, dense in `order`, with `value` before and after it on each axis.
+  View padded(const View& source, const Order& order, const Dims& before, const Dims& after,
+              float value) {
+    Dims dims = source.dims;
+    for (std::size_t axis = 0; axis < dims.size(); ++axis) dims[axis] += before[axis] + after[axis];
+    View target = allocate(dims, order);
+    const View filler = constant({value}, {});
+    View inside = target;
+    for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+      const i64 end = before[axis] + source.dims[axis];
+      for (const View& border :
+           {sliced(inside, axis, 0, before[axis]), sliced(inside, axis, end, after[axis])}) {
+        copy(broadcast(filler, border.dims), border);
+      }
+      inside = sliced(inside, axis, before[axis], source.dims[axis]);
+    }
+    copy(source, inside);
+    return target;
   }
   View reshape(const View& view, const Dims& dims) {
     const std::optional<View> same = reshaped(view, dims);
@@ -136,8 +210,6 @@ class Builder {
     u32 uses_left = 0;
   };
 
-  static u64 bytes_of(const Dims& dims) { return static_cast<u64>(product(dims)) * sizeof(float); }
-
   Value& value(Operand operand) {
     require(static_cast<bool>(operand), "an input is missing");
     if (operand.is_constant() && !values_.contains(operand.id())) {
@@ -145,7 +217,8 @@ class Builder {
         const auto given = operand.values<i64>();
         define(operand, dims_of(operand), {given.begin(), given.end()});
       } else {
-        define(operand, refer_to(operand.values().data(), dims_of(operand)));
+        define(operand, refer_to(operand.values().data(), dims_of(operand),
+                                 bound_of(operand.values<float>())));
       }
     }
     return values_.at(operand.id());
@@ -192,6 +265,7 @@ class Builder {
   }
 
   const Recipe& recipe_;
+  Mode mode_;
   const dnnl::engine& engine_;
   PackedWeights& weights_;
   Program program_;

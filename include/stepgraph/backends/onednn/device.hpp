@@ -30,6 +30,7 @@ struct Statistics {
   std::uint64_t primitives = 0;            ///< In those programs.
   std::uint64_t reference_primitives = 0;  ///< Those of them that are not vectorised.
   std::uint64_t packed_bytes = 0;          ///< Of weights.
+  std::uint64_t strict_runs = 0;  ///< Runs of a step that met a NaN, an infinity or a huge value.
 };
 
 /// Thread-safe. Copies share their statistics.
@@ -63,7 +64,7 @@ class Device {
 
   Statistics statistics() const {
     return {context_->programs, context_->primitives, context_->reference_primitives,
-            context_->packed_bytes};
+            context_->packed_bytes, context_->strict_runs};
   }
 
  private:

@@ -15,7 +15,7 @@
 
 namespace stepgraph::detail::dnn {
 
-/// A key holds all that a program depends on. For each input: its rank, its dimensions, and, if it
+/// For each input, a key holds its rank, its dimensions, and, if it
 /// is int64 and so part of a shape, its elements.
 inline void write_key(std::vector<i64>& key, ShapeView shape, std::span<const i64> integers = {}) {
   key.push_back(std::ssize(shape));
@@ -31,7 +31,10 @@ inline void define_inputs(Builder& builder, const std::vector<i64>& key) {
   };
   for (u64 position = 0; const Operand input : builder.recipe().inputs()) {
     const Dims dims = take(*next++);
-    const Region region{.place = Region::Place::input, .position = position++};
+    const Region region{.place = Region::Place::input,
+                        .bytes = bytes_of(dims),
+                        .position = position++,
+                        .bound = unbounded};
     if (has_type(input, ElementType::i64)) {
       builder.define(input, dims, take(product(dims)));
     } else {
@@ -73,10 +76,10 @@ inline void lower(Builder& builder, const Node& node) {
   }
 }
 
-inline Result<Program> build_program(const Recipe& recipe, const dnnl::engine& engine,
-                                     PackedWeights& weights, const std::vector<i64>& key) {
-  Builder builder(recipe, engine, weights);
-  define_inputs(builder, key);
+inline Result<Program> build_program(const Recipe& recipe, Mode mode, const dnnl::engine& engine,
+                                     PackedWeights& weights, const Key& key) {
+  Builder builder(recipe, mode, engine, weights);
+  define_inputs(builder, key.inputs);
   for (const Node& node : recipe.nodes()) {
     const Status lowered = guarded(ErrorCode::device_failed, [&] {
       if (!builder.is_absorbed(node)) lower(builder, node);

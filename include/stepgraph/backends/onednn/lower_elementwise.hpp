@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/backends/onednn/loops.hpp"
 #include "stepgraph/backends/onednn/tail.hpp"
 
 namespace stepgraph::detail::dnn {
@@ -17,11 +18,23 @@ inline void lower_function(Builder& builder, const Node& node, Operand input, Fu
   const Order order = order_of(given);
   const View source = builder.dense(given, order);
   const View target = builder.in_place_of(source, order);
-  const Descriptor flat = describe_rows({source.size()});
-  builder.emit(
-      dnnl::eltwise_forward::primitive_desc(builder.engine(), inference, function.algorithm, flat,
-                                            flat, function.alpha, function.beta, attributes()),
-      {{DNNL_ARG_SRC, source, flat}, {DNNL_ARG_DST, target, flat}});
+  const i64 size = source.size();
+  if (!has_usable_kernel(function) ||
+      (needs_finite(function) && !is_safe(builder.ensure_finite(source)))) {
+    builder.emit_loop(source, target, unbounded, [=](const float* x, float* y) {
+      parallel_for(size, size, [&](i64 i) { y[i] = activate(function, x[i]); });
+    });
+  } else {
+    const float bound = bound_after(function, builder.bound(source));
+    const Descriptor flat = describe_rows({size});
+    for (const View* from = &source; const auto& [algorithm, alpha, beta] : stages_of(function)) {
+      builder.emit(
+          dnnl::eltwise_forward::primitive_desc(builder.engine(), inference, algorithm, flat, flat,
+                                                alpha, beta, attributes()),
+          {{DNNL_ARG_SRC, *std::exchange(from, &target), flat}, {DNNL_ARG_DST, target, flat}},
+          bound);
+    }
+  }
   builder.define(node.outputs[0], target);
 }
 
@@ -37,6 +50,17 @@ inline std::pair<Dims, Dims> simplest_broadcast(View whole, View part, const Ord
   // The kernel is fastest with a value for each row as a channel's, and a row as an image's.
   const std::size_t rank = whole.rank() != 2 ? whole.rank() : part.dims[1] == 1 ? 3 : 4;
   return {with_rank(whole, rank).dims, with_rank(part, rank).dims};
+}
+
+/// Max or Min of any values, in views that are dense in `order` and have one shape.
+inline void lower_extremum(Builder& builder, const Node& node, const View& a, const View& b,
+                           const Order& order) {
+  const View target = builder.in_place_of(a, order);
+  const auto pick = node.function.algorithm == Algorithm::binary_max ? maximum : minimum;
+  builder.emit_loop({a, b, target}, unbounded, [pick, size = a.size()](float* const* at) {
+    parallel_for(size, size, [&](i64 i) { at[2][i] = pick(at[0][i], at[1][i]); });
+  });
+  builder.define(node.outputs[0], target);
 }
 
 inline void lower_binary(Builder& builder, const Node& node) {
@@ -57,8 +81,12 @@ inline void lower_binary(Builder& builder, const Node& node) {
   const Order order = order_of(a);
   a = builder.dense(a, order);
   b = builder.dense(with_rank(b, dims.size()), order);
+  if (needs_finite(node.function) &&
+      !(is_safe(builder.ensure_finite(a)) && is_safe(builder.ensure_finite(b)))) {
+    return lower_extremum(builder, node, a, builder.dense(broadcast(b, dims), order), order);
+  }
 
-  Tail tail(builder, node, dims, order, Tail::Fuses::activations);
+  Tail tail(builder, node, dims, order, Tail::Fuses::activations, a, {{node.function, b}});
   const auto make = [&] {
     const auto [whole, part] = simplest_broadcast(a, b, order);
     const Descriptor layout = describe_rows(whole);
@@ -76,38 +104,54 @@ inline void lower_binary(Builder& builder, const Node& node) {
       builder.is_spare(a) ? &a : nullptr);
 }
 
+/// As in ONNX Runtime, a part with no elements may have any extents. Its length on the axis still
+/// counts, and comes last: zeros here.
 inline void lower_concat(Builder& builder, const Node& node) {
   std::vector<View> parts;
   for (const Operand input : node.inputs) parts.push_back(builder.view(input));
   const View largest = std::ranges::max(parts, {}, &View::size);
   const std::size_t axis = axis_of(node.op().get_int("axis", 1), largest.rank());
   Dims dims = largest.dims;
-  dims[axis] = 0;
+  Dims missing = largest.dims;
+  dims[axis] = missing[axis] = 0;
   for (const View& part : parts) {
-    require(part.rank() == dims.size() &&
-                without_axis(part, axis).dims == without_axis(largest, axis).dims,
-            "cannot join ", Shape(part.dims), " to ", Shape(largest.dims));
+    require(
+        part.rank() == dims.size() &&
+            (part.size() == 0 || without_axis(part, axis).dims == without_axis(largest, axis).dims),
+        "cannot join ", Shape(part.dims), " to ", Shape(largest.dims));
     dims[axis] += part.dims[axis];
+    if (part.size() == 0) missing[axis] += part.dims[axis];
   }
   if (define_if_empty(builder, node, dims)) return;
+  if (missing[axis] != 0) parts.push_back(builder.zeros(missing));
   std::erase_if(parts, [](const View& part) { return part.size() == 0; });
-  if (parts.size() == 1) return builder.define(node.outputs[0], largest);
+  if (parts.size() == 1) return builder.define(node.outputs[0], parts[0]);
 
   const Order order = order_of(largest);
+  const View target = builder.allocate(dims, order);
+  builder.define(node.outputs[0], target);
+  // The names of more arguments than this would run into those of the results.
+  if (parts.size() > DNNL_ARG_MULTIPLE_DST - DNNL_ARG_MULTIPLE_SRC) {
+    for (i64 first = 0; const View& part : parts) {
+      builder.copy(part, sliced(target, axis, first, part.dims[axis]));
+      first += part.dims[axis];
+    }
+    return;
+  }
   i64 rows = 1;
   for (std::size_t i = 0; order[i] != axis; ++i) rows *= dims[order[i]];
+  float bound = 0;
   std::vector<Descriptor> layouts;
   std::vector<Argument> arguments;
   for (int name = DNNL_ARG_MULTIPLE_SRC; const View& part : parts) {
     layouts.push_back(describe_rows({rows, part.size() / rows}));
     arguments.emplace_back(name++, builder.dense(part, order), layouts.back());
+    bound = std::max(bound, builder.bound(part));
   }
-  const View target = builder.allocate(dims, order);
   const Descriptor joined = describe_rows({rows, target.size() / rows});
   arguments.emplace_back(DNNL_ARG_DST, target, joined);
   builder.emit(dnnl::concat::primitive_desc(builder.engine(), joined, 1, layouts, attributes()),
-               std::move(arguments));
-  builder.define(node.outputs[0], target);
+               std::move(arguments), bound);
 }
 
 }  // namespace stepgraph::detail::dnn

@@ -30,7 +30,8 @@ inline void lower_packed_matmul(Builder& builder, const Node& node) {
   const Descriptor left = describe_rows({rows, matrix.dims[0]});
   const Descriptor bias = node.shift.empty() ? Descriptor() : describe_rows({1, matrix.dims[1]});
   const Descriptor target = describe_rows({rows, matrix.dims[1]});
-  Tail tail(builder, node, dims, order, Tail::Fuses::tensors);
+  Tail tail(builder, node, dims, order, Tail::Fuses::tensors, source,
+            growth_of(node, builder.weights().norm(node)));
   const dnnl::primitive_attr extras = tail.attributes_for(target);
   const auto [primitive, weights] =
       builder.weights().choose(node, {matrix, 0b10}, [&](const Descriptor& layout) {
@@ -49,8 +50,8 @@ inline void lower_packed_matmul(Builder& builder, const Node& node) {
 /// [batch, head, position, feature], stored with the heads of one position together.
 inline Order interleaved_heads() { return {0, 2, 1, 3}; }
 
-/// A factor in one of the layouts that the kernels read directly, copied if need be.
-inline Argument factor_of(Builder& builder, int role, const View& view) {
+/// A factor in one of the layouts that the kernels read directly, which replaces `view`.
+inline Argument factor_of(Builder& builder, int role, View& view) {
   std::vector<Order> orders{row_major(view.rank())};
   if (view.rank() == 4) orders.push_back(interleaved_heads());
   if (role == DNNL_ARG_WEIGHTS) {
@@ -64,7 +65,8 @@ inline Argument factor_of(Builder& builder, int role, const View& view) {
     const bool by_columns = role == DNNL_ARG_WEIGHTS && view.strides[view.rank() - 2] == 1;
     order = by_columns ? orders.end() - 1 : orders.begin();
   }
-  return {role, builder.dense(view, *order), describe_dense(view.dims, *order)};
+  view = builder.dense(view, *order);
+  return {role, view, describe_dense(view.dims, *order)};
 }
 
 /// Interleaves the heads if that makes the transposition that follows free.
@@ -105,9 +107,10 @@ inline void lower_batched_matmul(Builder& builder, const Node& node) {
 
   const Order order = dims == full ? product_order(builder, node, dims) : row_major(dims.size());
   const Descriptor target = dims == full ? describe_dense(dims, order) : describe_rows(full);
-  Tail tail(builder, node, dims, order, Tail::Fuses::activations);
   const Argument left = factor_of(builder, DNNL_ARG_SRC, a);
   const Argument right = factor_of(builder, DNNL_ARG_WEIGHTS, b);
+  Tail tail(builder, node, dims, order, Tail::Fuses::activations, a,
+            {{{Algorithm::binary_mul}, b}, {linear(static_cast<float>(a.dims.back()))}});
   tail.emit(dnnl::matmul::primitive_desc(builder.engine(), left.descriptor, right.descriptor,
                                          target, tail.attributes_for(target)),
             {left, right});

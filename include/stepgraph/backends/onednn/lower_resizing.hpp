@@ -1,6 +1,7 @@
 // Padding with a constant, and enlarging images.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <vector>
@@ -16,23 +17,10 @@ inline void lower_pad(Builder& builder, const Node& node) {
   const std::size_t rank = source.rank();
   const Dims pads = list_of(builder, node, "pads", 1);
   require(pads.size() == 2 * rank, "there must be two pads for each axis");
-  Dims dims = source.dims;
-  for (std::size_t axis = 0; axis < rank; ++axis) dims[axis] += pads[axis] + pads[rank + axis];
-  if (dims == source.dims) return builder.define(node.outputs[0], source);
-
-  const View target = builder.allocate(dims, order_of(source));
-  const View value = builder.constant({node.function.alpha}, {});
-  View inside = target;
-  for (std::size_t axis = 0; axis < rank; ++axis) {
-    const i64 end = pads[axis] + source.dims[axis];
-    for (const View& border :
-         {sliced(inside, axis, 0, pads[axis]), sliced(inside, axis, end, pads[rank + axis])}) {
-      builder.copy(broadcast(value, border.dims), border);
-    }
-    inside = sliced(inside, axis, pads[axis], source.dims[axis]);
-  }
-  builder.copy(source, inside);
-  builder.define(node.outputs[0], target);
+  if (std::ranges::max(pads) == 0) return builder.define(node.outputs[0], source);
+  const auto middle = pads.begin() + std::ssize(source.dims);
+  builder.define(node.outputs[0], builder.padded(source, order_of(source), {pads.begin(), middle},
+                                                 {middle, pads.end()}, node.function.alpha));
 }
 
 /// The node's scale holds a whole factor for each axis.
@@ -42,15 +30,27 @@ inline void lower_resize(Builder& builder, const Node& node) {
   for (std::size_t axis = 0; axis < dims.size(); ++axis)
     dims[axis] *= std::lround(node.scale[axis]);
   if (define_if_empty(builder, node, dims)) return;
+  if (const View same = builder.view(node.inputs[0]); same.dims == dims) {
+    return builder.define(node.outputs[0], same);
+  }
   const Order order = channels_last(dims.size());
   const View source = builder.convert(node.inputs[0], order);
   const View target = builder.allocate(dims, order);
+  builder.define(node.outputs[0], target);
+  const bool blends = node.function.algorithm == Algorithm::resampling_linear;
+  const float bound = blends ? builder.ensure_finite(source) : builder.bound(source);
+  if (blends && !is_safe(bound)) {
+    return builder.emit_loop(
+        source, target, bound,
+        [from = source.dims, dims](const float* x, float* y) { interpolate(x, y, from, dims); });
+  }
   const dnnl::resampling_forward::primitive_desc primitive(
       builder.engine(), inference, node.function.algorithm, describe_image(source.dims),
       describe_image(dims), attributes());
-  builder.emit(primitive, {{DNNL_ARG_SRC, source, primitive.src_desc()},
-                           {DNNL_ARG_DST, target, primitive.dst_desc()}});
-  builder.define(node.outputs[0], target);
+  builder.emit(
+      primitive,
+      {{DNNL_ARG_SRC, source, primitive.src_desc()}, {DNNL_ARG_DST, target, primitive.dst_desc()}},
+      bound);
 }
 
 }  // namespace stepgraph::detail::dnn

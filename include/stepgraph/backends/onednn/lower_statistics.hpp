@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <utility>
 #include <vector>
@@ -21,6 +22,16 @@ struct Rows {
     layout = describe_rows({view.size() / length, length});
   }
 
+  /// Calls `loop(row, result)` for each row.
+  template <class Body>
+  void emit_loop(Builder& builder, const View& target, Body loop) const {
+    builder.emit_loop(view, target, unbounded,
+                      [loop, size = view.size(), row = length](const float* x, float* y) {
+                        parallel_for(size / row, size,
+                                     [&](i64 i) { loop(x + (i * row), y + (i * row)); });
+                      });
+  }
+
   Order order;
   i64 length;
   View view;
@@ -38,12 +49,24 @@ inline void lower_softmax(Builder& builder, const Node& node) {
   const std::size_t axis = axis_of(node.op().get_int("axis", flattens ? 1 : -1), given.rank());
   const Rows rows(builder, given, axis, flattens ? given.rank() : axis + 1);
   const View target = builder.in_place_of(rows.view, rows.order);
-  const Algorithm algorithm =
-      node.op().is("Softmax") ? Algorithm::softmax_accurate : Algorithm::softmax_log;
+  builder.define(node.outputs[0], target);
+  const bool logarithm = node.op().is("LogSoftmax");
+  const bool finite = is_safe(builder.bound(rows.view));
+  const i64 length = rows.length;
+  if (length > longest_row || (!finite && builder.mode() == Mode::strict)) {
+    return rows.emit_loop(builder, target,
+                          [=](const float* x, float* y) { softmax_row(x, y, length, logarithm); });
+  }
+  if (!finite) {
+    builder.guard(rows.view, [length, size = given.size()](const float* x) {
+      return has_finite_maxima(x, size, length);
+    });
+  }
+  const Algorithm algorithm = logarithm ? Algorithm::softmax_log : Algorithm::softmax_accurate;
   builder.emit(dnnl::softmax_forward::primitive_desc(builder.engine(), inference, algorithm,
                                                      rows.layout, rows.layout, 1, attributes()),
-               {{DNNL_ARG_SRC, rows.view, rows.layout}, {DNNL_ARG_DST, target, rows.layout}});
-  builder.define(node.outputs[0], target);
+               {{DNNL_ARG_SRC, rows.view, rows.layout}, {DNNL_ARG_DST, target, rows.layout}},
+               logarithm ? unbounded : 1);
 }
 
 inline void lower_layer_norm(Builder& builder, const Node& node) {
@@ -52,8 +75,8 @@ inline void lower_layer_norm(Builder& builder, const Node& node) {
   const Rows rows(builder, given, axis_of(node.op().get_int("axis", -1), given.rank()),
                   given.rank());
   const View target = builder.in_place_of(rows.view, rows.order);
-  std::vector<Argument> arguments{{DNNL_ARG_SRC, rows.view, rows.layout},
-                                  {DNNL_ARG_DST, target, rows.layout}};
+  builder.define(node.outputs[0], target);
+  std::vector<Argument> arguments{{DNNL_ARG_SRC, rows.view, rows.layout}};
   auto flags = dnnl::normalization_flags::none;
   const auto use = [&](const std::vector<float>& values, int role, dnnl::normalization_flags flag) {
     if (values.empty()) return;
@@ -63,11 +86,21 @@ inline void lower_layer_norm(Builder& builder, const Node& node) {
   };
   use(node.scale, DNNL_ARG_SCALE, dnnl::normalization_flags::use_scale);
   use(node.shift, DNNL_ARG_SHIFT, dnnl::normalization_flags::use_shift);
+  if (rows.length > longest_row) {
+    return rows.emit_loop(builder, target, [&node, length = rows.length](const float* x, float* y) {
+      normalise_row(x, y, length, node);
+    });
+  }
+  // No element is further from the mean than the root of the length times the deviation.
+  const auto length = static_cast<float>(rows.length);
+  const bool finite = is_safe(builder.bound(rows.view) * length) && node.function.alpha >= 1e-30F;
+  const float bound = bound_after(linear(gain_of(node), bound_of(node.shift)),
+                                  finite ? std::sqrt(length) : unbounded);
+  arguments.emplace_back(DNNL_ARG_DST, target, rows.layout);
   builder.emit(dnnl::layer_normalization_forward::primitive_desc(
                    builder.engine(), inference, rows.layout, rows.layout, node.function.alpha,
                    flags, attributes()),
-               std::move(arguments));
-  builder.define(node.outputs[0], target);
+               std::move(arguments), bound);
 }
 
 /// The statistics are already part of the node's scale and shift.
@@ -79,7 +112,7 @@ inline void lower_batch_norm(Builder& builder, const Node& node) {
   const Order order = channels_last(dims.size());
   const View source = builder.convert(node.inputs[0], order);
   const Descriptor layout = describe_image({1, channels, source.size() / channels, 1});
-  Tail tail(builder, node, dims, order, Tail::Fuses::relu);
+  Tail tail(builder, node, dims, order, Tail::Fuses::relu, source, growth_of(node, 1));
   using enum dnnl::normalization_flags;
   const dnnl::batch_normalization_forward::primitive_desc primitive(
       builder.engine(), inference, layout, layout, 0, use_global_stats | use_scale | use_shift,
@@ -97,10 +130,15 @@ inline void lower_batch_norm(Builder& builder, const Node& node) {
             builder.is_spare(source) ? &source : nullptr);
 }
 
-inline std::vector<bool> reduced_axes(Builder& builder, const Node& node, std::size_t rank) {
-  const Dims axes = list_of(builder, node, "axes", 1);
-  if (!axes.empty()) return marked(axes, rank);
-  std::vector<bool> marks(rank, node.op().get_int("noop_with_empty_axes") == 0);
+/// For a tensor with no elements, ONNX Runtime ignores negative axes and `noop_with_empty_axes`.
+inline std::vector<bool> reduced_axes(Builder& builder, const Node& node, const View& given) {
+  const std::size_t rank = given.rank();
+  const bool empty = given.size() == 0;
+  if (Dims axes = list_of(builder, node, "axes", 1); !axes.empty()) {
+    std::erase_if(axes, [&](i64 axis) { return empty && axis < 0; });
+    return marked(axes, rank);
+  }
+  std::vector<bool> marks(rank, empty || node.op().get_int("noop_with_empty_axes") == 0);
   if (node.op().is("GlobalAveragePool")) marks[axis_of(0, rank)] = marks[axis_of(1, rank)] = false;
   return marks;
 }
@@ -109,6 +147,12 @@ inline std::vector<bool> reduced_axes(Builder& builder, const Node& node, std::s
 inline void emit_mean(Builder& builder, const View& source, const View& target, i64 length,
                       i64 inner) {
   const i64 outer = target.size() / inner;
+  const float bound = bound_of_mean(builder.bound(source), length);
+  if (length > longest_sum) {
+    return builder.emit_loop(source, target, bound, [=](const float* x, float* y) {
+      average(x, y, outer, length, inner);
+    });
+  }
   dnnl::primitive_desc primitive;
   if (inner == 1) {
     primitive = dnnl::reduction::primitive_desc(builder.engine(), Algorithm::reduction_mean,
@@ -120,13 +164,15 @@ inline void emit_mean(Builder& builder, const View& source, const View& target, 
         describe_image({outer, inner, length, 1}), describe_image({outer, inner, 1, 1}), {1, 1},
         {length, 1}, {0, 0}, {0, 0}, {0, 0}, attributes());
   }
-  builder.emit(primitive, {{DNNL_ARG_SRC, source, primitive.src_desc(0)},
-                           {DNNL_ARG_DST, target, primitive.dst_desc(0)}});
+  builder.emit(primitive,
+               {{DNNL_ARG_SRC, source, primitive.src_desc(0)},
+                {DNNL_ARG_DST, target, primitive.dst_desc(0)}},
+               bound);
 }
 
 inline void lower_mean(Builder& builder, const Node& node) {
   const View given = builder.view(node.inputs[0]);
-  const std::vector<bool> reduced = reduced_axes(builder, node, given.rank());
+  const std::vector<bool> reduced = reduced_axes(builder, node, given);
   Dims kept = given.dims;
   for (std::size_t axis = 0; axis < kept.size(); ++axis)
     kept[axis] = reduced[axis] ? 1 : kept[axis];

@@ -3,85 +3,13 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <string_view>
+#include <utility>
 #include <vector>
 
+#include "stepgraph/backends/onednn/loops.hpp"
 #include "stepgraph/backends/onednn/tail.hpp"
 
 namespace stepgraph::detail::dnn {
-
-/// How a kernel slides over an input of known size.
-struct Window {
-  Dims input;
-  Dims output;
-  Dims kernel;
-  Dims strides;
-  Dims gaps;  // oneDNN counts dilation from 0.
-  Dims before;
-  Dims after;
-};
-
-inline Dims window_attribute(const onnx::Op& op, std::string_view name, std::size_t length,
-                             i64 least) {
-  Dims values = op.get_ints(name, Dims(length, least));
-  require(values.size() == length && std::ranges::min(values) >= least &&
-              std::ranges::max(values) <= largest_attribute,
-          "the attribute ", name, " is out of range");
-  return values;
-}
-
-/// Appends the output's size along one spatial axis, and settles that axis's padding.
-inline void slide(const onnx::Op& op, Window& window, std::size_t axis) {
-  const i64 size = window.input[axis + 2];
-  const i64 stride = window.strides[axis];
-  const i64 reach = ((window.kernel[axis] - 1) * (window.gaps[axis] + 1)) + 1;
-  i64& before = window.before[axis];
-  i64& after = window.after[axis];
-  const std::string_view automatic = op.get_string("auto_pad");
-  if (automatic == "VALID") before = after = 0;
-  if (op.is("ConvTranspose")) {
-    after -= window_attribute(op, "output_padding", window.kernel.size(), 0)[axis];
-    window.output.push_back(((size - 1) * stride) + reach - before - after);
-    return;
-  }
-  if (automatic.starts_with("SAME")) {
-    const i64 total = std::max<i64>(0, ((size - 1) / stride * stride) + reach - size);
-    before = automatic == "SAME_UPPER" ? total / 2 : total - (total / 2);
-    after = total - before;
-  }
-  const i64 room = size + before + after - reach;
-  const i64 rounding = op.get_int("ceil_mode") != 0 ? stride - 1 : 0;
-  require(room + rounding >= 0, "the input ", Shape(window.input), " is smaller than the kernel");
-  i64 last = (room + rounding) / stride;
-  if (rounding != 0 && last * stride >= size + before) --last;
-  after += std::max<i64>(0, (last * stride) - room);
-  window.output.push_back(last + 1);
-}
-
-inline Window window_of(const Node& node, const Dims& input) {
-  const onnx::Op& op = node.op();
-  require(input.size() >= 3 && input.size() <= 5, "the input must have rank 3 to 5");
-  const std::size_t axes = input.size() - 2;
-  Window window{input, {input[0], input[1]}, {}, {}, {}, {}, {}};
-  if (node.kind == Kind::pooling) {
-    window.kernel = window_attribute(op, "kernel_shape", axes, 1);
-  } else {
-    const Dims weights = dims_of(node.inputs[1]);
-    const i64 channels = op.is("Conv") ? weights[1] * op.get_int("group", 1) : weights[0];
-    require(weights.size() == input.size() && channels == input[1], "the input ", Shape(input),
-            " does not fit the weights ", Shape(weights));
-    window.kernel.assign(weights.begin() + 2, weights.end());
-    window.output[1] = static_cast<i64>(channels_of(node)->count);
-  }
-  window.strides = window_attribute(op, "strides", axes, 1);
-  window.gaps = window_attribute(op, "dilations", axes, 1);
-  for (i64& gap : window.gaps) --gap;
-  window.before = window_attribute(op, "pads", 2 * axes, 0);
-  window.after.assign(window.before.begin() + static_cast<i64>(axes), window.before.end());
-  window.before.resize(axes);
-  for (std::size_t axis = 0; axis < axes; ++axis) slide(op, window, axis);
-  return window;
-}
 
 inline Descriptor describe_image(const Dims& dims) {
   return describe_dense(dims, channels_last(dims.size()));
@@ -117,12 +45,13 @@ inline dnnl::primitive_desc convolution(const dnnl::engine& engine, const Node& 
       window.strides, window.gaps, window.before, window.after, extras, true);
 }
 
+/// Empty if oneDNN has no kernel.
 inline dnnl::primitive_desc pooling(const dnnl::engine& engine, const Node& node,
                                     const Window& window) {
   return dnnl::pooling_forward::primitive_desc(
       engine, inference, node.function.algorithm, describe_image(window.input),
       describe_image(window.output), window.strides, window.kernel, window.gaps, window.before,
-      window.after, attributes());
+      window.after, attributes(), true);
 }
 
 /// Asks oneDNN, with a likely size for each unknown dimension.
@@ -146,13 +75,42 @@ inline bool has_vectorised_window(const dnnl::engine& engine, const Node& node) 
   return is_vectorised(convolution(engine, node, window, weights, attributes()));
 }
 
+/// The part of the node's input that the window sees, with the channels innermost.
+inline View image_under(Builder& builder, const Node& node, const Window& window) {
+  const Order order = channels_last(window.input.size());
+  View view = builder.convert(node.inputs[0], order);
+  for (std::size_t axis = 2; axis < view.rank(); ++axis) {
+    view = sliced(view, axis, window.skipped[axis - 2], window.input[axis]);
+  }
+  return builder.dense(view, order);
+}
+
+/// Moves the pads from the window into the image.
+inline View with_pads(Builder& builder, const View& image, Window& window) {
+  const auto take = [](Dims& pads) {
+    Dims all = std::exchange(pads, Dims(pads.size()));
+    all.insert(all.begin(), 2, 0);
+    return all;
+  };
+  View result = builder.padded(image, channels_last(image.rank()), take(window.before),
+                               take(window.after), 0);
+  window.input = result.dims;
+  return result;
+}
+
 inline void lower_convolution(Builder& builder, const Node& node) {
-  const Window window = window_of(node, builder.view(node.inputs[0]).dims);
+  Window window = window_of(node, builder.view(node.inputs[0]).dims);
   if (define_if_empty(builder, node, window.output)) return;
   const Order order = channels_last(window.input.size());
-  const View source = builder.convert(node.inputs[0], order);
+  const bool forward = node.op().is("Conv");
+  const float norm = builder.weights().norm(node);
+  View source = image_under(builder, node, window);
+  // oneDNN skips the pads, but 0 times a weight that is not finite is NaN.
+  if (forward && (!is_safe(norm) || source.size() == 0))
+    source = with_pads(builder, source, window);
   Tail tail(builder, node, window.output, order,
-            node.op().is("Conv") ? Tail::Fuses::tensors : Tail::Fuses::activations);
+            forward ? Tail::Fuses::tensors : Tail::Fuses::activations, source,
+            growth_of(node, norm));
   const dnnl::primitive_attr extras = tail.attributes_for(describe_image(window.output));
   const auto [primitive, weights] =
       builder.weights().choose(node, filters_of(node), [&](const Descriptor& layout) {
@@ -171,13 +129,26 @@ inline void lower_convolution(Builder& builder, const Node& node) {
 inline void lower_pooling(Builder& builder, const Node& node) {
   const Window window = window_of(node, builder.view(node.inputs[0]).dims);
   if (define_if_empty(builder, node, window.output)) return;
-  const Order order = channels_last(window.input.size());
-  const View source = builder.convert(node.inputs[0], order);
-  const View target = builder.allocate(window.output, order);
-  const dnnl::primitive_desc primitive = pooling(builder.engine(), node, window);
-  builder.emit(primitive, {{DNNL_ARG_SRC, source, primitive.src_desc(0)},
-                           {DNNL_ARG_DST, target, primitive.dst_desc(0)}});
+  const View source = image_under(builder, node, window);
+  const View target = builder.allocate(window.output, channels_last(source.rank()));
   builder.define(node.outputs[0], target);
+  const Algorithm algorithm = node.function.algorithm;
+  const bool averages = algorithm != Algorithm::pooling_max;
+  const i64 terms = product(window.kernel);
+  const float bound =
+      averages ? bound_of_mean(builder.bound(source), terms) : builder.ensure_finite(source);
+  const bool miscounts =
+      algorithm == Algorithm::pooling_avg_include_padding && std::ranges::max(window.uncounted) > 0;
+  const dnnl::primitive_desc primitive = pooling(builder.engine(), node, window);
+  if (!is_vectorised(primitive) ||
+      (averages ? terms > longest_sum || miscounts : !is_safe(bound))) {
+    return builder.emit_loop(source, target, bound,
+                             [=](const float* x, float* y) { pool(x, y, window, algorithm); });
+  }
+  builder.emit(primitive,
+               {{DNNL_ARG_SRC, source, primitive.src_desc(0)},
+                {DNNL_ARG_DST, target, primitive.dst_desc(0)}},
+               bound);
 }
 
 }  // namespace stepgraph::detail::dnn

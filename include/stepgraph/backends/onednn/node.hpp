@@ -44,6 +44,14 @@ struct Function {
   float beta = 0;
 };
 
+/// oneDNN's `relu` ignores beta, which here marks a LeakyRelu: a slope of 0 makes NaN of -infinity.
+inline bool is_leaky(const Function& function) { return function.beta != 0; }
+
+/// Adding -0 changes nothing, not even the sign of a zero.
+inline Function linear(float factor, float term = -0.0F) {
+  return {Algorithm::eltwise_linear, factor, term};
+}
+
 struct Node {
   Kind kind;
   OnnxOperation operation;  // The first of those that it stands for.
@@ -54,6 +62,7 @@ struct Node {
   std::vector<float> scale{};
   std::vector<float> shift{};
   float factor = 1;  // Of a matrix product's result.
+  float peak = 0;  // The largest scale on the way to `scale`, if other operations' are part of it.
 
   const onnx::Op& op() const { return *operation; }
   Operand input(std::size_t position) const {
@@ -97,6 +106,12 @@ inline bool is_heavy(const Node& node) {
   return node.kind == Kind::convolution || has_packed_matrix(node);
 }
 
+/// Only for a power of two is x * (1 / c) always x / c.
+inline bool has_exact_reciprocal(float value) {
+  int exponent = 0;
+  return std::abs(std::frexp(value, &exponent)) == 0.5F && std::isnormal(1 / value);
+}
+
 /// What `node` does to `operand`, of this rank, if it is a function of that alone.
 inline std::optional<Function> function_of(const Node& node, Operand operand, std::size_t rank) {
   if (node.kind == Kind::activation) return node.function;
@@ -104,16 +119,18 @@ inline std::optional<Function> function_of(const Node& node, Operand operand, st
   const bool first = node.inputs[0] == operand;
   const std::optional<float> other = scalar_of(node.inputs[first ? 1 : 0], rank);
   if (!other) return {};
-  const auto linear = [](float a, float b) { return Function{Algorithm::eltwise_linear, a, b}; };
-  switch (node.function.algorithm) {
+  const Algorithm algorithm = node.function.algorithm;
+  // oneDNN's cache of primitives takes a term of 0 for one of -0, so none is made.
+  if (*other == 0 && algorithm != Algorithm::binary_mul) return {};
+  switch (algorithm) {
     case Algorithm::binary_add:
       return linear(1, *other);
     case Algorithm::binary_sub:
       return first ? linear(1, -*other) : linear(-1, *other);
     case Algorithm::binary_mul:
-      return linear(*other, 0);
+      return linear(*other);
     case Algorithm::binary_div:
-      if (first && std::isnormal(1 / *other)) return linear(1 / *other, 0);
+      if (first && has_exact_reciprocal(*other)) return linear(1 / *other);
       return {};
     default:
       return {};

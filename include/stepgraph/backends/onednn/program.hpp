@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstring>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <utility>
@@ -54,10 +55,11 @@ struct Region {
   u64 bytes = 0;
   u64 position = 0;            // An offset in the scratch, or the number of an input or an output.
   const void* data = nullptr;  // Of a constant.
+  float bound = 0;             // Of what the calls so far leave in it.
 };
 
 struct Argument {
-  Argument(int role, const View& view, Descriptor layout)
+  Argument(int role, const View& view, Descriptor layout = {})
       : name(role), region(view.region), offset(view.offset), descriptor(std::move(layout)) {}
 
   int name;
@@ -66,9 +68,22 @@ struct Argument {
   Descriptor descriptor;
 };
 
+/// Gets the address of each argument. Only a guard gives false, which ends the program.
+using Loop = std::function<bool(float* const*)>;
+
+/// Has a primitive or a loop.
 struct Call {
   dnnl::primitive primitive;
   std::vector<Argument> arguments;
+  Loop loop{};
+};
+
+/// All that a program depends on.
+struct Key {
+  std::vector<i64> inputs{};  // See `write_key()`.
+  int threads = 1;
+
+  bool operator==(const Key&) const = default;
 };
 
 /// Immutable once built, and shared between executions.
@@ -78,12 +93,13 @@ struct Program {
     Dims integers;  // The whole value, if it follows from shapes.
   };
 
-  std::vector<i64> key;  // See `write_key()`.
+  Key key;
   std::vector<Region> regions;
   std::vector<Call> calls;
   std::vector<Output> outputs;
   std::deque<std::vector<float>> constants;
   u64 scratch_bytes = 0;
+  u64 primitives = 0;
   u64 reference_kernels = 0;
 };
 
@@ -98,11 +114,13 @@ class BoundProgram {
         arguments_.push_back({argument.name, memories_.back().get()});
       }
     }
+    addresses_.resize(arguments_.size());
   }
 
   const Program& program() const { return *program_; }
 
-  Status run(Request& request, void* scratch, dnnl::stream& stream) {
+  /// Gives false, with the outputs unfinished, if a guard finds a value out of bounds.
+  Result<bool> run(Request& request, void* scratch, dnnl::stream& stream) {
     for (std::size_t position = 0; position < program_->outputs.size(); ++position) {
       const Program::Output& output = program_->outputs[position];
       STEPGRAPH_TRY(request.resize_output(position, output.shape));
@@ -111,17 +129,22 @@ class BoundProgram {
                   output.integers.size() * sizeof(i64));
     }
     if (locate(request, scratch)) bind();
-    const dnnl_exec_arg_t* arguments = arguments_.data();
+    std::size_t first = 0;
     for (const Call& call : program_->calls) {
       STEPGRAPH_TRY(request.check());
-      const auto given = static_cast<int>(call.arguments.size());
-      dnnl::error::wrap_c_api(
-          dnnl_primitive_execute(call.primitive.get(), stream.get(), given, arguments),
-          "oneDNN could not run a primitive");
-      arguments += given;
+      if (call.loop) {
+        stream.wait();
+        if (!call.loop(addresses_.data() + first)) return false;
+      } else {
+        const auto given = static_cast<int>(call.arguments.size());
+        dnnl::error::wrap_c_api(
+            dnnl_primitive_execute(call.primitive.get(), stream.get(), given, &arguments_[first]),
+            "oneDNN could not run a primitive");
+      }
+      first += call.arguments.size();
     }
     stream.wait();
-    return {};
+    return true;
   }
 
  private:
@@ -142,17 +165,20 @@ class BoundProgram {
   }
 
   void bind() {
-    auto memory = memories_.begin();
+    std::size_t index = 0;
     for (const Call& call : program_->calls) {
       for (const Argument& argument : call.arguments) {
         const float* first = static_cast<const float*>(bases_[argument.region]) + argument.offset;
-        (memory++)->set_data_handle(const_cast<float*>(first));
+        addresses_[index] = const_cast<float*>(first);
+        if (!call.loop) memories_[index].set_data_handle(addresses_[index]);
+        ++index;
       }
     }
   }
 
   std::shared_ptr<const Program> program_;
   std::vector<const void*> bases_;
+  std::vector<float*> addresses_;  // This and the next two: for each argument of each call.
   std::vector<dnnl::memory> memories_;
   std::vector<dnnl_exec_arg_t> arguments_;
 };

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <string_view>
@@ -24,7 +25,7 @@ inline std::optional<Function> activation_of(OnnxOperation op) {
   using enum dnnl::algorithm;
   const std::array<std::pair<std::string_view, Function>, 15> table{{
       {"Relu", {eltwise_relu}},
-      {"LeakyRelu", {eltwise_relu, op->get_float("alpha", 0.01F)}},
+      {"LeakyRelu", {eltwise_relu, op->get_float("alpha", 0.01F), 1}},
       {"Elu", {eltwise_elu, op->get_float("alpha", 1)}},
       {"Sigmoid", {eltwise_logistic}},
       {"HardSigmoid",
@@ -32,13 +33,12 @@ inline std::optional<Function> activation_of(OnnxOperation op) {
       {"HardSwish", {eltwise_hardswish, 1.0F / 6, 0.5F}},
       {"Gelu", {op->get_string("approximate") == "tanh" ? eltwise_gelu_tanh : eltwise_gelu_erf}},
       {"Mish", {eltwise_mish}},
-
       {"Tanh", {eltwise_tanh}},
       {"Exp", {eltwise_exp}},
       {"Log", {eltwise_log}},
       {"Sqrt", {eltwise_sqrt}},
       {"Abs", {eltwise_abs}},
-      {"Neg", {eltwise_linear, -1}},
+      {"Neg", linear(-1)},
       {"Reciprocal", {eltwise_pow, 1, -1}},
   }};
   for (const auto& [type, function] : table) {
@@ -101,9 +101,11 @@ inline Result<Node> read_gemm(OnnxOperation op) {
   if (!has_packed_matrix(node)) return declined("B must be constant");
   const i64 columns = op.input(1).shape()[op->get_int("transB") != 0 ? 0 : 1];
   const auto length = static_cast<std::size_t>(columns);
-  if (op->get_float("alpha", 1) != 1) node.scale.assign(length, op->get_float("alpha"));
+  const float alpha = op->get_float("alpha", 1);
+  if (!(std::abs(alpha) <= 0x1p20F)) return declined("alpha is too large to scale the weights");
+  if (alpha != 1) node.scale.assign(length, alpha);
   const Operand bias = op.input(2);
-  if (!bias) return node;
+  if (!bias || op->get_float("beta", 1) == 0) return node;
   if (const std::optional<float> value = scalar_of(bias, 2)) {
     node.shift.assign(length, *value);
   } else if (holds(bias, columns) && bias.shape().back() == columns) {
@@ -115,17 +117,39 @@ inline Result<Node> read_gemm(OnnxOperation op) {
   return node;
 }
 
+/// From opset 19, ONNX Runtime's average ends a window on axis i by pads[2 * i + 1], which is
+/// another axis's. Whether that is sure to change nothing.
+inline bool has_interchangeable_pads(const onnx::Op& op) {
+  const Dims kernel = op.get_ints("kernel_shape");
+  if (op.opset() < 19 || kernel.size() < 2) return true;
+  const bool counted = op.get_int("count_include_pad") != 0;
+  if (op.get_string("auto_pad").starts_with("SAME")) {
+    const Dims ones(kernel.size(), 1);
+    const Dims strides = op.get_ints("strides", ones);
+    // Pads that are not counted matter only if they are negative.
+    if (!counted) return std::ranges::equal(strides, kernel, std::less_equal());
+    return kernel[0] % 2 == 1 && kernel == Dims(kernel.size(), kernel[0]) && strides == ones;
+  }
+  const Dims pads = op.get_ints("pads");
+  for (std::size_t axis = 0; counted && axis < pads.size() / 2; ++axis) {
+    if (pads[(2 * axis) + 1] != pads[(pads.size() / 2) + axis]) return false;
+  }
+  return true;
+}
+
 inline Result<Node> read_pooling(OnnxOperation op) {
   const auto all = [&](std::string_view name, i64 value) {
     return std::ranges::all_of(op->get_ints(name), [&](i64 each) { return each == value; });
   };
   if (!all("dilations", 1)) return declined("dilated pooling has no vectorised kernel");
   if (op->is("MaxPool")) return node_of(Kind::pooling, op, {Algorithm::pooling_max});
-  const bool padded = !all("pads", 0) || op->get_string("auto_pad").starts_with("SAME");
-  if (!padded || op->get_int("count_include_pad") == 0) {
+  if (!has_interchangeable_pads(*op))
+    return declined("would not treat uneven pads as ONNX Runtime does");
+  if (op->get_int("count_include_pad") == 0) {
     return node_of(Kind::pooling, op, {Algorithm::pooling_avg_exclude_padding});
   }
-  if (op->get_int("ceil_mode") != 0) return declined("cannot count pads under ceil_mode");
+  const bool padded = !all("pads", 0) || op->get_string("auto_pad").starts_with("SAME");
+  if (padded && op->get_int("ceil_mode") != 0) return declined("cannot count pads under ceil_mode");
   return node_of(Kind::pooling, op, {Algorithm::pooling_avg_include_padding});
 }
 
@@ -279,7 +303,8 @@ inline Result<Node> read_floats(OnnxOperation op) {
   }
   if (const std::optional<Algorithm> algorithm = binary_of(*op)) {
     if (op.inputs().size() != 2 || op->has("axis")) return declined("needs two inputs and no axis");
-    return node_of(Kind::binary, op, {*algorithm});
+    const auto divisor = op->is("Div") ? scalar_of(op.input(1), limits::rank) : std::nullopt;
+    return node_of(Kind::binary, op, {*algorithm, divisor ? 1 / *divisor : 0});
   }
   if (op->is("Clip")) return read_clip(op);
   if (op->is("Pow")) return read_power(op);

@@ -1,7 +1,8 @@
-// A step as nodes, with everything fused that does not depend on its shapes.
+// A step as nodes, and the fusions that do not depend on its shapes.
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <optional>
 #include <unordered_map>
@@ -9,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/backends/onednn/bounds.hpp"
 #include "stepgraph/backends/onednn/patterns.hpp"
 
 namespace stepgraph::detail::dnn {
@@ -39,15 +41,24 @@ inline std::optional<Channels> channels_of(const Node& node) {
 }
 
 /// Folds `next`, which reads the result of `node`, into its scale and shift, if it only scales and
-/// shifts each channel.
+/// shifts each channel. Large constants stay apart: (x + 2^23) - 2^23 rounds x, and a mask
+/// overflows.
 inline bool fold(Node& node, const Node& next) {
   const std::optional<Channels> channels = channels_of(node);
-  if (!channels) return false;
+  if (!channels || bound_of(node.shift) > 0x1p12F) return false;
   const auto apply = [&](auto scale_at, auto shift_at) {
+    bool scales = false;
+    for (std::size_t c = 0; c < channels->count; ++c) {
+      if (!(std::abs(scale_at(c)) + std::abs(shift_at(c)) <= guarded_bound)) return false;
+      scales = scales || scale_at(c) != 1;
+    }
+    if (scales) {
+      node.peak = gain_of(node);
+      node.scale.resize(channels->count, 1);
+    }
     node.shift.resize(channels->count, 0);
     for (std::size_t c = 0; c < channels->count; ++c) {
-      if (scale_at(c) != 1) node.scale.resize(channels->count, 1);
-      if (scale_at(c) != 1) node.scale[c] *= scale_at(c);
+      if (scales) node.scale[c] *= scale_at(c);
       node.shift[c] = (node.shift[c] * scale_at(c)) + shift_at(c);
     }
     node.outputs = next.outputs;
@@ -60,7 +71,8 @@ inline bool fold(Node& node, const Node& next) {
                  [&](std::size_t c) { return next.shift[c]; });
   }
   if (const auto function = function_of(next, node.outputs[0], channels->least_rank)) {
-    return function->algorithm == Algorithm::eltwise_linear &&
+    // In the weights, a negative factor would not change the sign of a sum of 0.
+    return function->algorithm == Algorithm::eltwise_linear && function->alpha >= 0 &&
            apply([&](std::size_t) { return function->alpha; },
                  [&](std::size_t) { return function->beta; });
   }
@@ -87,8 +99,14 @@ class Recipe {
     read_nodes(step);
     extend_concatenations();
     count_uses();
-    fold_followers();
-    count_uses();
+  }
+
+  /// With scales and shifts folded into other nodes, which is right only for bounded values.
+  Recipe folded() const {
+    Recipe result = *this;
+    result.fold_followers();
+    result.count_uses();
+    return result;
   }
 
   const std::vector<Node>& nodes() const { return nodes_; }
@@ -183,6 +201,8 @@ class Recipe {
     const Operand source = node.inputs[node.inputs[0].is_constant() ? 1 : 0];
     const std::optional<Function> function = function_of(node, source, 0);
     if (!function || function->beta != 0 || source.is_constant()) return false;
+    const float size = std::abs(function->alpha);
+    if (!(size <= 1 && size >= 0x1p-20F)) return false;
     next.factor *= function->alpha;
     std::ranges::replace(next.inputs, node.outputs[0], source);
     return true;

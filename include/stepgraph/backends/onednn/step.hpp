@@ -1,8 +1,6 @@
 // A prepared step: its packed weights, and a program for each recent set of shapes.
 #pragma once
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
@@ -13,6 +11,7 @@
 #include <vector>
 
 #include "stepgraph/backends/onednn/lower.hpp"
+#include "stepgraph/backends/onednn/threads.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -27,20 +26,7 @@ struct Context {
   std::atomic<u64> primitives{0};
   std::atomic<u64> reference_primitives{0};
   std::atomic<u64> packed_bytes{0};
-};
-
-/// oneDNN reads the calling thread's OpenMP setting, both to make a primitive and to run it.
-class ThreadCount {
- public:
-  explicit ThreadCount(int threads) : before_(omp_get_max_threads()) {
-    omp_set_num_threads(threads);
-  }
-  ThreadCount(const ThreadCount&) = delete;
-  ThreadCount& operator=(const ThreadCount&) = delete;
-  ~ThreadCount() { omp_set_num_threads(before_); }
-
- private:
-  int before_;
+  std::atomic<u64> strict_runs{0};
 };
 
 /// Moves the item that `matches` to the front of `items`, or puts `make()` there and drops the
@@ -57,57 +43,73 @@ Item& most_recent(std::vector<Item>& items, std::size_t most, Matches matches, M
   return items.front();
 }
 
+/// A `T` for each mode.
+template <class T>
+struct ByMode {
+  T fast;
+  T strict;
+
+  T& operator[](Mode mode) { return mode == Mode::fast ? fast : strict; }
+};
+
 /// Thread-safe.
 class ProgramCache {
  public:
   ProgramCache(std::shared_ptr<Context> context, const StepModel<onnx::Op>& step)
-      : context_(std::move(context)), recipe_(step), weights_(context_->engine, recipe_.nodes()) {}
+      : context_(std::move(context)),
+        recipes_(recipes_of(step)),
+        weights_(context_->engine, recipes_.fast.nodes()) {}
 
-  const Context& context() const { return *context_; }
+  Context& context() const { return *context_; }
 
-  std::shared_ptr<const Program> get(const std::vector<i64>& key) {
+  std::shared_ptr<const Program> get(Mode mode, const Key& key) {
     const std::scoped_lock lock(mutex_);
     return most_recent(
-        programs_, context_->cached_shapes, [&](const auto& held) { return held->key == key; },
-        [&] { return build(key); });
+        programs_[mode], context_->cached_shapes,
+        [&](const auto& held) { return held->key == key; }, [&] { return build(mode, key); });
   }
 
  private:
-  std::shared_ptr<const Program> build(const std::vector<i64>& key) {
+  static ByMode<Recipe> recipes_of(const StepModel<onnx::Op>& step) {
+    Recipe plain(step);
+    return {plain.folded(), std::move(plain)};
+  }
+
+  std::shared_ptr<const Program> build(Mode mode, const Key& key) {
     const u64 packed = weights_.bytes();
-    Program program = build_program(recipe_, context_->engine, weights_, key).value();
+    Program program = build_program(recipes_[mode], mode, context_->engine, weights_, key).value();
     ++context_->programs;
-    context_->primitives += program.calls.size();
+    context_->primitives += program.primitives;
     context_->reference_primitives += program.reference_kernels;
     context_->packed_bytes += weights_.bytes() - packed;
     return std::make_shared<const Program>(std::move(program));
   }
 
   std::shared_ptr<Context> context_;
-  const Recipe recipe_;
+  ByMode<Recipe> recipes_;
   std::mutex mutex_;
   PackedWeights weights_;
-  std::vector<std::shared_ptr<const Program>> programs_;
+  ByMode<std::vector<std::shared_ptr<const Program>>> programs_;
 };
 
 class Step {
  public:
   struct State {
     dnnl::stream stream;
-    std::vector<BoundProgram> programs{};
-    std::vector<i64> key{};
+    ByMode<std::vector<BoundProgram>> programs{};
+    Key key{};
     Memory scratch{};  // Only where the plan could not be told the size.
   };
 
   Step(const std::shared_ptr<Context>& context, const StepModel<onnx::Op>& step)
       : cache_(std::make_unique<ProgramCache>(context, step)) {
-    std::vector<i64> key;
+    const ThreadCount threads(context->threads);
+    Key key{.threads = threads.granted()};
     for (const Operand input : step.inputs()) {
       if (!input.type().is_fixed() || has_type(input, ElementType::i64)) return;
-      write_key(key, input.shape());
+      write_key(key.inputs, input.shape());
     }
-    const ThreadCount threads(context->threads);
-    scratch_bytes_ = cache_->get(key)->scratch_bytes;
+    scratch_bytes_ = cache_->get(Mode::fast, key)->scratch_bytes;
   }
 
   std::uint64_t scratch_bytes() const { return scratch_bytes_; }
@@ -115,33 +117,42 @@ class Step {
   State make_state() const { return {dnnl::stream(cache_->context().engine)}; }
 
   Status run(Request& request, State& state) const {
-    return guarded(ErrorCode::device_failed, [&] {
+    return guarded(ErrorCode::device_failed, [&]() -> Status {
       const ThreadCount threads(cache_->context().threads);
-      BoundProgram& bound = find(request, state);
-      const u64 needed = bound.program().scratch_bytes;
-      if (needed <= scratch_bytes_)
-        return bound.run(request, request.scratch().data(), state.stream);
-      if (needed > state.scratch.size()) {
-        state.scratch = {};
-        state.scratch = allocate_for_tensors(needed + (needed / 4), cache_line).value();
-      }
-      return bound.run(request, state.scratch.data(), state.stream);
+      read_key(request, threads.granted(), state.key);
+      const Result<bool> finished = run_program(Mode::fast, request, state);
+      STEPGRAPH_TRY(finished);
+      if (*finished) return {};
+      ++cache_->context().strict_runs;
+      STEPGRAPH_TRY(run_program(Mode::strict, request, state));
+      return {};
     });
   }
 
  private:
-  BoundProgram& find(const Request& request, State& state) const {
-    state.key.clear();
+  static void read_key(const Request& request, int threads, Key& key) {
+    key.threads = threads;
+    key.inputs.clear();
     for (std::size_t position = 0; position < request.input_count(); ++position) {
       const ConstTensor input = request.input(position);
       const bool integers = input.element_type() == ElementType::i64;
-      write_key(state.key, input.shape(), integers ? input.values<i64>() : std::span<const i64>());
+      write_key(key.inputs, input.shape(), integers ? input.values<i64>() : std::span<const i64>());
     }
+  }
+
+  Result<bool> run_program(Mode mode, Request& request, State& state) const {
     const Context& context = cache_->context();
-    return most_recent(
-        state.programs, context.cached_shapes,
-        [&](const BoundProgram& bound) { return bound.program().key == state.key; },
-        [&] { return BoundProgram(cache_->get(state.key), context.engine); });
+    BoundProgram& bound = most_recent(
+        state.programs[mode], context.cached_shapes,
+        [&](const BoundProgram& held) { return held.program().key == state.key; },
+        [&] { return BoundProgram(cache_->get(mode, state.key), context.engine); });
+    const u64 needed = bound.program().scratch_bytes;
+    if (needed <= scratch_bytes_) return bound.run(request, request.scratch().data(), state.stream);
+    if (needed > state.scratch.size()) {
+      state.scratch = {};
+      state.scratch = allocate_for_tensors(needed + (needed / 4), cache_line).value();
+    }
+    return bound.run(request, state.scratch.data(), state.stream);
   }
 
   std::unique_ptr<ProgramCache> cache_;

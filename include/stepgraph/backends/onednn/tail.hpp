@@ -1,6 +1,8 @@
 // The elementwise nodes after a primitive, run as its post-operations.
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -9,35 +11,54 @@
 
 namespace stepgraph::detail::dnn {
 
+/// The kernels that make up a function. oneDNN's `exp` neither overflows nor reaches the smallest
+/// numbers, but the square of exp(x / 2) does.
+inline std::vector<Function> stages_of(const Function& function) {
+  if (function.algorithm != Algorithm::eltwise_exp) return {function};
+  return {linear(0.5F), function, {Algorithm::eltwise_square}};
+}
+
 class Tail {
  public:
   /// What the primitive can take on, from least to most.
   enum class Fuses : u8 { relu, activations, tensors };
 
+  struct Step {
+    Function function;
+    std::optional<View> tensor{};  // Dense.
+    bool in_place = false;         // The result is added to the tensor where it lies.
+  };
+
   /// Absorbs the followers of `head`, whose result has these dimensions and is dense in `order`.
-  Tail(Builder& builder, const Node& head, Dims dims, Order order, Fuses fuses)
+  /// That result is no larger than what `growth` makes of the dense `source`.
+  Tail(Builder& builder, const Node& head, Dims dims, Order order, Fuses fuses, View source,
+       std::vector<Step> growth)
       : builder_(builder),
         dims_(std::move(dims)),
         order_(std::move(order)),
-        result_(head.outputs[0]) {
-    if (head.factor != 1) steps_.push_back({{Algorithm::eltwise_linear, head.factor}});
+        result_(head.outputs[0]),
+        source_(std::move(source)),
+        growth_(std::move(growth)) {
+    // A scale that has moved needs finite values on its way. Without them, the run is strict.
+    if ((head.peak != 0 || head.factor != 1) && !ensure_finite()) {
+      builder.guard(source_, [](const float*) { return false; });
+    }
+    if (head.factor != 1) append({linear(head.factor)});
     while (const Node* next = builder.recipe().sole_reader(result_)) {
-      if (steps_.size() == most_steps || builder.is_absorbed(*next) || !take(*next, fuses)) break;
+      if (steps_.size() >= most_steps || builder.is_absorbed(*next) || !take(*next, fuses)) break;
       builder.absorb(*next);
       result_ = next->outputs[0];
     }
   }
 
-  bool empty() const { return steps_.empty(); }
-
   /// `layout` is how the primitive describes its result.
   dnnl::primitive_attr attributes_for(const Descriptor& layout) const {
     dnnl::post_ops operations;
-    for (const auto& [function, tensor] : steps_) {
-      if (function.algorithm == Algorithm::undef) {
+    for (const auto& [function, tensor, in_place] : steps_) {
+      if (in_place) {
         operations.append_sum();
       } else if (tensor) {
-        operations.append_binary(function.algorithm, layout);
+        operations.append_binary(function.algorithm, layout_of(*tensor, layout));
       } else {
         operations.append_eltwise(function.algorithm, function.alpha, function.beta);
       }
@@ -49,44 +70,79 @@ class Tail {
   void emit(const dnnl::primitive_desc& primitive, std::vector<Argument> arguments,
             const View* spare = nullptr) {
     const Descriptor layout = primitive.dst_desc(0);
-    for (int index = 0; const auto& [function, tensor] : steps_) {
+    for (int index = 0; const auto& [function, tensor, in_place] : steps_) {
       const int name = DNNL_ARG_ATTR_MULTIPLE_POST_OP(index++) | DNNL_ARG_SRC_1;
-      if (function.algorithm == Algorithm::undef) {
+      if (in_place) {
         spare = &*tensor;
       } else if (tensor) {
-        arguments.emplace_back(name, *tensor, layout);
+        arguments.emplace_back(name, *tensor, layout_of(*tensor, layout));
       }
     }
     const View target = spare != nullptr ? *spare : builder_.allocate(dims_, order_);
     arguments.emplace_back(DNNL_ARG_DST, target, layout);
-    builder_.emit(primitive, std::move(arguments));
+    builder_.emit(primitive, std::move(arguments), bound());
     builder_.define(result_, target);
   }
 
  private:
   static constexpr std::size_t most_steps = 8;
 
-  /// With a tensor and no algorithm, the result is added to that tensor where it lies.
-  struct Step {
-    Function function;
-    std::optional<View> tensor{};
-  };
+  static Descriptor layout_of(const View& tensor, const Descriptor& result) {
+    if (tensor.rank() != 0) return result;
+    return describe_rows(Dims(static_cast<std::size_t>(result.get_ndims()), 1));
+  }
+
+  /// Of the result so far, if no tensor exceeds `most`.
+  float bound(float most) const {
+    float result = std::min(builder_.bound(source_), most);
+    for (const Step& step : growth_) {
+      const float other = step.tensor ? std::min(builder_.bound(*step.tensor), most) : 0;
+      result = bound_after(step.function, result, other);
+    }
+    return result;
+  }
+  float bound() const { return std::min(bound(unbounded), guarded_); }
+
+  /// Whether the result so far is finite. Guards the tensors that it comes from, if that helps.
+  bool ensure_finite() {
+    if (is_safe(bound())) return true;
+    if (builder_.mode() == Mode::strict || !is_safe(bound(guarded_bound))) return false;
+    builder_.guard(source_);
+    for (const Step& step : growth_) {
+      if (step.tensor) builder_.guard(*step.tensor);
+    }
+    guarded_ = bound(guarded_bound);
+    return true;
+  }
+
+  void append(const Step& step) {
+    guarded_ = bound_after(step.function, guarded_, step.tensor ? builder_.bound(*step.tensor) : 0);
+    growth_.push_back(step);
+    steps_.push_back(step);
+  }
 
   bool take(const Node& next, Fuses fuses) {
     if (const std::optional<Function> function = function_of(next, result_, dims_.size())) {
       const bool relu = function->algorithm == Algorithm::eltwise_relu && function->alpha == 0;
       if (fuses == Fuses::relu && !(relu && steps_.empty())) return false;
-      steps_.push_back({*function});
+      if (!has_usable_kernel(*function) || (needs_finite(*function) && !ensure_finite()))
+        return false;
+      for (const Function& stage : stages_of(*function)) append({stage});
       return true;
     }
-    if (fuses != Fuses::tensors || next.kind != Kind::binary) return false;
-    const bool adds = next.function.algorithm == Algorithm::binary_add;
-    if (!adds && next.function.algorithm != Algorithm::binary_mul) return false;
+    if (fuses == Fuses::relu || next.kind != Kind::binary) return false;
+    const Algorithm algorithm = next.function.algorithm;
+    const std::optional<float> divisor = scalar_of(next.inputs[1], dims_.size());
+    if (algorithm == Algorithm::binary_div && divisor) {
+      append({next.function, builder_.constant({*divisor}, {})});
+      return true;
+    }
+    const bool adds = algorithm == Algorithm::binary_add;
+    if (fuses != Fuses::tensors || (!adds && algorithm != Algorithm::binary_mul)) return false;
     const Operand other = next.inputs[next.inputs[0] == result_ ? 1 : 0];
     if (!builder_.is_ready(other) || builder_.view(other).dims != dims_) return false;
     const View tensor = builder_.dense(builder_.view(other), order_);
-    const bool in_place = adds && steps_.empty() && builder_.is_spare(tensor);
-    steps_.push_back({in_place ? Function{} : next.function, tensor});
+    append({next.function, tensor, adds && steps_.empty() && builder_.is_spare(tensor)});
     return true;
   }
 
@@ -94,8 +150,16 @@ class Tail {
   Dims dims_;
   Order order_;
   Operand result_;
-  std::vector<Step> steps_;
+  View source_;
+  std::vector<Step> growth_;   // The head's, and then the post-operations.
+  std::vector<Step> steps_;    // The post-operations.
+  float guarded_ = unbounded;  // The bound that guards give, also those on a part of a region.
 };
+
+/// How a node grows its input, if that is multiplied by weights with this norm and then scaled.
+inline std::vector<Tail::Step> growth_of(const Node& node, float norm) {
+  return {{linear(norm * gain_of(node), bound_of(node.shift))}};
+}
 
 /// Defines the node's result if it has no elements, and so needs no primitive.
 inline bool define_if_empty(Builder& builder, const Node& node, const Dims& dims) {

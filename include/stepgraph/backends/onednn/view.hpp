@@ -184,6 +184,17 @@ inline View sliced(View view, std::size_t axis, i64 first, i64 length, i64 step 
   return view;
 }
 
+/// An axis whose next element, past its last, would lie beyond the start of the next row. A slice
+/// with a step leaves such a one, and oneDNN's descriptors take it for an overlap.
+inline std::optional<std::size_t> ragged_axis(const View& view) {
+  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
+    for (const i64 outer : view.strides) {
+      if (view.strides[axis] < outer && outer < view.strides[axis] * view.dims[axis]) return axis;
+    }
+  }
+  return {};
+}
+
 inline View without_axis(View view, std::size_t axis) {
   view.dims.erase(view.dims.begin() + static_cast<std::ptrdiff_t>(axis));
   view.strides.erase(view.strides.begin() + static_cast<std::ptrdiff_t>(axis));

@@ -1,13 +1,15 @@
 // Weights in the layouts that oneDNN's kernels want, packed once for all shapes and executions.
 #pragma once
 
+#include <bit>
 #include <cstddef>
+#include <map>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "stepgraph/backends/onednn/node.hpp"
+#include "stepgraph/backends/onednn/bounds.hpp"
 #include "stepgraph/backends/onednn/program.hpp"
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/host/pages.hpp"
@@ -38,7 +40,7 @@ class PackedWeights {
                                                       const Make& make) {
     const dnnl::primitive_desc preferred = make(describe_any(plain.view.dims));
     require(preferred.get(true) != nullptr, "oneDNN has no kernel for these shapes");
-    std::vector<Copy>& copies = copies_[&node];
+    std::vector<Copy>& copies = copies_[{node.operation.id(), bits_of(node.scale)}];
     for (const Copy& copy : copies) {
       if (copy.layout == preferred.weights_desc(0)) return {preferred, copy.memory.data()};
     }
@@ -53,6 +55,19 @@ class PackedWeights {
     return {preferred, copies.back().memory.data()};
   }
 
+  /// At least the sum of the magnitudes of any one output's weights, before the node's scale.
+  float norm(const Node& node) {
+    const auto [found, is_new] = norms_.try_emplace(node.operation.id());
+    if (is_new) {
+      const auto values = node.inputs[1].values<float>();
+      const i64 size = std::ssize(values);
+      const bool by_rows = node.op().is("Conv") || node.op().get_int("transB") != 0;
+      found->second =
+          largest_norm(values.data(), size, by_rows ? size / node.inputs[1].shape()[0] : size);
+    }
+    return found->second;
+  }
+
   u64 bytes() const { return bytes_; }
 
  private:
@@ -60,6 +75,13 @@ class PackedWeights {
     Descriptor layout;
     Memory memory;
   };
+
+  /// Unlike floats, which may be NaN, these have an order.
+  static std::vector<u32> bits_of(const std::vector<float>& values) {
+    std::vector<u32> bits;
+    for (const float value : values) bits.push_back(std::bit_cast<u32>(value));
+    return bits;
+  }
 
   /// Side by side, small weights fill huge pages too. Padding and second layouts may not fit.
   Memory allocate(u64 bytes) {
@@ -93,7 +115,9 @@ class PackedWeights {
   }
 
   dnnl::engine engine_;
-  std::unordered_map<const Node*, std::vector<Copy>> copies_;
+  // By operation and scale, so a strict program shares those that nothing is folded into.
+  std::map<std::pair<u32, std::vector<u32>>, std::vector<Copy>> copies_;
+  std::unordered_map<u32, float> norms_;
   Memory room_;
   u64 used_ = 0;
   u64 bytes_ = 0;
