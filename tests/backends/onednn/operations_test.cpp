@@ -19,6 +19,8 @@ TEST_CASE("oneDNN convolves in one to three dimensions, in groups and depthwise"
   compare(graph(image + "float[16,1,3,3] W", "y = Conv<group=8>(x, W, B)"));
   compare(
       graph("float[1,19,7,7] x, float[19,1,5,5] W", "y = Conv<group=19, pads=[2,2,2,2]>(x, W)"));
+  compare(graph("float[2,17,5,5] x, float[2,17,5,5] z, float[17,1,3,3] W",
+                "a = Conv<group=17, pads=[1,1,1,1]>(x, W)  y = Add(a, z)"));
   compare(graph("float[2,5,30] x, float[7,5,3] W", "y = Conv<dilations=[3]>(x, W)"));
   compare(graph("float[1,3,5,6,7] x, float[4,3,2,2,2] W", "y = Conv(x, W)"));
   compare(graph("float[1,16,9] x, float[16,8,8] W, float[8] B",

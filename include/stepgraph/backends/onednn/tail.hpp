@@ -92,6 +92,13 @@ class Tail {
     return describe_rows(Dims(static_cast<std::size_t>(result.get_ndims()), 1));
   }
 
+  /// Before AVX2, oneDNN's depthwise kernel adds from addresses that it takes to be aligned.
+  bool can_add_in_place() const {
+    const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa();
+    return (isa != dnnl::cpu_isa::sse41 && isa != dnnl::cpu_isa::avx) ||
+           dims_[order_.back()] % 8 == 0;
+  }
+
   /// Of the result so far, if no tensor exceeds `most`.
   float bound(float most) const {
     float result = std::min(builder_.bound(source_), most);
@@ -142,7 +149,8 @@ class Tail {
     const Operand other = next.inputs[next.inputs[0] == result_ ? 1 : 0];
     if (!builder_.is_ready(other) || builder_.view(other).dims != dims_) return false;
     const View tensor = builder_.dense(builder_.view(other), order_);
-    append({next.function, tensor, adds && steps_.empty() && builder_.is_spare(tensor)});
+    append({next.function, tensor,
+            adds && steps_.empty() && builder_.is_spare(tensor) && can_add_in_place()});
     return true;
   }
 
