@@ -93,6 +93,28 @@ TEST_CASE("oneDNN reports shapes that do not fit, and runs again afterwards") {
   check_close(results_of(model, execution, {{3}, {1}}), expected_of(model, {{3}, {1}}));
 }
 
+TEST_CASE("oneDNN reports a branch that does not fit only when it is taken") {
+  const Model model = model_of(R"(g (float[2,3] x, float[n] z) => (float[] y)
+    <int64[1] seven = {7}, int64 one = {1}> { n = Size(z)  c = Equal(n, one)
+    y = If<then_branch = t () => (float[] p) { r = Reshape(x, seven)  p = Relu(r) },
+           else_branch = e () => (float[] q) { q = Relu(x) }>(c) })");
+  const sg::onednn::Device device({.threads = 1});
+  auto execution =
+      sg::compile(model, sg::DeviceSet{device, sg::onnxruntime::Device({.threads = 1})},
+                  {.schedule = {.placement = sg::Placement::priority}, .fallback = false})
+          .value()
+          .make_execution();
+  CHECK(results_of(model, execution, {{2, 3}, {2}})[0] == std::vector<float>{2, 3});
+  CHECK(device.statistics().programs == 1);
+  CHECK_THROWS(results_of(model, execution, {{2, 3}, {1}}));
+}
+
+TEST_CASE("oneDNN takes what follows an operation whose first output is left out") {
+  const Model model = model_of(R"(g (float[3,1,2] x, float[1,8,2] W) => (float[] y) {
+    "", h = LSTM<hidden_size=2>(x, W, W)  y = Relu(h) })");
+  CHECK(sg::onednn::Device().supports(model.source_model().operations()[1]).reason().empty());
+}
+
 TEST_CASE("oneDNN serves executions on several threads from one plan") {
   const Model model = model_of(block);
   const auto plan = plan_on(model, sg::onednn::Device({.threads = 1, .cached_shapes = 2}));

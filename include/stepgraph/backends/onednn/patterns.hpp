@@ -21,7 +21,7 @@ struct Pattern {
 
 /// The reader of an operation's result, if there is exactly one.
 inline std::optional<OnnxOperation> sole_consumer(OnnxOperation op) {
-  if (op.output(0).is_output() || op.consumers().size() != 1) return {};
+  if (!op.output(0) || op.output(0).is_output() || op.consumers().size() != 1) return {};
   return op.consumers()[0];
 }
 

@@ -109,7 +109,13 @@ class Step {
       if (!input.type().is_fixed() || has_type(input, ElementType::i64)) return;
       write_key(key.inputs, input.shape());
     }
-    scratch_bytes_ = cache_->get(Mode::fast, key)->scratch_bytes;
+    try {
+      scratch_bytes_ = cache_->get(Mode::fast, key)->scratch_bytes;
+    } catch (const BadResultAccess& failure) {
+      // The shapes of a branch or a loop's body need fit only if it runs, which reports this again.
+      const bool nested = step.operations()[0].source().model != SourceModelIndex(0);
+      if (!nested || failure.error().code() != ErrorCode::invalid_argument) throw;
+    }
   }
 
   std::uint64_t scratch_bytes() const { return scratch_bytes_; }
