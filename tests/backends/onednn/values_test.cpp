@@ -106,8 +106,8 @@ TEST_CASE("oneDNN's activations take any value, alone and after each kind of pri
 
 TEST_CASE("oneDNN spreads a NaN or an infinity as far as ONNX Runtime does") {
   for (const std::string body :
-       {"a = Conv<pads=[1,1,1,1]>(x, W, B)  b = BatchNormalization(a, B, B, B, P)  c = Add(b, z)  "
-        "y = Relu(c)",
+       {R"(a = Conv<pads=[1,1,1,1]>(x, W, B)  b = BatchNormalization(a, B, B, B, P)
+           c = Add(b, z)  y = Relu(c))",
         "a = Conv<group=5, strides=[2,2]>(x, D)  y = Relu(a)",
         "a = ConvTranspose<strides=[2,2]>(x, W)  y = Tanh(a)",
         "t = Transpose<perm=[0,1,3,2]>(z)  s = Mul(x, half)  a = MatMul(s, t)  y = Sigmoid(a)",
@@ -139,8 +139,8 @@ TEST_CASE("oneDNN keeps a NaN or an infinity that arises within a step") {
         "b = ConvTranspose(x, w)  a = Mul(b, undefined)", "a = Conv<pads=[1,1]>(x, spoilt)",
         "a = Conv(x, w, spoilt_bias)",
         "b = ConvTranspose(x, vast)  c = Mul(b, large)  a = Div(c, large)",
-        "b = ConvTranspose(x, w)  c = Mul(b, large)  d = Mul(c, large)  e = Mul(d, large)  f = "
-        "Mul(e, large) a = Mul(f, zero)",
+        R"(b = ConvTranspose(x, w)  c = Mul(b, large)  d = Mul(c, large)  e = Mul(d, large)
+           f = Mul(e, large)  a = Mul(f, zero))",
         "b = Div(x, zero)  c = Conv(b, w)  a = Mul(c, zero)",
         "b = ConvTranspose(x, w)  c = Add(b, rounder)  a = Sub(c, rounder)",
         "b = Flatten(x)  a = Gemm<beta=0.0, transB=1>(b, W, undefined)"}) {

@@ -111,12 +111,12 @@ class Builder {
 
   /// Calls `loop(source, target)` with the addresses of dense views.
   template <class Body>
-  void emit_loop(const View& source, const View& target, float bound, Body loop) {
+  void emit_loop(const View& source, const View& target, float bound, const Body& loop) {
     emit_loop({source, target}, bound, [loop](float* const* at) { loop(at[0], at[1]); });
   }
   /// Calls `loop(addresses)`. The last view is the result.
   template <class Body>
-  void emit_loop(const std::vector<View>& views, float bound, Body loop) {
+  void emit_loop(const std::vector<View>& views, float bound, const Body& loop) {
     Call& call = program_.calls.emplace_back();
     for (const View& view : views) call.arguments.emplace_back(DNNL_ARG_UNDEF, view);
     call.loop = [loop](float* const* at) {

@@ -58,7 +58,7 @@ inline float activate(const Function& function, float x) {
 
 /// Calls `body(i)` for each `i` below `count`. Together the calls read `elements` values.
 template <class Body>
-void parallel_for(i64 count, i64 elements, const Body& body) {
+void parallel_for(i64 count, [[maybe_unused]] i64 elements, const Body& body) {
 #pragma omp parallel for if (is_long(elements))
   for (i64 i = 0; i < count; ++i) body(i);
 }
