@@ -184,6 +184,7 @@ TEST_CASE("the last import of an opset wins, and an old initializer need not be 
   CHECK(opset(R"("": 13, "ai.onnx": 11)") == 11);
   CHECK(opset(R"("": 1, "": 11)") == 11);
   CHECK(opset(R"("": 11, "": 6)") == 7);
+  CHECK(opset(R"("ai.onnx.ml": 1)") == 25);
 }
 
 TEST_CASE("a carried value keeps only the dimensions that every trip keeps") {

@@ -16,6 +16,8 @@ inline void lower_packed_matmul(Builder& builder, const Node& node) {
   View matrix = dense_view(none, dims_of(node.inputs[1]), row_major(2));
   if (node.op().get_int("transB") != 0) matrix = transposed(matrix);
   View source = builder.view(node.inputs[0]);
+  if (node.op().is("Gemm") && source.rank() == 1)
+    source = with_rank(source, 2);  // As ONNX Runtime does.
   require(node.op().is("MatMul") || source.rank() == 2, "the input must be a matrix");
   if (node.op().get_int("transA") != 0) source = transposed(source);
   require(source.rank() > 0 && source.dims.back() == matrix.dims[0], "cannot multiply ",

@@ -285,14 +285,24 @@ class StepWriter {
     return *attribute.mutable_g();
   }
 
+  /// Before opset 11, inference takes both branches to give one shape.
+  bool merges_branches() const {
+    const std::vector<onnx::Op>& ops = step_.model().ops();
+    const auto standard = std::ranges::find(ops, "", &onnx::Op::domain);
+    return standard != ops.end() && standard->opset() < 11;
+  }
+
   void add_if(Scope& scope, OpView op, const Names& inputs) {
     pb::NodeProto& node = add_node(scope, "If", {inputs[0]});
     for (const auto& [name, model] :
          {std::pair("then_branch", op.then_branch()), std::pair("else_branch", op.else_branch())}) {
       Scope branch{add_graph(node, name), scope.loop_depth};
       for (std::size_t i = 0;
-           const std::string& output : add_inline(branch, model, std::span(inputs).subspan(1))) {
-        add_output(branch, output, TensorType(op.output(i++).type().element_type()));
+           std::string output : add_inline(branch, model, std::span(inputs).subspan(1))) {
+        const TensorType& type = op.output(i++).type();
+        if (!type.is_fixed() && !is_object(type) && merges_branches())
+          output = add_guard(branch, Hazard::none, {output}, op);
+        add_output(branch, output, TensorType(type.element_type()));
       }
     }
     add_results(scope, node, op);

@@ -69,10 +69,15 @@ inline Result<Window> window_of(const Node& node, ShapeView taps) {
     STEPGRAPH_TRY(apply_auto_pad(*node.op, slides[axis]));
   }
   const bool ceil = node.op->get_int("ceil_mode") != 0;
+  // A pooling's window may be larger than the image: the division rounds towards zero.
+  const bool may_overhang =
+      !node.op->is("Conv") && !ceil && node.op->get_int("count_include_pad") == 0;
   for (Slide& slide : slides) {
     const i64 travel = slide.size + slide.before + slide.after -
                        ((slide.taps - 1) * slide.dilation) - 1 + (ceil ? slide.stride - 1 : 0);
-    if (travel < 0 || slide.size == 0 || slide.size > longest_axis) return misfit(input, taps);
+    if (travel <= (may_overhang ? -2 * slide.stride : -1) || slide.size == 0 ||
+        slide.size > longest_axis)
+      return misfit(input, taps);
     slide.result = (travel / slide.stride) + 1;
     if (ceil && (slide.result - 1) * slide.stride >= slide.size + slide.before) --slide.result;
   }

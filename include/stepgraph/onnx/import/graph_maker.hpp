@@ -23,9 +23,8 @@ class GraphMaker {
       : opsets_(std::move(opsets)), folder_(options), device_inference_(options) {}
 
   i64 opset(const std::string& domain = {}) const {
-    const auto found = opsets_.find(domain);
-    if (found == opsets_.end()) reject("the model imports no opset for the domain '", domain, "'");
-    return found->second;
+    if (const auto found = opsets_.find(domain); found != opsets_.end()) return found->second;
+    return implied_opset(domain);
   }
   /// How many graphs are being made: 1 in the main graph.
   std::size_t depth() const { return open_.size(); }

@@ -309,6 +309,34 @@ class KernelShape {
   pb::TypeProto::Tensor& output_;
 };
 
+using Types = std::vector<pb::TypeProto>;
+
+/// libonnx computes the lengths and widths of Attention's outputs with 0 for what is unknown.
+inline void correct_attention(const Values& inputs, Types& types) {
+  const auto is_fixed = [](const Value* each) { return each == nullptr || fixed_shape(*each); };
+  if (std::ranges::all_of(inputs, is_fixed)) return;
+  const auto lacks_rank = [](const Value* each) { return each != nullptr && !each->has_rank(); };
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    if (!types[i].tensor_type().has_shape()) continue;
+    pb::TypeProto::Tensor& output = *types[i].mutable_tensor_type();
+    for (int axis = 0; Dim& dim : *output.mutable_shape()->mutable_dim()) {
+      const bool counts_keys = i != 0 && axis++ == (i == 3 ? 3 : 2);
+      if (counts_keys || is_same(dim, sized(0))) dim = {};
+    }
+    if (std::ranges::any_of(inputs, lacks_rank)) output.clear_shape();
+  }
+}
+
+/// The first input and the first output are tensors.
+inline void correct_shapes(const onnx::Op& op, const Values& inputs, Types& types) {
+  if (op.is("Attention")) return correct_attention(inputs, types);
+  pb::TypeProto::Tensor& first = *types[0].mutable_tensor_type();
+  KernelShape(op, inputs, first).correct();
+  if (op.is("MaxPool") && types.size() == 2 && first.has_shape()) {
+    *types[1].mutable_tensor_type()->mutable_shape() = first.shape();
+  }
+}
+
 /// Whether the kernel takes inputs or attributes on which libonnx fails.
 inline bool is_lenient(const onnx::Op& op, const Values& inputs) {
   if (op.is("Concat")) {

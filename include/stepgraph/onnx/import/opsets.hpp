@@ -41,6 +41,14 @@ inline Opsets opsets_of(const pb::ModelProto& model) {
   return opsets;
 }
 
+/// ONNX Runtime 1.24 takes the newest that it knows of a domain that a model does not import.
+inline i64 implied_opset(const std::string& domain) {
+  if (domain.empty()) return 25;
+  if (domain == "ai.onnx.ml") return 5;
+  if (domain != "com.microsoft") reject("the model imports no opset for the domain '", domain, "'");
+  return 1;
+}
+
 /// An old PRelu has a slope for each channel, which the converter would leave to broadcast along
 /// the last axis.
 inline void align_slopes(pb::GraphProto& graph, const std::map<std::string, int>& ranks) {

@@ -64,14 +64,15 @@ inline EditedValues as_scalars(const Values& inputs) {
           }};
 }
 
-using Types = std::vector<pb::TypeProto>;
-
 inline Types libonnx_types(const onnx::Op& op, const pb::OpSchema& schema, pb::NodeProto& node,
                            const Values& inputs) {
   NodeFacts facts(node, inputs);
+  const pb::OpSchema* rule = &schema;
   // The old rule for Reshape reads no target that is only partly known.
-  const bool old_reshape = op.is("Reshape") && op.opset() < 14;
-  (old_reshape ? *find_schema("Reshape", 14) : schema).GetTypeAndShapeInferenceFunction()(facts);
+  if (op.is("Reshape") && op.opset() < 14) rule = find_schema("Reshape", 14);
+  // The kernel for PRelu broadcasts both ways.
+  if (op.is("PRelu") && inputs.size() == 2 && inputs[1] != nullptr) rule = find_schema("Add", 14);
+  rule->GetTypeAndShapeInferenceFunction()(facts);
   schema.CheckInputOutputType(facts);
   return std::move(facts.outputs());
 }
@@ -173,15 +174,15 @@ inline Inference infer_types(const onnx::Op& op, const pb::OpSchema& schema, pb:
   if (inputs.empty() || inputs[0] == nullptr || !result.types.at(0).has_tensor_type())
     return result;
 
+  const Types claimed = result.types;
   pb::TypeProto::Tensor& first = *result.types[0].mutable_tensor_type();
-  const pb::TypeProto::Tensor claimed = first;
   if (first.has_shape() && inputs[0]->has_rank()) refine(op, node, inputs, *first.mutable_shape());
-  KernelShape(op, inputs, first).correct();
-  // A shape that is claimed whole gets folded into whatever reads it.
-  const bool is_whole = fixed_sizes(claimed.shape()).has_value();
-  result.defies_libonnx |= contradicts(first, claimed, is_whole || op.is("Squeeze"));
-  if (op.is("MaxPool") && result.types.size() == 2 && first.has_shape()) {
-    *result.types[1].mutable_tensor_type()->mutable_shape() = first.shape();
+  correct_shapes(op, inputs, result.types);
+  for (std::size_t i = 0; i < claimed.size(); ++i) {
+    // A shape that is claimed whole gets folded into whatever reads it.
+    const bool is_whole = fixed_sizes(claimed[i].tensor_type().shape()).has_value();
+    result.defies_libonnx |= contradicts(result.types[i].tensor_type(), claimed[i].tensor_type(),
+                                         is_whole || op.is("Squeeze"));
   }
   return result;
 }
