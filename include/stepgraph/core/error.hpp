@@ -50,17 +50,16 @@ class Error {
  public:
   /// The cause is the concatenation of `parts`: strings, integers, shapes and tensor types.
   template <class... Parts>
-  [[gnu::cold, gnu::noinline]] constexpr explicit Error(ErrorCode code, const Parts&... parts)
-      : code_(code) {
+  constexpr explicit Error(ErrorCode code, const Parts&... parts) : code_(code) {
     (detail::write(cause_, parts), ...);
   }
 
   // Out of line, as errors are passed on in many places and made in few.
-  [[gnu::cold, gnu::noinline]] constexpr Error(const Error&) = default;
-  [[gnu::cold, gnu::noinline]] constexpr Error(Error&&) noexcept = default;
-  [[gnu::cold, gnu::noinline]] constexpr Error& operator=(const Error&) = default;
-  [[gnu::cold, gnu::noinline]] constexpr Error& operator=(Error&&) noexcept = default;
-  [[gnu::cold, gnu::noinline]] constexpr ~Error() = default;
+  constexpr Error(const Error&) = default;
+  constexpr Error(Error&&) noexcept = default;
+  constexpr Error& operator=(const Error&) = default;
+  constexpr Error& operator=(Error&&) noexcept = default;
+  constexpr ~Error() = default;
 
   constexpr ErrorCode code() const { return code_; }
 
@@ -68,7 +67,7 @@ class Error {
   constexpr std::string_view cause() const { return cause_.view(); }
 
   /// The cause, after the operation, the device and the operand that it concerns.
-  [[gnu::cold]] std::string message() const {
+  std::string message() const {
     if (!site_.names) return std::string(cause());
     return std::string(detail::concat(site_.names->describe(site_.call, site_.operand), cause()));
   }
@@ -88,7 +87,7 @@ class Error {
  private:
   class Cause {
    public:
-    [[gnu::noinline]] constexpr void append(std::string_view text) {
+    constexpr void append(std::string_view text) {
       if (long_.empty() && text.size() <= short_.size() - length_) {
         for (const char c : text) short_[length_++] = c;
         return;

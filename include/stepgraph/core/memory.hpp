@@ -72,8 +72,7 @@ class Memory {
   explicit Memory(detail::Pool* pool) : pool_(pool), size_(pool->size) {}
 
   /// Uninitialised bytes from the heap. `alignment` is a power of two.
-  [[gnu::noinline]] static Result<Memory> allocate(std::uint64_t bytes,
-                                                   std::uint64_t alignment = 64) {
+  static Result<Memory> allocate(std::uint64_t bytes, std::uint64_t alignment = 64) {
     const auto aligned = static_cast<std::align_val_t>(alignment);
     constexpr auto most = static_cast<std::uint64_t>(std::numeric_limits<std::ptrdiff_t>::max());
     void* data = bytes < most / 2

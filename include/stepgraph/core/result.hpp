@@ -35,8 +35,7 @@ class BadResultAccess : public std::exception {
 
 namespace detail {
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void result_has_no_value(
-    [[maybe_unused]] const Error& error) {
+[[noreturn]] inline void result_has_no_value([[maybe_unused]] const Error& error) {
 #ifdef __cpp_exceptions
   throw BadResultAccess(error);
 #else
@@ -152,7 +151,7 @@ namespace detail {
 
 #ifdef __cpp_exceptions
 /// Call only while an exception is being handled.
-[[gnu::cold, gnu::noinline]] inline Error current_error(ErrorCode code) {
+inline Error current_error(ErrorCode code) {
   try {
     throw;
   } catch (const BadResultAccess& failure) {

@@ -25,7 +25,7 @@ class Counted {
     return owners != 0;
   }
 
-  [[gnu::noinline]] void release() const {
+  void release() const {
     if (owners_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
   }
 

@@ -102,7 +102,7 @@ class TensorType {
   /// Of unknown rank.
   constexpr explicit TensorType(ElementType element) : element_(element) {}
 
-  [[gnu::noinline]] constexpr TensorType(ElementType element, List<Dimension> dimensions)
+  constexpr TensorType(ElementType element, List<Dimension> dimensions)
       : element_(element), has_rank_(true), numbers_(2 * dimensions.size()) {
     for (std::size_t axis = 0; axis < dimensions.size(); ++axis) {
       const Dimension& dimension = dimensions[axis];

@@ -13,7 +13,7 @@
 namespace stepgraph::detail {
 
 template <class Sink>
-[[gnu::noinline]] constexpr void write_number(Sink& sink, u64 value) {
+constexpr void write_number(Sink& sink, u64 value) {
   std::array<char, 20> digits{};
   std::size_t first = digits.size();
   for (bool more = true; more; more = value != 0) {
@@ -43,7 +43,7 @@ class Text {
   constexpr Text() = default;
   constexpr explicit Text(std::string_view text) { append(text); }
 
-  [[gnu::noinline]] constexpr void append(std::string_view text) {
+  constexpr void append(std::string_view text) {
     const std::size_t end = characters_.size();
     characters_.resize(end + text.size());
     for (std::size_t i = 0; i < text.size(); ++i) characters_[end + i] = text[i];
@@ -62,7 +62,7 @@ class Text {
 };
 
 template <class... Parts>
-[[gnu::cold, gnu::noinline]] constexpr Text concat(const Parts&... parts) {
+constexpr Text concat(const Parts&... parts) {
   Text text;
   (write(text, parts), ...);
   return text;

@@ -75,12 +75,12 @@ class Vector {
   }
   constexpr void clear() { shrink(0); }
 
-  [[gnu::noinline]] constexpr void resize(std::size_t size) {
+  constexpr void resize(std::size_t size) {
     shrink(size);
     for (reserve(size); size_ < size; ++size_) std::construct_at(data_ + size_);
   }
   /// `value` is not one of its own elements.
-  [[gnu::noinline]] constexpr void resize(std::size_t size, const T& value) {
+  constexpr void resize(std::size_t size, const T& value) {
     shrink(size);
     for (reserve(size); size_ < size; ++size_) std::construct_at(data_ + size_, value);
   }
@@ -95,7 +95,7 @@ class Vector {
     clear();
     append(first, last);
   }
-  [[gnu::noinline]] constexpr void append(const T* first, const T* last) {
+  constexpr void append(const T* first, const T* last) {
     reserve(size_ + static_cast<std::size_t>(last - first));
     for (; first != last; ++first, ++size_) std::construct_at(data_ + size_, *first);
   }
@@ -126,7 +126,7 @@ class Vector {
     if (size_ > size) size_ = size;
   }
 
-  [[gnu::noinline]] constexpr void grow(std::size_t needed) {
+  constexpr void grow(std::size_t needed) {
     const std::size_t capacity = needed > 2 * capacity_ ? needed : 2 * capacity_;
     T* const moved = std::allocator<T>().allocate(capacity);
     const std::size_t size = size_;
@@ -137,7 +137,7 @@ class Vector {
     capacity_ = capacity;
   }
 
-  [[gnu::noinline]] constexpr void free() {
+  constexpr void free() {
     clear();
     std::allocator<T>().deallocate(data_, capacity_);
   }

@@ -70,7 +70,7 @@ struct ArgumentName {
   std::string_view name;
 
   template <class... Parts>
-  [[gnu::cold]] Error error(ErrorCode code, const Parts&... parts) const {
+  Error error(ErrorCode code, const Parts&... parts) const {
     return Error(code, what, " '", name, "' ", parts...);
   }
 };
@@ -81,7 +81,7 @@ constexpr bool intersect(u64 a, u64 a_length, u64 b, u64 b_length) {
   return a_length != 0 && b_length != 0 && a < b + b_length && b < a + a_length;
 }
 
-[[gnu::cold]] inline Error shares_buffer(ArgumentName output, ArgumentName other) {
+inline Error shares_buffer(ArgumentName output, ArgumentName other) {
   return output.error(ErrorCode::invalid_argument, "shares its buffer with ", other.what, " '",
                       other.name, "'");
 }

@@ -55,7 +55,7 @@ class AnswerSheet {
 
   constexpr bool is_claimed(u32 id) const { return claimed_[id] != 0; }
 
-  [[gnu::noinline]] constexpr void record(u32 id, const Support& support) {
+  constexpr void record(u32 id, const Support& support) {
     if (!support) {
       costs_.refuse(id, device_, support.reason().empty() ? "unsupported" : support.reason());
       return;

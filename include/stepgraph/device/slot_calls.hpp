@@ -93,7 +93,7 @@ inline void swap_twins(std::span<const Binding> carried) {
   for (const Binding& each : carried) std::swap(each.slot[0], each.slot[1]);
 }
 
-[[gnu::cold, gnu::noinline]] inline Error too_many_trips(u64 limit) {
+inline Error too_many_trips(u64 limit) {
   return Error(ErrorCode::loop_limit, "the loop did not end within its limit of ", limit, " trips");
 }
 

@@ -62,8 +62,7 @@ struct Binding {
   const OperandInfo* info = nullptr;
 };
 
-[[gnu::cold, gnu::noinline]] inline Error shape_not_allowed(ShapeView shape,
-                                                            const ShapeRule& rule) {
+inline Error shape_not_allowed(ShapeView shape, const ShapeRule& rule) {
   return Error(ErrorCode::invalid_argument, "the shape ", Shape(shape), " does not fit ", rule);
 }
 
@@ -87,7 +86,7 @@ inline bool has_room(const Slot& slot) {
   return (slot.room != nullptr ? slot.room->stored(slot) : slot.length) <= slot.capacity;
 }
 
-[[gnu::cold, gnu::noinline]] inline Error too_small(const Slot& slot, u64 capacity) {
+inline Error too_small(const Slot& slot, u64 capacity) {
   return Error(ErrorCode::output_too_small, "a buffer of ", capacity,
                " bytes is too small: the shape ", Shape(slot.shape()), " needs ", slot.length);
 }

@@ -67,7 +67,7 @@ class FileSizeSignalBlock {
 
 /// `parts`, then what `errno` says.
 template <class... Parts>
-[[gnu::cold]] Error system_error(const Parts&... parts) {
+Error system_error(const Parts&... parts) {
   const int number = errno;
   return Error(number == ENOMEM ? ErrorCode::out_of_memory : ErrorCode::io, parts..., ": ",
                std::generic_category().message(number));

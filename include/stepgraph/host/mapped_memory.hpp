@@ -38,8 +38,8 @@ struct Mapping {
 };
 
 /// The memory has a file descriptor only if `kept` owns `file`.
-[[gnu::cold]] inline Result<Memory> map(int file, MapOptions options,
-                                        std::shared_ptr<const FileDescriptor> kept = {}) {
+inline Result<Memory> map(int file, MapOptions options,
+                          std::shared_ptr<const FileDescriptor> kept = {}) {
   struct ::stat facts{};
   if (file < 0 || ::fstat(file, &facts) != 0) return system_error("cannot map a file");
   const auto size = static_cast<u64>(facts.st_size);
@@ -104,7 +104,7 @@ inline Result<Memory> map_file_descriptor(int descriptor, MapOptions options = {
 
 /// Zeroed, page-aligned bytes that another process can map through `file_descriptor()`, but not
 /// resize. They have no name, so they go away with their last user.
-[[gnu::cold]] inline Result<Memory> shared_memory(std::uint64_t bytes) {
+inline Result<Memory> shared_memory(std::uint64_t bytes) {
   detail::FileDescriptor file;
   STEPGRAPH_TRY(detail::grow_shared_file(file, bytes));
   ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW);

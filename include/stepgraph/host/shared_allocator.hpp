@@ -14,7 +14,7 @@ namespace stepgraph::detail {
 /// file each, and only those of an unusually wide model share one. Thread-safe.
 class SharedAllocator {
  public:
-  [[gnu::cold]] Result<Memory> allocate(u64 bytes) {
+  Result<Memory> allocate(u64 bytes) {
     const std::scoped_lock lock(mutex_);
     if (++blocks_ <= own_files) return shared_memory(bytes);
     std::shared_ptr<FileDescriptor> file = file_.lock();

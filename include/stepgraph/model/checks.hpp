@@ -14,11 +14,11 @@
 namespace stepgraph::detail {
 
 template <class... Parts>
-[[gnu::cold]] constexpr Error malformed(const Parts&... parts) {
+constexpr Error malformed(const Parts&... parts) {
   return Error(ErrorCode::invalid_model, parts...);
 }
 
-[[gnu::cold]] constexpr Status check_operand(const GraphData& data, u32 id) {
+constexpr Status check_operand(const GraphData& data, u32 id) {
   const OperandRecord& operand = data.operands[id];
   const TensorType& type = operand.type;
   const auto name = [&] { return data.describe_operand(id); };
@@ -43,7 +43,7 @@ template <class... Parts>
 }
 
 /// Sets each operand's producer.
-[[gnu::cold]] constexpr Status check_writers(GraphData& data) {
+constexpr Status check_writers(GraphData& data) {
   for (u32 operation = 0; operation < count(data.operations); ++operation) {
     for (const u32 id : data.writes[operation]) {
       if (id == none) continue;
@@ -69,7 +69,7 @@ template <class... Parts>
 }
 
 /// Finds a runnable order: the builder's own, if that is one.
-[[gnu::cold]] constexpr Status check_order(GraphData& data) {
+constexpr Status check_order(GraphData& data) {
   enum Mark : u8 { unseen, open, done };
   struct Visit {
     u32 operation;
@@ -102,7 +102,7 @@ template <class... Parts>
   return {};
 }
 
-[[gnu::cold]] constexpr Status check_states(const GraphData& data) {
+constexpr Status check_states(const GraphData& data) {
   for (const StateRecord& state : data.states) {
     const Text name = data.describe_operand(state.current);
     if (state.next == none) return malformed(name, " is a state that is never updated");
@@ -125,8 +125,7 @@ template <class... Parts>
 }
 
 /// Empty names may repeat.
-[[gnu::cold]] constexpr Status check_distinct(std::span<const std::string_view> names,
-                                              std::string_view what) {
+constexpr Status check_distinct(std::span<const std::string_view> names, std::string_view what) {
   Vector<u32> table((2 * names.size()) + 1, none);
   for (u32 i = 0; i < count(names); ++i) {
     if (names[i].empty()) continue;
@@ -141,7 +140,7 @@ template <class... Parts>
   return {};
 }
 
-[[gnu::cold]] constexpr Status check_names(const GraphData& data) {
+constexpr Status check_names(const GraphData& data) {
   Vector<std::string_view> names;
   for (const u32 id : data.graphs[0].inputs) names.push_back(data.operands[id].name);
   for (const StateRecord& state : data.states) names.push_back(data.operands[state.current].name);
@@ -151,7 +150,7 @@ template <class... Parts>
   return check_distinct(names, "outputs");
 }
 
-[[gnu::cold]] constexpr Status check_condition(const TensorType& type, std::string_view what) {
+constexpr Status check_condition(const TensorType& type, std::string_view what) {
   bool single = type.element_type() == ElementType::boolean;
   for (const i64 size : type.shape()) single = single && (size < 0 || size == 1);
   if (!single) return malformed("the condition of ", what, " must be one bool, but is ", type);
@@ -159,8 +158,8 @@ template <class... Parts>
 }
 
 /// That `nested` can be called with `arguments`, which are operands of `outer`.
-[[gnu::cold]] constexpr Status check_call(const GraphData& outer, std::span<const u32> arguments,
-                                          const GraphData& nested, std::string_view what) {
+constexpr Status check_call(const GraphData& outer, std::span<const u32> arguments,
+                            const GraphData& nested, std::string_view what) {
   const Vector<u32>& inputs = nested.graphs[0].inputs;
   if (!nested.states.empty()) return malformed(what, " has state; only the main graph may");
   if (nested.depth >= limits::nesting) {

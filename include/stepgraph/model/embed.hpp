@@ -23,10 +23,9 @@ constexpr const TensorType& input_type(const GraphData& data, std::size_t positi
   return data.operands[data.graphs[0].inputs[position]].type;
 }
 
-[[gnu::cold]] constexpr Result<Vector<TensorType>> if_outputs(const GraphData& outer,
-                                                              std::span<const u32> inputs,
-                                                              const GraphData& then_branch,
-                                                              const GraphData& else_branch) {
+constexpr Result<Vector<TensorType>> if_outputs(const GraphData& outer, std::span<const u32> inputs,
+                                                const GraphData& then_branch,
+                                                const GraphData& else_branch) {
   if (inputs.empty()) return malformed("an If has no condition");
   STEPGRAPH_TRY(check_condition(outer.operands[inputs[0]].type, "an If"));
   STEPGRAPH_TRY(check_call(outer, inputs.subspan(1), then_branch, "the then branch"));
@@ -48,11 +47,11 @@ constexpr const TensorType& input_type(const GraphData& data, std::size_t positi
   return types;
 }
 
-[[gnu::cold]] constexpr Result<Vector<TensorType>> while_outputs(const GraphData& outer,
-                                                                 std::span<const u32> inputs,
-                                                                 const GraphData& condition,
-                                                                 const GraphData& body,
-                                                                 const OperationRecord& loop) {
+constexpr Result<Vector<TensorType>> while_outputs(const GraphData& outer,
+                                                   std::span<const u32> inputs,
+                                                   const GraphData& condition,
+                                                   const GraphData& body,
+                                                   const OperationRecord& loop) {
   STEPGRAPH_TRY(check_call(outer, inputs, condition, "the condition of a While"));
   STEPGRAPH_TRY(check_call(outer, inputs, body, "the body of a While"));
   if (condition.graphs[0].outputs.size() != 1) {
@@ -92,7 +91,7 @@ constexpr void append_shifted(Lists& to, const Lists& from, u32 by) {
 }
 
 /// Moves `nested` into `outer`, renumbered.
-[[gnu::cold]] constexpr void embed(GraphData& outer, Nested& nested) {
+constexpr void embed(GraphData& outer, Nested& nested) {
   GraphData& inner = nested.data;
   const u32 graphs = count(outer.graphs);
   const u32 operands = count(outer.operands);
@@ -133,7 +132,7 @@ constexpr void append_shifted(Lists& to, const Lists& from, u32 by) {
 }
 
 /// A weight that is passed to a branch or a body reaches the devices there as a constant.
-[[gnu::cold]] constexpr void pass_constants_inward(GraphData& data) {
+constexpr void pass_constants_inward(GraphData& data) {
   for (const GraphRecord& graph : data.graphs) {
     if (graph.parent == none) continue;
     const auto arguments = data.reads[graph.parent].subspan(data.argument_offset(graph.parent));

@@ -22,8 +22,8 @@ class ExcerptMaker {
   explicit ExcerptMaker(const GraphData& source)
       : source_(source), renamed_(source.operands.size(), none) {}
 
-  [[gnu::cold]] Excerpt make(std::span<const u32> operations, std::span<const u32> inputs,
-                             std::span<const u32> outputs) && {
+  Excerpt make(std::span<const u32> operations, std::span<const u32> inputs,
+               std::span<const u32> outputs) && {
     add_graph(none, operations, inputs, outputs);
     // Nested graphs add operations as they come, and those are visited in turn.
     for (u32 id = 0; id < count(data().operations); ++id) {
@@ -47,8 +47,8 @@ class ExcerptMaker {
     return count(data().graphs) - 1;
   }
 
-  [[gnu::cold]] void add_graph(u32 parent, std::span<const u32> operations,
-                               std::span<const u32> inputs, std::span<const u32> outputs) {
+  void add_graph(u32 parent, std::span<const u32> operations, std::span<const u32> inputs,
+                 std::span<const u32> outputs) {
     GraphRecord graph{.first_operand = count(data().operands),
                       .first_operation = count(data().operations),
                       .parent = parent};

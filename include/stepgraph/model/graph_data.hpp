@@ -102,14 +102,14 @@ struct GraphData {
     return operations[operation].kind == OperationKind::if_then_else ? 1 : 0;
   }
 
-  [[gnu::cold]] constexpr Text describe_operand(u32 id) const {
+  constexpr Text describe_operand(u32 id) const {
     const OperandRecord& operand = operands[id];
     if (!operand.name.empty()) return concat("operand '", operand.name, "'");
     const Text local = concat("operand ", id - graphs[operand.graph].first_operand);
     return operand.graph == 0 ? local : concat(local, " of graph ", operand.graph);
   }
 
-  [[gnu::cold]] constexpr Text describe_operation(u32 id) const {
+  constexpr Text describe_operation(u32 id) const {
     const OperationRecord& operation = operations[id];
     Text text = concat("operation ", id - graphs[operation.graph].first_operation);
     if (operation.graph != 0) text.append(concat(" of graph ", operation.graph));

@@ -33,7 +33,7 @@ constexpr bool compatible(const TensorType& a, const TensorType& b) {
 }
 
 /// The narrowest type that covers both.
-[[gnu::cold]] constexpr TensorType either(const TensorType& a, const TensorType& b) {
+constexpr TensorType either(const TensorType& a, const TensorType& b) {
   if (covers(a, b)) return a;
   if (!b.has_rank() || a.rank() != b.rank()) {
     return TensorType(a.element_type()).quantized(a.quantization());
@@ -52,7 +52,7 @@ constexpr bool compatible(const TensorType& a, const TensorType& b) {
 }
 
 /// The type of up to `most` rows, one after another.
-[[gnu::cold]] constexpr TensorType stack_of(const TensorType& row, u64 most) {
+constexpr TensorType stack_of(const TensorType& row, u64 most) {
   if (!row.has_rank()) return row;
   Vector<Dimension> dimensions(row.rank() + 1);
   if (most <= limits::tensor_bytes) dimensions[0] = dynamic.up_to(most);

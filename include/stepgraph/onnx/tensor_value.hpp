@@ -34,7 +34,7 @@ inline Result<Memory> copy_of(std::span<const std::byte> bytes) {
 
 /// The same failure, after words that say what it concerns.
 template <class... Parts>
-[[gnu::cold]] Error concerning(const Error& error, const Parts&... parts) {
+Error concerning(const Error& error, const Parts&... parts) {
   return Error(error.code(), parts..., ": ", error.cause());
 }
 

@@ -15,7 +15,7 @@ namespace stepgraph::detail::rpc {
 /// Every pool starts on a page, so it can meet no stricter preference.
 inline constexpr u64 most_alignment = 4096;
 
-[[gnu::cold]] inline void write_profile(Writer& out, const DeviceProfile& profile) {
+inline void write_profile(Writer& out, const DeviceProfile& profile) {
   out.text(profile.name).text(profile.version).cost(profile.launch).number(profile.weight_capacity);
   for (const u64 bytes : {profile.preference.alignment, profile.preference.padding}) {
     out.number(bytes < most_alignment ? bytes : most_alignment);
@@ -23,7 +23,7 @@ inline constexpr u64 most_alignment = 4096;
   out.text(profile.driver_processor);
 }
 
-[[gnu::cold]] inline DeviceProfile read_profile(Reader& in) {
+inline DeviceProfile read_profile(Reader& in) {
   DeviceProfile profile{.name = Text(in.text()),
                         .version = Text(in.text()),
                         .launch = in.cost(),
@@ -48,8 +48,7 @@ inline void list_as_sent(const GraphData& data, u32 graph, std::vector<u32>& ids
 }
 
 /// `costs` are those of one device.
-[[gnu::cold]] inline void write_answers(Writer& out, const GraphData& data,
-                                        const CostTable& costs) {
+inline void write_answers(Writer& out, const GraphData& data, const CostTable& costs) {
   std::vector<u32> ids;
   list_as_sent(data, 0, ids);
   std::vector<u32> position(ids.size());
@@ -70,7 +69,7 @@ inline void list_as_sent(const GraphData& data, u32 graph, std::vector<u32>& ids
 }
 
 /// By `Operation::id()`. The model has at least one operation.
-[[gnu::cold]] inline std::vector<Support> read_answers(Reader& in, const GraphData& data) {
+inline std::vector<Support> read_answers(Reader& in, const GraphData& data) {
   std::vector<u32> ids;
   list_as_sent(data, 0, ids);
   std::vector<Support> answers(ids.size(), costs({}));

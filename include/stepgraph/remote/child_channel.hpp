@@ -25,8 +25,7 @@
 namespace stepgraph::detail::rpc {
 
 /// The child leads a process group, and gets `files` as its descriptors from `driver_socket` on.
-[[gnu::cold]] inline Result<::pid_t> spawn_process(std::vector<std::string> command,
-                                                   std::array<int, 3> files) {
+inline Result<::pid_t> spawn_process(std::vector<std::string> command, std::array<int, 3> files) {
   constexpr int first_unused = driver_lifeline + 1;
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
@@ -68,8 +67,7 @@ namespace stepgraph::detail::rpc {
 /// and, unlike `PR_SET_PDEATHSIG`, does not fire when the thread that spawned it ends.
 class ChildChannel final : public SocketChannel {
  public:
-  [[gnu::cold]] static Result<std::unique_ptr<ChildChannel>> spawn(
-      const std::vector<std::string>& command) {
+  static Result<std::unique_ptr<ChildChannel>> spawn(const std::vector<std::string>& command) {
     if (command.empty()) return Error(ErrorCode::invalid_argument, "a driver needs a command");
     const Result<Memory> shared = shared_memory(sizeof(Mailboxes));
     if (!shared) return shared.error();
@@ -117,7 +115,7 @@ class ChildChannel final : public SocketChannel {
 
   ::pid_t process_id() const { return child_; }
 
-  [[gnu::cold]] Text cut_off() override {
+  Text cut_off() override {
     if (peer_has_left()) wait_for_group(std::chrono::milliseconds(50));
     const ::siginfo_t end = kill_and_reap();
     if (!peer_has_left() || end.si_pid == 0) return Text("; the driver was killed");

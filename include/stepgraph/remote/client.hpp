@@ -60,8 +60,8 @@ class AnswerBook {
     passes_.push_back(std::move(pass));
   }
 
-  [[gnu::cold]] static Status begin_pass(Session& session, const GraphData& data,
-                                         const EncodedModel& model, Pass& pass) {
+  static Status begin_pass(Session& session, const GraphData& data, const EncodedModel& model,
+                           Pass& pass) {
     const Result<Session::Turn> turn = session.take_turn();
     if (!turn) return turn.error();
     session.begin(Call::ask).raw(model.bytes);

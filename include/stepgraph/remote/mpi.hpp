@@ -18,7 +18,7 @@ namespace stepgraph {
 namespace detail::rpc {
 
 /// The median time to write `bytes` to a pool and read them back.
-[[gnu::cold]] inline Result<Duration> time_echo(Session& session, u64 pool, u64 bytes) {
+inline Result<Duration> time_echo(Session& session, u64 pool, u64 bytes) {
   Bytes payload(bytes);
   std::array<Duration, 7> times;
   for (Duration& time : times) {
@@ -31,7 +31,7 @@ namespace detail::rpc {
   return times[times.size() / 2];
 }
 
-[[gnu::cold]] inline Result<Link> measure_link(Session& session) {
+inline Result<Link> measure_link(Session& session) {
   const Result<Session::Turn> turn = session.take_turn();
   if (!turn) return turn.error();
   const Result<Handle> pool = allocate_pool(session, chunk_bytes);

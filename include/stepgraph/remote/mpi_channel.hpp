@@ -27,7 +27,7 @@ class MpiJob {
   /// A message with no bytes says goodbye.
   static constexpr int tag = 0;
 
-  [[gnu::cold]] static Result<std::shared_ptr<MpiJob>> join() {
+  static Result<std::shared_ptr<MpiJob>> join() {
     auto job = std::make_shared<MpiJob>();
     int started = 0;
     int threads = 0;
@@ -52,7 +52,7 @@ class MpiJob {
   MpiJob(const MpiJob&) = delete;
   MpiJob& operator=(const MpiJob&) = delete;
   /// Finalising would wait for a rank that hangs. Leaving without it makes `mpiexec` end them all.
-  [[gnu::cold]] ~MpiJob() {
+  ~MpiJob() {
     bool all_left = true;
     for (int peer = 1; rank_ == 0 && peer < size_; ++peer) all_left = dismiss(peer) && all_left;
     if (rank_ != 0) all_left = dismiss(0);
@@ -151,7 +151,7 @@ class MpiJob {
 
   /// Says goodbye, and discards messages until the peer has done so too. A further rank waits for
   /// as long as rank 0 runs.
-  [[gnu::cold]] bool dismiss(int peer) {
+  bool dismiss(int peer) {
     Patience patience(rank_ == 0 ? Duration(std::chrono::seconds(10)) : Duration::forever());
     Bytes bytes;
     if (!send(peer, bytes, patience)) return false;

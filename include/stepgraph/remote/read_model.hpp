@@ -17,11 +17,11 @@ namespace stepgraph::detail::rpc {
 /// Gives the next weight, which should have this many bytes.
 using NextWeight = std::function<Result<Memory>(u64)>;
 
-[[gnu::cold]] inline Error bad_request() {
+inline Error bad_request() {
   return Error(ErrorCode::invalid_argument, "the driver was sent a malformed request");
 }
 
-[[gnu::cold]] inline TensorType read_type(Reader& in) {
+inline TensorType read_type(Reader& in) {
   const auto element = static_cast<ElementType>(in.number(element_facts.size() - 1));
   const bool has_rank = in.flag();
   std::vector<Dimension> dimensions(static_cast<std::size_t>(in.number(limits::rank)));
@@ -53,14 +53,14 @@ class OperandReader {
   OperandReader(Reader& in, GraphBuilder& builder, const NextWeight& weights)
       : in_(in), builder_(builder), weights_(weights) {}
 
-  [[gnu::cold]] void read_inputs() {
+  void read_inputs() {
     for (std::size_t left = in_.count(); left != 0 && in_; --left) {
       const Declaration input = declaration();
       known_.push_back(builder_.input(input.name, input.type));
     }
   }
 
-  [[gnu::cold]] Status read_references(std::vector<OperandIndex>& operands) {
+  Status read_references(std::vector<OperandIndex>& operands) {
     operands.resize(in_.count());
     for (OperandIndex& operand : operands) {
       const u64 reference = in_.number(first_known + known_.size() - 1);
@@ -71,7 +71,7 @@ class OperandReader {
     return in_ ? Status() : bad_request();
   }
 
-  [[gnu::cold]] std::vector<Declaration> read_results() {
+  std::vector<Declaration> read_results() {
     std::vector<Declaration> results;
     for (std::size_t left = in_.count(); left != 0 && in_; --left) {
       results.push_back(in_.flag() ? declaration() : Declaration());
@@ -79,7 +79,7 @@ class OperandReader {
     return results;
   }
 
-  [[gnu::cold]] std::vector<OperandIndex> declare(std::span<const Declaration> results) {
+  std::vector<OperandIndex> declare(std::span<const Declaration> results) {
     std::vector<OperandIndex> made;
     for (const Declaration& result : results) {
       made.push_back(result.present ? builder_.temporary(result.type, result.name) : omitted);
@@ -89,8 +89,7 @@ class OperandReader {
   }
 
   /// For the results of control flow, whose types the builder works out.
-  [[gnu::cold]] Status adopt(std::span<const Declaration> results,
-                             std::span<const OperandIndex> made) {
+  Status adopt(std::span<const Declaration> results, std::span<const OperandIndex> made) {
     if (results.size() != made.size()) return bad_request();
     for (std::size_t i = 0; i < made.size(); ++i) {
       builder_.set_name(made[i], results[i].name);
@@ -102,7 +101,7 @@ class OperandReader {
  private:
   Declaration declaration() { return {true, in_.text(), read_type(in_)}; }
 
-  [[gnu::cold]] Status read_constant(bool is_weight) {
+  Status read_constant(bool is_weight) {
     const Declaration constant = declaration();
     if (!is_weight) {
       known_.push_back(builder_.constant(constant.type, in_.blob(), constant.name));
@@ -127,7 +126,7 @@ class GraphReader {
   GraphReader(Reader& in, const NextWeight& weights, std::size_t depth = 0)
       : in_(in), weights_(weights), depth_(depth) {}
 
-  [[gnu::cold]] Result<Model<Op>> read() && {
+  Result<Model<Op>> read() && {
     if (depth_ > limits::nesting) return bad_request();
     operands_.read_inputs();
     for (std::size_t left = in_.count(); left != 0; --left) STEPGRAPH_TRY(read_operation());
@@ -138,7 +137,7 @@ class GraphReader {
   }
 
  private:
-  [[gnu::cold]] Status read_operation() {
+  Status read_operation() {
     const OperationKind kind = in_.choice(OperationKind::while_loop);
     std::vector<OperandIndex> inputs;
     STEPGRAPH_TRY(operands_.read_references(inputs));
@@ -153,8 +152,8 @@ class GraphReader {
     return {};
   }
 
-  [[gnu::cold]] Result<std::vector<OperandIndex>> read_control_flow(
-      OperationKind kind, std::span<const OperandIndex> inputs) {
+  Result<std::vector<OperandIndex>> read_control_flow(OperationKind kind,
+                                                      std::span<const OperandIndex> inputs) {
     const auto carried = static_cast<std::size_t>(in_.number(inputs.size()));
     const WhileOptions options{.expected_trips = in_.number(), .max_trips = in_.number()};
     Result<Model<Op>> first = GraphReader(in_, weights_, depth_ + 1).read();

@@ -13,7 +13,7 @@
 namespace stepgraph {
 namespace detail::rpc {
 
-[[gnu::cold]] inline Status serve_parent(Server& server) {
+inline Status serve_parent(Server& server) {
   int type = 0;
   ::socklen_t length = sizeof type;
   if (::getsockopt(driver_socket, SOL_SOCKET, SO_TYPE, &type, &length) != 0 ||

@@ -17,7 +17,7 @@
 namespace stepgraph::detail::rpc {
 
 /// They take no memory until they are written.
-[[gnu::cold]] inline Result<Memory> zero_pages(u64 bytes, bool writable) {
+inline Result<Memory> zero_pages(u64 bytes, bool writable) {
   const auto mapping = std::make_shared<Mapping>();
   mapping->length = static_cast<std::size_t>(bytes == 0 ? 1 : bytes);
   mapping->address = ::mmap(nullptr, mapping->length, PROT_READ | (writable ? PROT_WRITE : 0),
@@ -79,8 +79,7 @@ class CarriedStore final : public StepStore {
 };
 
 /// `store` may be null.
-[[gnu::cold]] inline Result<std::shared_ptr<const PlanData>> prepare_step(const Job& job,
-                                                                          StepStore* store) {
+inline Result<std::shared_ptr<const PlanData>> prepare_step(const Job& job, StepStore* store) {
   Result<CostTable> costs = Compiler(job).ask();
   if (!costs) return std::move(costs).error();
   Result<Partition> parts = partition(Graph(job.data()), *costs, job.options.schedule);

@@ -89,7 +89,7 @@ class Server {
                                  : execution->second.set_burst(0);
   }
 
-  [[gnu::cold]] Status hello(Reader& in) {
+  Status hello(Reader& in) {
     STEPGRAPH_TRY(read_greeting(in, "the client"));
     greeted_ = true;
     DeviceProfile profile = driver_->profile();
@@ -100,7 +100,7 @@ class Server {
     return {};
   }
 
-  [[gnu::cold]] Result<Job> read_job(Reader& in, const NextWeight& weights) const {
+  Result<Job> read_job(Reader& in, const NextWeight& weights) const {
     Result<std::shared_ptr<const Source>> source = read_source_(in, weights);
     if (!source) return std::move(source).error();
     if (!in.finished()) return bad_request();
@@ -110,7 +110,7 @@ class Server {
   }
 
   /// The weights of the whole model may fit no driver, so zeros stand in for them.
-  [[gnu::cold]] Status ask(Reader& in) {
+  Status ask(Reader& in) {
     const Result<Job> job = read_job(in, [](u64 bytes) { return zero_pages(bytes, false); });
     if (!job) return job.error();
     const Result<CostTable> costs = Compiler(*job).ask();
@@ -119,7 +119,7 @@ class Server {
     return {};
   }
 
-  [[gnu::cold]] Status map_pool(Reader& in, FileDescriptor& file) {
+  Status map_pool(Reader& in, FileDescriptor& file) {
     const Place place = in.place();
     const bool writable = in.flag();
     if (!in.finished()) return bad_request();
@@ -127,7 +127,7 @@ class Server {
     return pools_.add(place.pool, map(received.get(), {place.offset, place.length, writable}));
   }
 
-  [[gnu::cold]] Status allocate(Reader& in) {
+  Status allocate(Reader& in) {
     const u64 id = in.number();
     const u64 bytes = in.number(limits::tensor_bytes);
     return in.finished() ? pools_.add(id, zero_pages(bytes, true)) : bad_request();
@@ -150,7 +150,7 @@ class Server {
     return {};
   }
 
-  [[gnu::cold]] Status prepare(Reader& in) {
+  Status prepare(Reader& in) {
     const u64 id = in.number();
     const Objective objective = in.choice(Objective::energy);
     const bool caching = in.flag();

@@ -35,7 +35,7 @@ class Session : public std::enable_shared_from_this<Session> {
   };
   using Turn = std::unique_ptr<Session, EndTurn>;
 
-  [[gnu::cold]] static Result<std::shared_ptr<Session>> open(SessionOptions options) {
+  static Result<std::shared_ptr<Session>> open(SessionOptions options) {
     auto session = std::make_shared<Session>(std::move(options));
     STEPGRAPH_TRY(session->connect());
     return session;
@@ -107,7 +107,7 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   /// A driver that breaks the protocol once is not trusted again.
-  [[gnu::cold]] Error nonsense(std::string_view what = "its reply is malformed") {
+  Error nonsense(std::string_view what = "its reply is malformed") {
     return give_up(Error(ErrorCode::device_failed, "the driver answered nonsense: ", what));
   }
 
@@ -184,7 +184,7 @@ class Session : public std::enable_shared_from_this<Session> {
     post(Call::release, id);
   }
 
-  [[gnu::cold]] Error give_up(const Error& cause) {
+  Error give_up(const Error& cause) {
     if (!channel_) return cause;
     const Error error = cause.with_note(std::exchange(channel_, nullptr)->cut_off());
     // Stopping a run that the caller cancelled is no fault of the driver's.
@@ -193,7 +193,7 @@ class Session : public std::enable_shared_from_this<Session> {
     return error;
   }
 
-  [[gnu::cold]] Status restart() {
+  Status restart() {
     if (!std::exchange(restart_is_free_, false)) {
       if (restarts_ == options_.restarts) {
         return Error(ErrorCode::device_failed, "the driver is gone for good, after ", restarts_,
@@ -205,7 +205,7 @@ class Session : public std::enable_shared_from_this<Session> {
     return status ? status : Error(ErrorCode::device_failed, status.error().cause());
   }
 
-  [[gnu::cold]] Status connect() {
+  Status connect() {
     Result<std::unique_ptr<Channel>> channel = options_.connect();
     if (!channel) return std::move(channel).error();
     channel_ = std::move(*channel);
@@ -214,7 +214,7 @@ class Session : public std::enable_shared_from_this<Session> {
     return greeted ? greeted : give_up(Error(ErrorCode::device_failed, greeted.error().cause()));
   }
 
-  [[gnu::cold]] Status greet() {
+  Status greet() {
     write_greeting(begin(Call::hello));
     Result<Reader> reply = exchange();
     if (!reply) return std::move(reply).error();

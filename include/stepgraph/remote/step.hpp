@@ -24,9 +24,8 @@ class Step {
     void end_burst() const { handle.session().post(Call::end_burst, handle.id()); }
   };
 
-  [[gnu::cold]] static Result<Step> prepare(const std::shared_ptr<Session>& session,
-                                            EncodedModel model, bool has_control_flow,
-                                            PrepareContext& context) {
+  static Result<Step> prepare(const std::shared_ptr<Session>& session, EncodedModel model,
+                              bool has_control_flow, PrepareContext& context) {
     Step step(session, std::move(model), has_control_flow, context.objective());
     const Result<Session::Turn> turn = session->take_turn();
     if (!turn) return turn.error();
@@ -52,7 +51,7 @@ class Step {
 
   Session& session() const { return handle_.session(); }
 
-  [[gnu::cold]] Status send(PrepareContext& context) const {
+  Status send(PrepareContext& context) const {
     Shipment weights;
     STEPGRAPH_TRY(weights.send(session(), model_.weights));
     Writer& out = session().begin(Call::prepare);
@@ -73,7 +72,7 @@ class Step {
   }
 
   /// The run's deadline does not cut this short, or short deadlines would use up every restart.
-  [[gnu::cold]] Status send_again(const Request& request) const {
+  Status send_again(const Request& request) const {
     PrepareContext context(objective_, false, {});
     STEPGRAPH_TRY(send(context));
     return request.check();
@@ -136,7 +135,7 @@ class Step {
 
   /// The driver has kept what did not fit. So asking again costs a copy rather than a second run,
   /// and repeats no side effect.
-  [[gnu::cold]] Status fetch_outgrown(Request& request, State& state) const {
+  Status fetch_outgrown(Request& request, State& state) const {
     // Between turns, because room in the driver's own memory takes a turn to make.
     for (const std::size_t i : state.outgrown) {
       STEPGRAPH_TRY(request.resize_output(i, Shape(request.output(i).shape())));
@@ -165,7 +164,7 @@ class Step {
   }
 
   /// Some codes keep the library from falling back, so a driver's word alone is not enough.
-  [[gnu::cold]] Error believable(const Error& error, const Request& request) const {
+  Error believable(const Error& error, const Request& request) const {
     switch (error.code()) {
       case ErrorCode::loop_limit:
         if (has_control_flow_) return error;

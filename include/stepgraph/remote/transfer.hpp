@@ -51,7 +51,7 @@ inline Status read_pool(Session& session, Place from, void* to) {
 /// it; the rest go to one new pool, which the driver's model keeps once this has let go of it.
 class Shipment {
  public:
-  [[gnu::cold]] Status send(Session& session, std::span<const Operand> weights) {
+  Status send(Session& session, std::span<const Operand> weights) {
     const auto stays = [&session](Operand weight) {
       return session.shares_memory() && weight.memory().file_descriptor() >= 0;
     };

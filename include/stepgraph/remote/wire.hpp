@@ -70,7 +70,7 @@ class Writer {
   Writer& choice(Enum value) {
     return number(static_cast<u64>(value));
   }
-  [[gnu::noinline]] Writer& raw(ByteView bytes) {
+  Writer& raw(ByteView bytes) {
     bytes_.insert(bytes_.end(), bytes.begin(), bytes.end());
     return *this;
   }
@@ -154,7 +154,7 @@ class Reader {
 
 inline void write_greeting(Writer& out) { out.blob(signature).number(protocol_version); }
 
-[[gnu::cold]] inline Status read_greeting(Reader& in, std::string_view peer) {
+inline Status read_greeting(Reader& in, std::string_view peer) {
   const ByteView given = in.blob();
   const u64 version = in.number();
   if (!in || Bytes(given.begin(), given.end()) != Bytes(signature.begin(), signature.end())) {

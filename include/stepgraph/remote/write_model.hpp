@@ -29,7 +29,7 @@ struct EncodedModel {
   std::vector<Operand> weights;  // In the order that `bytes` mentions them.
 };
 
-[[gnu::cold]] inline void write_type(Writer& out, const TensorType& type) {
+inline void write_type(Writer& out, const TensorType& type) {
   out.choice(type.element_type()).choice(type.has_rank()).number(type.rank());
   for (std::size_t axis = 0; axis < type.rank(); ++axis) {
     const Dimension dimension = type.dimension(axis);
@@ -62,7 +62,7 @@ class ModelWriter {
   /// The operands that one graph has met.
   using Known = std::unordered_map<u32, u64>;
 
-  [[gnu::cold]] void graph(Ids operations, Ids inputs, Ids outputs) {
+  void graph(Ids operations, Ids inputs, Ids outputs) {
     Known known;
     // Temporaries may share a name, but not once they are a step's inputs.
     std::unordered_set<std::string_view> names;
@@ -73,7 +73,7 @@ class ModelWriter {
     refer(known, outputs);
   }
 
-  [[gnu::cold]] void operation(Known& known, u32 id) {
+  void operation(Known& known, u32 id) {
     const OperationRecord& record = data_.operations[id];
     out_.choice(record.kind);
     refer(known, data_.reads[id]);
@@ -93,14 +93,14 @@ class ModelWriter {
     }
   }
 
-  [[gnu::cold]] void declare(Known& known, u32 id, bool named = true) {
+  void declare(Known& known, u32 id, bool named = true) {
     known.emplace(id, known.size());
     out_.text(named ? data_.operands[id].name.view() : std::string_view());
     write_type(out_, data_.operands[id].type);
   }
 
   /// What has not been declared by now is a constant.
-  [[gnu::cold]] void refer(Known& known, Ids ids) {
+  void refer(Known& known, Ids ids) {
     out_.number(ids.size());
     for (const u32 id : ids) {
       const Operand operand(data_, id);

@@ -101,7 +101,7 @@ inline std::string missing_section(const PlanView& plan, const Ranking& ranking)
 }  // namespace detail::report
 
 /// For people: its wording may change. Programs read `plan_json()`.
-[[gnu::cold]] inline std::string explain(const PlanView& plan, const ExplainOptions& options = {}) {
+inline std::string explain(const PlanView& plan, const ExplainOptions& options = {}) {
   namespace report = detail::report;
   const report::Usage usage(plan);
   return report::words(report::summary_words(plan, usage), ".\n\n",

@@ -221,7 +221,7 @@ class Ranker {
 /// The operations, alone and in sets, whose support would cut the estimate by 1% or more. Each is
 /// assumed to cost what it does on the cheapest other device, times the median ratio between the
 /// two over the operations that both run. A random placement has none.
-[[gnu::cold]] inline Ranking rank_missing(const PlanView& plan, const RankOptions& options = {}) {
+inline Ranking rank_missing(const PlanView& plan, const RankOptions& options = {}) {
   Ranking ranking;
   if (plan.placement() == Placement::random) return ranking;
   detail::report::Trials trials(plan, options.time_limit);

@@ -15,7 +15,7 @@ namespace stepgraph::detail {
 /// Arguments are numbered as their slots are: the inputs, then the outputs.
 class Arguments {
  public:
-  [[gnu::cold]] Arguments(Workspace& workspace, RunContext& context)
+  Arguments(Workspace& workspace, RunContext& context)
       : space_(workspace),
         plan_(workspace.plan),
         context_(context),
@@ -93,7 +93,7 @@ class Arguments {
   }
 
   /// Binds a copy of a tensor that is in the memory of a device outside this plan.
-  [[gnu::cold]] Status download_input(u32 index, const Driver& driver, Slot& from) {
+  Status download_input(u32 index, const Driver& driver, Slot& from) {
     Slot& slot = space_.slots[index];
     STEPGRAPH_TRY(transfer(driver, false, from, slot, context_));
     rebind(index, {true, slot.data, slot.length}, none);
@@ -142,7 +142,7 @@ class Arguments {
   }
 
   /// Brings to the host those inputs in a device's memory that it needs there, or all of them.
-  [[gnu::cold]] Status fetch_inputs(bool all) {
+  Status fetch_inputs(bool all) {
     for (u32 index = 0; index < inputs_; ++index) {
       Bound& bound = all_[index];
       if (bound.device == none || !(all || bound.needed_on_host)) continue;
@@ -162,7 +162,7 @@ class Arguments {
   bool is_on_host(u32 index) const { return all_[index].device == none; }
 
   /// Makes room for the largest outputs, twice over, so that one can be fed back.
-  [[gnu::cold]] Status reserve() {
+  Status reserve() {
     for (u32 index = inputs_; index < count(all_); ++index) {
       STEPGRAPH_TRY(all_[index].own.reserve(plan_.records().slots[index].bytes));
       STEPGRAPH_TRY(all_[index].spare.reserve(plan_.records().slots[index].bytes));
@@ -170,7 +170,7 @@ class Arguments {
     return {};
   }
 
-  [[gnu::cold]] void release_memory() {
+  void release_memory() {
     for (u32 index = 0; index < count(all_); ++index) {
       all_[index].own.release();
       if (index >= inputs_) all_[index].spare.release();
@@ -296,7 +296,7 @@ class Arguments {
   }
 
   /// Lets the device's slot be the caller's memory, if it is in that device's space.
-  [[gnu::cold]] Status apply_route(u32 index) {
+  Status apply_route(u32 index) {
     const Route& route = plan_.routes[index];
     Bound& bound = all_[route.argument];
     const SlotRecord& record = plan_.records().slots[route.slot];

@@ -18,7 +18,7 @@ inline void refuse_all(CostTable& costs, u32 device, std::string_view reason) {
 }
 
 /// Every device's answers, with the caller's pins.
-[[gnu::cold]] inline Result<CostTable> ask_all(const Job& job, Vector<Fallback>& fallbacks) {
+inline Result<CostTable> ask_all(const Job& job, Vector<Fallback>& fallbacks) {
   if (job.options.fallback_device.value_or(0) >= job.drivers.size()) {
     return Error(ErrorCode::invalid_argument, job.drivers.empty()
                                                   ? "there is no device"
@@ -57,7 +57,7 @@ class PlanBuilder {
     plan_->text->costs = costs;
   }
 
-  [[gnu::cold]] Result<std::shared_ptr<PlanData>> build(const Partition& parts) {
+  Result<std::shared_ptr<PlanData>> build(const Partition& parts) {
     PlanData& plan = *plan_;
     plan.parts = parts;
     Result<Boundaries> boundaries = boundaries_of(plan.data(), costs(), parts);
@@ -97,7 +97,7 @@ class PlanBuilder {
     return Error(code, costs().device(device).name, parts...);
   }
 
-  [[gnu::cold]] Status prepare(u32 part) {
+  Status prepare(u32 part) {
     PlanData& plan = *plan_;
     const u32 device = plan.parts.device(part);
     const StepIds step{plan.parts.operations(part), plan.boundaries.inputs[part],
@@ -125,7 +125,7 @@ class PlanBuilder {
     return {};
   }
 
-  [[gnu::cold]] void describe_operands() {
+  void describe_operands() {
     plan_->infos.reserve(plan_->data().operands.size());
     for (const OperandRecord& operand : plan_->data().operands) {
       const TensorType& type = operand.type;
@@ -134,7 +134,7 @@ class PlanBuilder {
     }
   }
 
-  [[gnu::cold]] void find_routes() {
+  void find_routes() {
     PlanData& plan = *plan_;
     const ScheduleData& records = plan.records();
     plan.argument_reads.resize(plan.state_slot(0));
@@ -154,7 +154,7 @@ class PlanBuilder {
     }
   }
 
-  [[gnu::cold]] Status check_arenas() {
+  Status check_arenas() {
     for (const ArenaRecord& arena : plan_->records().arenas) {
       const MemorySpace* space =
           arena.device == none ? nullptr : plan_->driver(arena.device).space();
@@ -165,7 +165,7 @@ class PlanBuilder {
     return {};
   }
 
-  [[gnu::cold]] Status upload_weights() {
+  Status upload_weights() {
     PlanData& plan = *plan_;
     const Vector<SlotRecord>& slots = plan.records().slots;
     for (u32 index = 0; index < count(slots); ++index) {
@@ -211,9 +211,10 @@ class PlanBuilder {
 };
 
 /// Prepares `parts`. Each time that a device fails to, this plans again without that device.
-[[gnu::cold]] inline Result<std::shared_ptr<const PlanData>> prepare_plan(
-    const Job& job, CostTable costs, Partition parts, const PrepareOptions& options,
-    Vector<Fallback> fallbacks) {
+inline Result<std::shared_ptr<const PlanData>> prepare_plan(const Job& job, CostTable costs,
+                                                            Partition parts,
+                                                            const PrepareOptions& options,
+                                                            Vector<Fallback> fallbacks) {
   for (;;) {
     PlanBuilder builder(job, costs, options);
     Result<std::shared_ptr<PlanData>> plan = builder.build(parts);
@@ -230,7 +231,7 @@ class PlanBuilder {
   }
 }
 
-[[gnu::cold]] inline Result<std::shared_ptr<const PlanData>> compile_plan(const Job& job) {
+inline Result<std::shared_ptr<const PlanData>> compile_plan(const Job& job) {
   return guarded(ErrorCode::device_failed, [&]() -> Result<std::shared_ptr<const PlanData>> {
     Vector<Fallback> fallbacks;
     Result<CostTable> costs = ask_all(job, fallbacks);

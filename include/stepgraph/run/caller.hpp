@@ -24,7 +24,7 @@ class Caller {
  public:
   std::atomic<bool> effects_began{false};
 
-  [[gnu::cold]] Caller(Workspace& workspace, RunControl& control, Rescuer& rescuer)
+  Caller(Workspace& workspace, RunControl& control, Rescuer& rescuer)
       : space_(workspace),
         plan_(workspace.plan),
         control_(control),
@@ -75,7 +75,7 @@ class Caller {
     return status;
   }
 
-  [[gnu::cold]] Status fail(u32 tick, const Error& error) {
+  Status fail(u32 tick, const Error& error) {
     return rescuer_.rescue(tick, plan_.located(error, tick));
   }
 
@@ -105,7 +105,7 @@ class Caller {
     return plan_.records().uses[use].slot;
   }
 
-  [[gnu::cold]] Error at_output(const Error& error, u32 tick, u32 position) const {
+  Error at_output(const Error& error, u32 tick, u32 position) const {
     const u32 use = plan_.records().calls[tick].writes.begin + position;
     return plan_.located(error, tick, plan_.records().uses[use].operand);
   }
@@ -140,7 +140,7 @@ class Caller {
   }
 
   /// Makes room for what the device has reported.
-  [[gnu::cold]] Status enlarge(u32 tick, u32 reruns) {
+  Status enlarge(u32 tick, u32 reruns) {
     const RequestData& request = space_.calls[tick].request.data();
     bool changed = false;
     for (u32 i = 0; i < request.output_count; ++i) {

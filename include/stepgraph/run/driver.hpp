@@ -125,8 +125,8 @@ inline void point(Slot& slot, const Memory& memory, u64 offset, u64 capacity) {
 }
 
 /// Copies between the host and a device's own memory, outside the schedule, and waits for it.
-[[gnu::cold]] inline Status transfer(const Driver& driver, bool upload, Slot& from, Slot& to,
-                                     const RunContext& context) {
+inline Status transfer(const Driver& driver, bool upload, Slot& from, Slot& to,
+                       const RunContext& context) {
   STEPGRAPH_TRY(resize(to, from.shape()));
   const Kernel kernel = driver.copier(upload);
   const Binding input{&from, from.info};

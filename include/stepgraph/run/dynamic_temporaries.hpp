@@ -61,7 +61,7 @@ class DynamicTemporaries {
   }
 
   /// A temporary that has no operand of its own.
-  [[gnu::cold]] Handle declare(const TemporaryOptions& options) {
+  Handle declare(const TemporaryOptions& options) {
     const std::size_t index = choose_block(options);
     if (index == blocks_.size()) blocks_.emplace_back();
     Block& block = blocks_[index];
@@ -139,7 +139,7 @@ class DynamicTemporaries {
     return best;
   }
 
-  [[gnu::cold]] Status grow(Block& block, std::uint64_t length) {
+  Status grow(Block& block, std::uint64_t length) {
     const std::uint64_t generous = block.memory.size() + (block.memory.size() / 2);
     const auto request = [&](std::uint64_t bytes) {
       return detail::guarded(ErrorCode::out_of_memory, [&] {

@@ -63,7 +63,7 @@ class ExecutionPlan {
 
   /// In a device's own memory if every role is served there, so that what one run writes to it
   /// reaches the next without a copy. Otherwise on the host, as the devices prefer it.
-  [[gnu::cold]] Result<Memory> allocate(const MemoryRoles& wanted) const {
+  Result<Memory> allocate(const MemoryRoles& wanted) const {
     detail::Vector<detail::u32> slots;
     for (const auto* arguments : {&wanted.inputs, &wanted.outputs}) {
       for (const Argument argument : *arguments) {

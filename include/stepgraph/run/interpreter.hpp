@@ -13,7 +13,7 @@ namespace stepgraph::detail {
 
 class Interpreter {
  public:
-  [[gnu::cold]] Interpreter(Workspace& workspace, RunControl& control, Caller& caller)
+  Interpreter(Workspace& workspace, RunControl& control, Caller& caller)
       : space_(workspace),
         plan_(workspace.plan),
         control_(control),
@@ -73,7 +73,7 @@ class Interpreter {
     return static_cast<u32>(call - calls);
   }
 
-  [[gnu::cold]] Status resume(u32& tick) {
+  Status resume(u32& tick) {
     const Status status = std::exchange(space_.calls[tick].reply->status, Status());
     return status ? control_.status() : caller_.fail(tick++, status.error());
   }
@@ -120,7 +120,7 @@ class Interpreter {
     return {};
   }
 
-  [[gnu::cold]] Status run_lanes(u32& tick) {
+  Status run_lanes(u32& tick) {
     const Result<u32> next = lanes_->run(calls_[tick].step);
     if (!next) return next.error();
     tick = plan_.records().steps[*next - 1].calls.end;
@@ -129,7 +129,7 @@ class Interpreter {
 
   /// Starts a row of calls that return fences, each after the one before, and only then waits.
   /// Those after a failure have written nothing, so the run goes on from there.
-  [[gnu::noinline]] Status run_queued(u32& tick) {
+  Status run_queued(u32& tick) {
     Status status;
     for (; queues_[tick] != 0 && status; ++tick) {
       if (space_.skipped[tick] != 0) continue;

@@ -26,7 +26,7 @@ class Lanes {
 
   /// Runs the steps from `first` up to the next barrier, and returns the step after them. After a
   /// failure too, it returns only when every lane has stopped.
-  [[gnu::cold]] Result<u32> run(u32 first) {
+  Result<u32> run(u32 first) {
     stretch_ = {first, first};
     u64 lanes = 0;
     for (; stretch_.end < count(records_.steps); ++stretch_.end) {

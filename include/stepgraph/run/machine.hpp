@@ -27,7 +27,7 @@ class Machine final : Rescuer {
   Vector<Fallback> causes;  // Of the last run.
   u64 fallback_count = 0;
 
-  [[gnu::cold]] explicit Machine(std::shared_ptr<const PlanData> plan) : plan_(std::move(plan)) {}
+  explicit Machine(std::shared_ptr<const PlanData> plan) : plan_(std::move(plan)) {}
 
   const std::shared_ptr<const PlanData>& plan() const { return plan_; }
 
@@ -48,7 +48,7 @@ class Machine final : Rescuer {
     return {};
   }
 
-  [[gnu::cold]] Status set_up() {
+  Status set_up() {
     culprit_ = none;
     return guarded(ErrorCode::device_failed, [&]() -> Status {
       arguments.invalidate();
@@ -58,7 +58,7 @@ class Machine final : Rescuer {
   }
 
   /// Does now all that a run, or a fallback in it, would otherwise allocate for.
-  [[gnu::cold]] Status reserve() {
+  Status reserve() {
     if (!space.is_set_up()) STEPGRAPH_TRY(set_up());
     STEPGRAPH_TRY(arguments.reserve());
     STEPGRAPH_TRY(states.reserve());
@@ -72,7 +72,7 @@ class Machine final : Rescuer {
     return {};
   }
 
-  [[gnu::cold]] void release_memory() {
+  void release_memory() {
     space.release_temporaries();
     arguments.release_memory();
     states.release_memory();
@@ -109,7 +109,7 @@ class Machine final : Rescuer {
            !control.status();
   }
 
-  [[gnu::cold]] Rescue& rescue_for(u32 tick) {
+  Rescue& rescue_for(u32 tick) {
     rescues_.resize(whole() + 1);
     if (rescues_[tick]) return *rescues_[tick];
     auto made = std::make_unique<Rescue>();
@@ -133,7 +133,7 @@ class Machine final : Rescuer {
     if (causes.size() < most_causes) causes.push_back({scope, device, cause});
   }
 
-  [[gnu::cold]] Status rescue(u32 tick, Error cause) override {
+  Status rescue(u32 tick, Error cause) override {
     std::unique_lock lock(mutex_, std::defer_lock);
     if (space.records().overlap) lock.lock();
     STEPGRAPH_TRY(control.status());
@@ -149,7 +149,7 @@ class Machine final : Rescuer {
   }
 
   /// The failed call's inputs are intact: nothing that may be redone runs in place.
-  [[gnu::cold]] Status redo(const Rescue& rescue) {
+  Status redo(const Rescue& rescue) {
     Machine& other = *rescue.machine;
     for (u32 i = 0; i < count(rescue.reads); ++i) {
       Slot& slot = space.slots[rescue.reads[i].slot];
@@ -178,7 +178,7 @@ class Machine final : Rescuer {
   }
 
   /// Runs the whole model on the fallback device, if a device is at fault and that is safe.
-  [[gnu::cold]] Status start_over(const Error& cause) {
+  Status start_over(const Error& cause) {
     caller_.forget_loops();
     const u32 device = std::exchange(culprit_, none);
     if (device == none || !can_rescue(whole()) || !control.status()) return cause;

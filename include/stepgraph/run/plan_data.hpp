@@ -37,7 +37,7 @@ class PlanText final : public SiteNames {
   CostTable costs;
   Schedule schedule;
 
-  [[gnu::cold]] Text describe(u32 tick, u32 operand) const override {
+  Text describe(u32 tick, u32 operand) const override {
     const ScheduleData& records = schedule.records();
     const CallRecord& call = records.calls[tick];
     const u32 others = records.steps[call.step].operations.size() - 1;
@@ -95,7 +95,7 @@ struct PlanData {
     return {&call.operation, call.kind == CallKind::operation ? 1U : 0U};
   }
 
-  [[gnu::cold]] Error located(Error error, u32 tick, u32 operand = none) const {
+  Error located(Error error, u32 tick, u32 operand = none) const {
     error.locate({Shared<const SiteNames>(text.get()), tick, operand});
     return error;
   }

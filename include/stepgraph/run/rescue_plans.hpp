@@ -11,7 +11,7 @@
 namespace stepgraph::detail {
 
 /// The operands that a call's excerpt takes or gives, each once and with no constant.
-[[gnu::cold]] inline Vector<Use> rescue_uses(const PlanData& plan, Range uses) {
+inline Vector<Use> rescue_uses(const PlanData& plan, Range uses) {
   Vector<Use> result;
   for (const Use use : uses.of<Use>(plan.records().uses)) {
     bool wanted = use.slot != none && plan.data().operands[use.operand].constant == none;
@@ -23,7 +23,7 @@ namespace stepgraph::detail {
 
 /// Whether the caller has kept any of these operations, or of the model's if there are none, from
 /// the fallback device.
-[[gnu::cold]] inline bool is_forbidden(const PlanData& plan, std::span<const u32> operations) {
+inline bool is_forbidden(const PlanData& plan, std::span<const u32> operations) {
   const GraphData& data = plan.data();
   for (const OperationOnDevice& rule : plan.job.options.schedule.forbidden) {
     if (rule.device != plan.job.fallback_device()) continue;
@@ -38,7 +38,7 @@ namespace stepgraph::detail {
   return false;
 }
 
-[[gnu::cold]] inline std::shared_ptr<const Source> rescue_source(const PlanData& plan, u32 tick) {
+inline std::shared_ptr<const Source> rescue_source(const PlanData& plan, u32 tick) {
   if (tick == plan.records().calls.size())
     return is_forbidden(plan, {}) ? nullptr : plan.job.source;
   const CallRecord& call = plan.records().calls[tick];
@@ -51,8 +51,7 @@ namespace stepgraph::detail {
 }
 
 /// For one call, or for the whole model if `tick` is the count of calls. Executions share it.
-[[gnu::cold]] inline Result<std::shared_ptr<const PlanData>> rescue_plan(const PlanData& plan,
-                                                                         u32 tick) {
+inline Result<std::shared_ptr<const PlanData>> rescue_plan(const PlanData& plan, u32 tick) {
   const std::scoped_lock lock(plan.rescue_mutex);
   plan.rescues.resize(plan.records().calls.size() + 1);
   if (plan.rescues[tick]) return plan.rescues[tick];

@@ -80,7 +80,7 @@ class RunControl : public RunContext {
     return has_deadline_ ? Duration(deadline_ - Clock::now()) : Duration::forever();
   }
 
-  [[gnu::cold]] void record(Timing timing, Clock::time_point start) {
+  void record(Timing timing, Clock::time_point start) {
     timing.duration = Clock::now() - start;
     timing.start = start - started_;
     const std::scoped_lock lock(mutex_);

@@ -14,7 +14,7 @@ namespace stepgraph::detail {
 /// A run reads one slot of each pair and writes the other, and only success swaps them.
 class States {
  public:
-  [[gnu::cold]] States(Workspace& workspace, const RunContext& context)
+  States(Workspace& workspace, const RunContext& context)
       : space_(workspace), plan_(workspace.plan), context_(context) {
     copies_.resize(plan_.data().states.size());
     for (u32 state = 0; state < size(); ++state) {
@@ -32,7 +32,7 @@ class States {
   }
   Slot& current(u32 state) { return space_.slots[plan_.state_slot(state)]; }
 
-  [[gnu::cold]] Status set_up() {
+  Status set_up() {
     for (; ready_ < size(); ++ready_) {
       for (Slot* slot : {&current(ready_), &next(ready_)}) {
         STEPGRAPH_TRY(Workspace::store_of(*slot).reserve(record(ready_).bytes));
@@ -88,7 +88,7 @@ class States {
                              "cannot be copied back from its device: ", fetched.error().cause());
   }
 
-  [[gnu::cold]] Status reserve() {
+  Status reserve() {
     for (u32 state = 0; state < size(); ++state) {
       if (record(state).device == none) continue;
       const TensorType& type = plan_.data().operands[record(state).operand].type;
@@ -98,7 +98,7 @@ class States {
   }
 
   /// Whatever an unbounded state holds beyond its value.
-  [[gnu::cold]] void release_memory() {
+  void release_memory() {
     for (u32 state = 0; state < size(); ++state) {
       copies_[state].store.release();
       if (record(state).bytes != 0 || state >= ready_) continue;

@@ -36,7 +36,7 @@ class Turnstile {
   explicit Turnstile(std::shared_ptr<const PlanData> plan) : machine(std::move(plan)) {}
   Turnstile(const Turnstile&) = delete;
   Turnstile& operator=(const Turnstile&) = delete;
-  [[gnu::cold]] ~Turnstile() {
+  ~Turnstile() {
     while (!try_enter()) {
       cancel();
       std::this_thread::sleep_for(std::chrono::microseconds(100));
@@ -75,7 +75,7 @@ class Turnstile {
     return finish(guarded(ErrorCode::device_failed, [&] { return machine.run(); }));
   }
 
-  [[gnu::cold]] Result<Fence> start(std::span<const Fence> after, const RunOptions& options) {
+  Result<Fence> start(std::span<const Fence> after, const RunOptions& options) {
     if (!try_enter()) return in_use();
     begin(options);
     Result<Fence> started = guarded(ErrorCode::io, [&]() -> Result<Fence> {
@@ -171,10 +171,10 @@ class Turnstile {
   bool try_enter() { return !busy_.exchange(true, std::memory_order_acquire); }
   void leave() { busy_.store(false, std::memory_order_release); }
 
-  [[gnu::cold]] static Error in_use() {
+  static Error in_use() {
     return Error(ErrorCode::busy, "the execution is in use; give each thread one of its own");
   }
-  [[gnu::cold]] static Error no_result(ArgumentName name) {
+  static Error no_result(ArgumentName name) {
     return name.error(ErrorCode::invalid_argument, "has no value until a run succeeds");
   }
 

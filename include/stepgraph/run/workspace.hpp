@@ -22,7 +22,7 @@ class Workspace {
   Vector<u8> fenced;   // For each call.
   Vector<u8> skipped;  // For each call: a copy that the caller's binding has made needless.
 
-  [[gnu::cold]] Workspace(const PlanData& of, const RunContext& context)
+  Workspace(const PlanData& of, const RunContext& context)
       : plan(of), replies_(of.job.drivers.size()), arenas_(of.records().arenas.size()) {
     for (const ArenaRecord& arena : records().arenas) {
       temporaries_.emplace_back(
@@ -60,7 +60,7 @@ class Workspace {
     if (record.device != none) slots[index].room = &arena_rooms_[space_of(record.device)];
   }
 
-  [[gnu::cold]] Status set_arena(const Memory& memory) {
+  Status set_arena(const Memory& memory) {
     for (u32 space = 0; space < count(arenas_); ++space) {
       const ArenaRecord& wanted = records().arenas[space];
       const Driver* driver = driver_of(wanted.device);
@@ -86,7 +86,7 @@ class Workspace {
   bool is_set_up() const { return placed_; }
 
   /// May be tried again after a failure. `culprit` becomes the device at fault, if one is.
-  [[gnu::cold]] Status set_up(u32& culprit) {
+  Status set_up(u32& culprit) {
     for (const StepRecord& step : records().steps) {
       if (step.device == none || !plan.text->costs.device(step.device).link) continue;
       if (plan.driver(step.device).space() != nullptr) continue;
@@ -126,7 +126,7 @@ class Workspace {
     }
   }
 
-  [[gnu::cold]] void release_temporaries() {
+  void release_temporaries() {
     for (u32 index = 0; index < count(slots); ++index) {
       if (records().slots[index].kind != LocationKind::dynamic_temporary) continue;
       stores_[store_index_[index]].release();
@@ -157,7 +157,7 @@ class Workspace {
     return info.rule.has_rank ? info.rule.sizes.size() : limits::rank;
   }
 
-  [[gnu::cold]] void make_slots() {
+  void make_slots() {
     const Vector<SlotRecord>& all = records().slots;
     std::size_t sizes = 0;
     Lists first_use;
@@ -179,7 +179,7 @@ class Workspace {
     for (u32 index = 0; index < count(all); ++index) make_slot(index, next_sizes);
   }
 
-  [[gnu::cold]] void make_store(u32 index) {
+  void make_store(u32 index) {
     const SlotRecord& record = records().slots[index];
     const OperandRecord& operand = plan.data().operands[record.operand];
     const bool temporary = record.kind == LocationKind::dynamic_temporary;
@@ -198,7 +198,7 @@ class Workspace {
     if (temporary && record.swapped && index < record.twin) dynamic_twins_.push_back(index);
   }
 
-  [[gnu::cold]] void make_slot(u32 index, i64*& next_sizes) {
+  void make_slot(u32 index, i64*& next_sizes) {
     const SlotRecord& record = records().slots[index];
     Slot& slot = slots[index];
     restore(index);
@@ -233,7 +233,7 @@ class Workspace {
            (slots[index].own_sizes == nullptr || record.kind == LocationKind::model_input);
   }
 
-  [[gnu::cold]] void make_calls(const RunContext& context) {
+  void make_calls(const RunContext& context) {
     bindings_.reserve(records().uses.size());
     for (const Use use : records().uses) {
       bindings_.push_back(use.slot == none ? Binding{&empty_slot(), nullptr}
@@ -272,7 +272,7 @@ class Workspace {
   }
 
   /// A prepared step has a state of its own; the operations of one device share one.
-  [[gnu::cold]] Status make_states(u32& culprit) {
+  Status make_states(u32& culprit) {
     states_.resize(plan.job.drivers.size() + plan.parts.size());
     for (u32 tick = 0; tick < count(calls); ++tick) {
       const CallRecord& record = records().calls[tick];

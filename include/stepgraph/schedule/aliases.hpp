@@ -16,7 +16,7 @@ class Aliaser {
   constexpr Aliaser(const GraphData& data, ScheduleData& schedule)
       : data_(data), schedule_(schedule) {}
 
-  [[gnu::cold]] constexpr void share_views() {
+  constexpr void share_views() {
     for (CallRecord& call : schedule_.calls) {
       const OperationTraits* traits = lone_operation(call);
       if (traits == nullptr || traits->view_of >= data_.reads[call.operation].size()) continue;
@@ -31,7 +31,7 @@ class Aliaser {
     }
   }
 
-  [[gnu::cold]] constexpr void run_in_place(const Needs& needs) {
+  constexpr void run_in_place(const Needs& needs) {
     for (u32 tick = 0; tick < count(schedule_.calls); ++tick) {
       const CallRecord& call = schedule_.calls[tick];
       const OperationTraits* traits = lone_operation(call);

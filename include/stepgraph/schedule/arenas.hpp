@@ -14,8 +14,7 @@
 
 namespace stepgraph::detail {
 
-[[gnu::cold]] constexpr void size_slots(const GraphData& data, const Needs& needs,
-                                        ScheduleData& schedule) {
+constexpr void size_slots(const GraphData& data, const Needs& needs, ScheduleData& schedule) {
   for (SlotRecord& slot : schedule.slots) {
     if (slot.operand != none) {
       const TensorType& type = data.operands[slot.operand].type;
@@ -54,8 +53,8 @@ constexpr u32 peak_of(std::span<const Buffer> buffers, std::size_t ticks, u64& p
   return when;
 }
 
-[[gnu::cold]] constexpr Error over_limit(const GraphData& data, const ScheduleData& schedule,
-                                         const ArenaProblem& problem, u64 needed, u64 limit) {
+constexpr Error over_limit(const GraphData& data, const ScheduleData& schedule,
+                           const ArenaProblem& problem, u64 needed, u64 limit) {
   u64 peak = 0;
   const u32 when = peak_of(problem.buffers, schedule.calls.size(), peak);
   Vector<u32> alive;
@@ -82,8 +81,8 @@ constexpr u32 peak_of(std::span<const Buffer> buffers, std::size_t ticks, u64& p
 }
 
 /// Empty unless the known offsets are a valid packing within the limit.
-[[gnu::cold]] constexpr Vector<u64> known_packing(const ArenaProblem& problem,
-                                                  std::span<const u64> known, u64 limit) {
+constexpr Vector<u64> known_packing(const ArenaProblem& problem, std::span<const u64> known,
+                                    u64 limit) {
   Vector<u64> offsets;
   u64 stacked = 0;
   for (const Buffer& buffer : problem.buffers) {
@@ -98,9 +97,9 @@ constexpr u32 peak_of(std::span<const Buffer> buffers, std::size_t ticks, u64& p
   return offsets;
 }
 
-[[gnu::cold]] constexpr Status pack_arena(const GraphData& data, const Needs& needs,
-                                          const ScheduleOptions& options, ScheduleData& schedule,
-                                          ArenaRecord& arena) {
+constexpr Status pack_arena(const GraphData& data, const Needs& needs,
+                            const ScheduleOptions& options, ScheduleData& schedule,
+                            ArenaRecord& arena) {
   ArenaProblem problem;
   for (u32 index = 0; index < count(schedule.slots); ++index) {
     const SlotRecord& slot = schedule.slots[index];

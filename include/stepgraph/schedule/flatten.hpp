@@ -32,7 +32,7 @@ class Flattener {
     parts_of_ = graph_of.inverted(count(data.graphs));
   }
 
-  [[gnu::cold]] constexpr void run() {
+  constexpr void run() {
     const GraphRecord& main = data_.graphs[0];
     for (u32 i = 0; i < count(main.inputs); ++i) {
       table().hold(main.inputs[i], argument(LocationKind::model_input, i, main.inputs[i], host));
@@ -90,7 +90,7 @@ class Flattener {
   }
 
   // These recurse as deep as control flow is nested, which the model limits.
-  [[gnu::cold]] constexpr void write_graph(u32 graph, double runs) {
+  constexpr void write_graph(u32 graph, double runs) {
     writer_.enter(graph, runs);
     for (const u32 part : parts_of_[graph]) {
       const u32 first = parts_.operations(part)[0];
@@ -119,7 +119,7 @@ class Flattener {
     }
   }
 
-  [[gnu::cold]] constexpr void write_if(u32 id, double runs) {
+  constexpr void write_if(u32 id, double runs) {
     const OperationRecord& operation = data_.operations[id];
     const auto inputs = data_.reads[id];
     const Use condition{writer_.bring(inputs[0], host), inputs[0]};
@@ -151,7 +151,7 @@ class Flattener {
   }
 
   /// Whether anything reads `operand` in `space`, in its own graph or in one that it is passed to.
-  [[gnu::cold]] constexpr bool is_read_in(u32 operand, u32 space) {
+  constexpr bool is_read_in(u32 operand, u32 space) {
     if (data_.operands[operand].is_output && space == host) return true;
     u32 previous = none;
     for (const u32 reader : data_.readers[operand]) {
@@ -205,7 +205,7 @@ class Flattener {
     return {slot, output};
   }
 
-  [[gnu::cold]] constexpr void write_while(u32 id, double runs) {
+  constexpr void write_while(u32 id, double runs) {
     const OperationRecord& loop = data_.operations[id];
     const GraphRecord& condition = data_.graphs[loop.first];
     const GraphRecord& body = data_.graphs[loop.second];

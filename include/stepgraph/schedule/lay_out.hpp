@@ -14,8 +14,7 @@
 namespace stepgraph {
 namespace detail {
 
-[[gnu::cold]] constexpr Status check_needs(const CostTable& costs, const Partition& parts,
-                                           const Needs& needs) {
+constexpr Status check_needs(const CostTable& costs, const Partition& parts, const Needs& needs) {
   if (!needs.steps.empty() && needs.steps.size() != parts.size()) {
     return Error(ErrorCode::invalid_argument, "the needs are those of another partition");
   }
@@ -34,10 +33,9 @@ namespace detail {
   return {};
 }
 
-[[gnu::cold]] constexpr Result<Schedule> lay_out(const GraphData& data, const CostTable& costs,
-                                                 const Partition& parts,
-                                                 const Boundaries& boundaries, const Needs& needs,
-                                                 const ScheduleOptions& options) {
+constexpr Result<Schedule> lay_out(const GraphData& data, const CostTable& costs,
+                                   const Partition& parts, const Boundaries& boundaries,
+                                   const Needs& needs, const ScheduleOptions& options) {
   STEPGRAPH_TRY(check_needs(costs, parts, needs));
   ScheduleData out;
   out.overlap = options.overlap;

@@ -25,7 +25,7 @@ constexpr void for_each_slot(const ScheduleData& schedule, const CallRecord& cal
 }
 
 /// Branches lie one after the other, so they share bytes as any two stretches of time do.
-[[gnu::cold]] constexpr void find_lifetimes(ScheduleData& schedule) {
+constexpr void find_lifetimes(ScheduleData& schedule) {
   Vector<SlotRecord>& slots = schedule.slots;
   for (u32 tick = 0; tick < count(schedule.calls); ++tick) {
     const CallRecord& call = schedule.calls[tick];
@@ -56,7 +56,7 @@ constexpr bool has_side_effects(const GraphData& data, std::span<const u32> oper
   return false;
 }
 
-[[gnu::cold]] constexpr void find_dependencies(const GraphData& data, ScheduleData& schedule) {
+constexpr void find_dependencies(const GraphData& data, ScheduleData& schedule) {
   Vector<u32> writer(schedule.slots.size(), none);
   Vector<u32> listed_by(schedule.steps.size(), none);
   u32 last_effect = none;
@@ -90,8 +90,8 @@ constexpr u32 lane_of(const StepRecord& step, u32 devices) {
 }
 
 /// For each step of a stretch between barriers, the last one that may run beside it, or itself.
-[[gnu::cold]] constexpr void find_horizons(const ScheduleData& schedule, u32 devices, Range stretch,
-                                           Vector<u32>& horizon) {
+constexpr void find_horizons(const ScheduleData& schedule, u32 devices, Range stretch,
+                             Vector<u32>& horizon) {
   const std::size_t lanes = devices + 1;
   // For each step and lane: one more than the last step of that lane that it comes after, or is.
   Vector<u32> clocks(stretch.size() * lanes);
@@ -128,7 +128,7 @@ constexpr u32 lane_of(const StepRecord& step, u32 devices) {
 
 /// Keeps each slot alive until every step that could run beside one of its users is over. Slots
 /// that then share bytes are ordered by the steps' dependencies.
-[[gnu::cold]] constexpr void extend_for_overlap(ScheduleData& schedule, u32 devices) {
+constexpr void extend_for_overlap(ScheduleData& schedule, u32 devices) {
   Vector<u32> horizon(schedule.steps.size());
   for (Range stretch; stretch.end < count(schedule.steps); stretch.begin = stretch.end) {
     ++stretch.end;

@@ -15,7 +15,7 @@ constexpr bool is_object(const GraphData& data, u32 operand) {
 
 /// For each operation of a graph, counted from its first: those that must share its step or
 /// precede it. Objects point both ways, so what they tie together is a cycle.
-[[gnu::cold]] constexpr Lists ties_of(const GraphData& data, const GraphRecord& graph) {
+constexpr Lists ties_of(const GraphData& data, const GraphRecord& graph) {
   Vector<u32> effect_before(graph.order.size(), none);
   u32 last_effect = none;
   for (const u32 id : graph.order) {
@@ -42,7 +42,7 @@ constexpr bool is_object(const GraphData& data, u32 operand) {
 
 /// Numbers the strongly connected components so that each comes after those that it points to.
 /// Gabow's path-based method, without recursion.
-[[gnu::cold]] constexpr Vector<u32> components_of(const Lists& edges) {
+constexpr Vector<u32> components_of(const Lists& edges) {
   Vector<u32> component(edges.size(), none);
   Vector<u32> place(edges.size(), none);  // In `open`.
   Vector<u32> next_edge(edges.size());
@@ -76,7 +76,7 @@ constexpr bool is_object(const GraphData& data, u32 operand) {
 }
 
 /// A graph's nodes in a runnable order, each with its operations in one.
-[[gnu::cold]] constexpr Lists nodes_of(const GraphData& data, const GraphRecord& graph) {
+constexpr Lists nodes_of(const GraphData& data, const GraphRecord& graph) {
   bool tied = false;
   for (u32 i = 0; i < graph.operand_count; ++i) {
     tied = tied || is_object(data, graph.first_operand + i);

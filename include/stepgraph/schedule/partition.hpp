@@ -36,7 +36,7 @@ class Partitioner {
     }
   }
 
-  [[gnu::cold]] constexpr Result<Partition> run() {
+  constexpr Result<Partition> run() {
     for (u32 graph = count(data_.graphs); graph-- > 0;) place_graph(graph);
     if (!placed_[0].failure.empty()) return Error(ErrorCode::unsupported, placed_[0].failure);
     Partition result;
@@ -63,7 +63,7 @@ class Partitioner {
     Text failure;
   };
 
-  [[gnu::cold]] constexpr void place_graph(u32 graph) {
+  constexpr void place_graph(u32 graph) {
     Placed& placed = placed_[graph];
     for (const u32 id : data_.graphs[graph].order) {
       weight_[id] = weigh(id);
@@ -108,8 +108,7 @@ class Partitioner {
     return result;
   }
 
-  [[gnu::cold]] constexpr void offer_to_interpret(PlacementProblem& problem, u32 node,
-                                                  u32 id) const {
+  constexpr void offer_to_interpret(PlacementProblem& problem, u32 node, u32 id) const {
     if (!is_interpretable(data_, id)) return;
     const OperationRecord& operation = data_.operations[id];
     const Placed& first = placed_[operation.first];
@@ -135,8 +134,7 @@ class Partitioner {
     }
   }
 
-  [[gnu::cold]] constexpr void keep(Placed& placed, const Lists& nodes,
-                                    const PlacementSolution& solution) {
+  constexpr void keep(Placed& placed, const Lists& nodes, const PlacementSolution& solution) {
     placed.cost = solution.cost;
     const auto uses = [&](u32 device) {
       if (device < placed.first_device) placed.first_device = device;
@@ -164,8 +162,8 @@ class Partitioner {
     }
   }
 
-  [[gnu::cold]] constexpr Text explain_failure(const PlacementProblem& problem, u32 node,
-                                               std::span<const u32> members) const {
+  constexpr Text explain_failure(const PlacementProblem& problem, u32 node,
+                                 std::span<const u32> members) const {
     const OperationRecord& operation = data_.operations[members[0]];
     if (members.size() == 1 && is_interpretable(data_, members[0])) {
       for (const u32 graph : {operation.first, operation.second}) {
@@ -183,8 +181,7 @@ class Partitioner {
     return text;
   }
 
-  [[gnu::cold]] constexpr Text reason_of(std::span<const u32> members, u32 device,
-                                         u64 weight) const {
+  constexpr Text reason_of(std::span<const u32> members, u32 device, u64 weight) const {
     for (const u32 id : members) {
       if (costs_.supports(id, device)) continue;
       if (members.size() == 1) return Text(costs_.reason(id, device));
@@ -212,8 +209,8 @@ class Partitioner {
 
 /// Places every operation and forms the steps. Pure and deterministic. When nothing is feasible,
 /// the error names an operation and every device's reason.
-[[gnu::cold]] constexpr Result<Partition> partition(Graph graph, const CostTable& costs,
-                                                    const ScheduleOptions& options = {}) {
+constexpr Result<Partition> partition(Graph graph, const CostTable& costs,
+                                      const ScheduleOptions& options = {}) {
   if (costs.device_count() == 0 || costs.device_count() > limits::devices) {
     return Error(ErrorCode::invalid_argument, "a plan needs from 1 to ", limits::devices,
                  " devices, but has ", costs.device_count());

@@ -52,12 +52,12 @@ struct Boundaries {
 };
 
 template <class... Parts>
-[[gnu::cold]] constexpr Error bad_partition(const Parts&... parts) {
+constexpr Error bad_partition(const Parts&... parts) {
   return Error(ErrorCode::invalid_argument, "the partition does not fit the model: ", parts...);
 }
 
-[[gnu::cold]] constexpr Status check_part(const GraphData& data, const CostTable& costs,
-                                          const Partition& parts, u32 part, Vector<u32>& part_of) {
+constexpr Status check_part(const GraphData& data, const CostTable& costs, const Partition& parts,
+                            u32 part, Vector<u32>& part_of) {
   const u32 device = parts.device(part);
   const auto members = parts.operations(part);
   if (members.empty()) return bad_partition("part ", part, " is empty");
@@ -86,8 +86,8 @@ template <class... Parts>
 }
 
 /// That every operation that runs has one part, and that side effects keep their order.
-[[gnu::cold]] constexpr Status check_cover(const GraphData& data, const Partition& parts,
-                                           std::span<const u32> part_of) {
+constexpr Status check_cover(const GraphData& data, const Partition& parts,
+                             std::span<const u32> part_of) {
   Vector<u32> turn(data.operations.size());
   u32 turns = 0;
   for (u32 part = 0; part < parts.size(); ++part) {
@@ -125,9 +125,8 @@ constexpr void add_outputs(const GraphData& data, u32 operation, Boundaries& fou
 }
 
 /// Checks the partition, which may come from a file.
-[[gnu::cold]] constexpr Result<Boundaries> boundaries_of(const GraphData& data,
-                                                         const CostTable& costs,
-                                                         const Partition& parts) {
+constexpr Result<Boundaries> boundaries_of(const GraphData& data, const CostTable& costs,
+                                           const Partition& parts) {
   if (costs.operation_count() != data.operations.size()) {
     return bad_partition("the costs are those of another model");
   }

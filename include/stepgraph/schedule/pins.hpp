@@ -19,15 +19,15 @@ constexpr u32 id_of(const GraphData& data, SourceOperationIndex index) {
 }
 
 /// A device that may not run an operation may not take the control flow around it either.
-[[gnu::cold]] constexpr void refuse_outward(const GraphData& data, CostTable& costs, u32 operation,
-                                            u32 device, std::string_view reason) {
+constexpr void refuse_outward(const GraphData& data, CostTable& costs, u32 operation, u32 device,
+                              std::string_view reason) {
   for (u32 id = operation; id != none; id = data.graphs[data.operations[id].graph].parent) {
     if (costs.supports(id, device)) costs.refuse(id, device, reason);
   }
 }
 
-[[gnu::cold]] constexpr Status apply_pins(const GraphData& data, const ScheduleOptions& options,
-                                          CostTable& costs) {
+constexpr Status apply_pins(const GraphData& data, const ScheduleOptions& options,
+                            CostTable& costs) {
   for (const auto* rules : {&options.pinned, &options.forbidden}) {
     const bool pins = rules == &options.pinned;
     for (const OperationOnDevice& rule : *rules) {

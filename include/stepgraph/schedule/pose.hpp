@@ -31,8 +31,7 @@ class Poser {
   constexpr const Lists& nodes() const { return nodes_; }
 
   /// `room` is for each device, and `weight` for each operation. The library can run nothing yet.
-  [[gnu::cold]] constexpr PlacementProblem pose(std::span<const u64> room,
-                                                std::span<const u64> weight) const {
+  constexpr PlacementProblem pose(std::span<const u64> room, std::span<const u64> weight) const {
     PlacementProblem problem;
     bool has_control = false;
     for (const u32 id : graph_.order) has_control = has_control || is_interpretable(data_, id);

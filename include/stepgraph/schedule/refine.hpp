@@ -15,7 +15,7 @@ class StepOrderer {
  public:
   constexpr explicit StepOrderer(const GraphData& data) : data_(data) {}
 
-  [[gnu::cold]] constexpr void reorder(Vector<u32>& operations) {
+  constexpr void reorder(Vector<u32>& operations) {
     if (operations.size() < 3) return;
     value_of_.resize(data_.operands.size(), none);
     OrderProblem problem;
@@ -77,7 +77,7 @@ class OverlapSplitter {
     }
   }
 
-  [[gnu::cold]] constexpr PlacementSolution split() {
+  constexpr PlacementSolution split() {
     for (u32 step = 0; step < placed_.steps.size(); ++step) {
       if (step + 1 < placed_.steps.size()) mark_late(step);
       if (step > 0) mark_early(step);

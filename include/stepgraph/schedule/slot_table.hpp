@@ -44,7 +44,7 @@ class SlotTable {
   }
 
   /// A new slot with the operand's type.
-  [[gnu::noinline]] constexpr u32 make(u32 operand, u32 space) {
+  constexpr u32 make(u32 operand, u32 space) {
     const bool bounded = operand == none || data_.operands[operand].type.max_bytes().has_value();
     slots_.push_back(
         {.kind = bounded ? LocationKind::static_temporary : LocationKind::dynamic_temporary,
@@ -64,7 +64,7 @@ class SlotTable {
   constexpr u32 steered(u32 operand, u32 space) const { return wanted_[at(operand, space)]; }
 
   /// The slot into which the operand is about to be written.
-  [[gnu::noinline]] constexpr u32 place(u32 operand, u32 space) {
+  constexpr u32 place(u32 operand, u32 space) {
     const u32 slot =
         steered(operand, space) != none ? steered(operand, space) : make(operand, space);
     hold(operand, slot);

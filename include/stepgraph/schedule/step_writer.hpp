@@ -27,7 +27,7 @@ class StepWriter {
   constexpr void land() { barrier_ = true; }
 
   /// The operand's slot in a space, after any copies that it takes to get it there.
-  [[gnu::noinline]] constexpr u32 bring(u32 operand, u32 space) {
+  constexpr u32 bring(u32 operand, u32 space) {
     if (table_.held(operand, space) != none) return table_.held(operand, space);
     if (data_.operands[operand].constant != none) {
       const u32 slot = table_.make(operand, space);
@@ -50,7 +50,7 @@ class StepWriter {
   }
 
   /// At most one side is in a device's own memory.
-  [[gnu::noinline]] constexpr void copy(Use from, Use to, u32 stack_of_loop = none) {
+  constexpr void copy(Use from, Use to, u32 stack_of_loop = none) {
     const u32 source = out_.slots[from.slot].device;
     const u32 device = source != host ? source : out_.slots[to.slot].device;
     const u64 bytes = data_.operands[from.operand].type.nominal_bytes();
@@ -64,8 +64,8 @@ class StepWriter {
   }
 
   /// Returns the call, whose target is set later.
-  [[gnu::cold]] constexpr u32 control(StepKind kind, CallKind call_kind, u32 operation, Cost cost,
-                                      std::span<const Use> reads, std::span<const Use> writes) {
+  constexpr u32 control(StepKind kind, CallKind call_kind, u32 operation, Cost cost,
+                        std::span<const Use> reads, std::span<const Use> writes) {
     barrier_ = true;
     begin_step(kind, none, std::span(&operation, kind == StepKind::go_to ? 0 : 1), cost);
     // A loop's test follows its condition's steps, but the `While` is in the graph around them.
@@ -98,8 +98,7 @@ class StepWriter {
   }
 
  private:
-  [[gnu::noinline]] constexpr void begin_step(StepKind kind, u32 device,
-                                              std::span<const u32> operations, Cost cost) {
+  constexpr void begin_step(StepKind kind, u32 device, std::span<const u32> operations, Cost cost) {
     const u32 first = count(out_.ids);
     for (const u32 id : operations) out_.ids.push_back(id);
     out_.steps.push_back({.kind = kind,
@@ -113,9 +112,8 @@ class StepWriter {
     barrier_ = false;
   }
 
-  [[gnu::noinline]] constexpr CallRecord& call(CallKind kind, u32 operation,
-                                               std::span<const Use> reads,
-                                               std::span<const Use> writes) {
+  constexpr CallRecord& call(CallKind kind, u32 operation, std::span<const Use> reads,
+                             std::span<const Use> writes) {
     const u32 first = count(out_.uses);
     for (const Use use : reads) out_.uses.push_back(use);
     for (const Use use : writes) out_.uses.push_back(use);
@@ -130,10 +128,9 @@ class StepWriter {
     return out_.calls.back();
   }
 
-  [[gnu::noinline]] constexpr void device_call(CallKind kind, u32 operation,
-                                               std::span<const u32> inputs,
-                                               std::span<const u32> outputs, u64 scratch_bytes,
-                                               MemoryPreference preference) {
+  constexpr void device_call(CallKind kind, u32 operation, std::span<const u32> inputs,
+                             std::span<const u32> outputs, u64 scratch_bytes,
+                             MemoryPreference preference) {
     const u32 space = table_.space_of(out_.steps.back().device);
     uses_.clear();
     for (const u32 id : inputs) uses_.push_back({id == none ? none : bring(id, space), id});

@@ -28,7 +28,7 @@ constexpr std::vector<u32> executing_steps(const Subject& subject) {
 }
 
 /// That each device supports its operations, and that no object is cut.
-[[gnu::cold]] constexpr Status check_support(const Subject& subject, std::span<const u32> step_of) {
+constexpr Status check_support(const Subject& subject, std::span<const u32> step_of) {
   const GraphData& data = subject.data;
   for (const StepRecord& step : subject.all.steps) {
     for (const u32 id : subject.operations(step)) {
@@ -48,8 +48,7 @@ constexpr std::vector<u32> executing_steps(const Subject& subject) {
 }
 
 /// A constant counts once on each device that reads it.
-[[gnu::cold]] constexpr Status check_capacities(const Subject& subject,
-                                                std::span<const u32> step_of) {
+constexpr Status check_capacities(const Subject& subject, std::span<const u32> step_of) {
   const GraphData& data = subject.data;
   std::vector<u64> load(subject.costs.device_count());
   std::vector<u64> holders(data.constants.size());  // A bit for each device.
@@ -86,8 +85,7 @@ constexpr std::vector<u32> executing_steps(const Subject& subject) {
 /// The error names the first fault. Any records are safe to pass. It takes O(n log n) time, plus a
 /// search for each group that takes several steps.
 /// What a prepared step asks for beyond `costs`, and sizes in a device's own layout, are trusted.
-[[gnu::cold]] constexpr Status validate(Graph graph, const CostTable& costs,
-                                        ScheduleView schedule) {
+constexpr Status validate(Graph graph, const CostTable& costs, ScheduleView schedule) {
   namespace checks = detail::validation;
   const checks::Subject subject{graph.data(), costs, schedule.records()};
   STEPGRAPH_TRY(checks::check_form(subject));

@@ -105,7 +105,7 @@ class Contents {
     return left;
   }
 
-  [[gnu::cold]] constexpr Text at(u32 tick) const {
+  constexpr Text at(u32 tick) const {
     if (tick >= subject_.all.calls.size()) return Text("the end");
     return concat("step ", subject_.all.calls[tick].step);
   }

@@ -13,7 +13,7 @@
 namespace stepgraph::detail::validation {
 
 template <class... Parts>
-[[gnu::cold]] constexpr Error fault(const Parts&... parts) {
+constexpr Error fault(const Parts&... parts) {
   return Error(ErrorCode::invalid_argument, "the schedule is invalid: ", parts...);
 }
 
@@ -44,7 +44,7 @@ struct Subject {
     return device != none && costs.device(device).link ? device : none;
   }
 
-  [[gnu::cold]] constexpr Text name(u32 slot) const {
+  constexpr Text name(u32 slot) const {
     const u32 operand = all.slots[slot].operand;
     return concat("location ", slot, " (",
                   operand == none ? Text("scratch") : data.describe_operand(operand), ")");
@@ -204,7 +204,7 @@ constexpr bool is_sound_step(const Subject& subject, u32 index) {
   return true;
 }
 
-[[gnu::cold]] constexpr Status check_form(const Subject& subject) {
+constexpr Status check_form(const Subject& subject) {
   const ScheduleSpans& all = subject.all;
   const GraphRecord& main = subject.data.graphs[0];
   if (subject.costs.device_count() > limits::devices ||

@@ -14,7 +14,7 @@ class GroupChecker {
   constexpr GroupChecker(const Subject& subject, std::span<const u32> step_of)
       : subject_(subject), data_(subject.data), step_of_(step_of) {}
 
-  [[gnu::cold]] constexpr Status run() {
+  constexpr Status run() {
     for (u32 group = 0; group < subject_.costs.group_count(); ++group) {
       if (!is_taken(group)) continue;
       const auto members = subject_.costs.group(group);
@@ -46,7 +46,7 @@ class GroupChecker {
 
   /// An operation waits for its producers, for the side effect before its own, and for all that
   /// should share its step.
-  [[gnu::cold]] constexpr void find_waits() {
+  constexpr void find_waits() {
     waits_.resize(step_of_.size());
     seen_by_.resize(2 * step_of_.size(), none);
     for (const GraphRecord& graph : data_.graphs) {
@@ -74,7 +74,7 @@ class GroupChecker {
   }
 
   /// By way of work elsewhere. The search visits `2 * id + 1` once it has left the device.
-  [[gnu::cold]] constexpr bool waits_for_itself(u32 group) {
+  constexpr bool waits_for_itself(u32 group) {
     if (waits_.empty()) find_waits();
     const u32 start = subject_.costs.group(group)[0];
     std::vector<u32> queue(1, 2 * start);

@@ -103,7 +103,7 @@ constexpr Status check_slot(const Subject& subject, const Contents& contents, u3
   return {};
 }
 
-[[gnu::cold]] constexpr Status check_arena(const Subject& subject, u32 space) {
+constexpr Status check_arena(const Subject& subject, u32 space) {
   ArenaRecord arena{.device = space};
   for (const ArenaRecord& each : subject.all.arenas) {
     if (each.device == space) arena = each;
@@ -127,7 +127,7 @@ constexpr Status check_slot(const Subject& subject, const Contents& contents, u3
   return {};
 }
 
-[[gnu::cold]] constexpr Status check_memory(const Subject& subject, const Contents& contents) {
+constexpr Status check_memory(const Subject& subject, const Contents& contents) {
   for (const CallRecord& call : subject.all.calls) {
     STEPGRAPH_TRY(check_places(subject, call));
     if (!is_control(call.kind)) STEPGRAPH_TRY(check_sharing(subject, call));

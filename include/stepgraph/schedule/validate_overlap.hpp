@@ -62,7 +62,7 @@ class RaceFinder {
   constexpr explicit RaceFinder(const Subject& subject)
       : subject_(subject), order_(subject), histories_(subject.all.slots.size()) {}
 
-  [[gnu::cold]] constexpr Status run() {
+  constexpr Status run() {
     for (const CallRecord& call : subject_.all.calls) {
       for (const Use use : subject_.reads(call)) STEPGRAPH_TRY(touch(use.slot, call.step, false));
       for (const Use use : subject_.writes(call)) {

@@ -47,7 +47,7 @@ class SymbolicRun {
     });
   }
 
-  [[gnu::cold]] constexpr Status run() {
+  constexpr Status run() {
     const auto slots = subject_.all.slots;
     for (u32 index = 0; index < count(slots); ++index) {
       const SlotRecord& slot = slots[index];
@@ -71,7 +71,7 @@ class SymbolicRun {
 
  private:
   template <class... Parts>
-  [[gnu::cold]] constexpr Error wrong(u32 tick, const Parts&... parts) const {
+  constexpr Error wrong(u32 tick, const Parts&... parts) const {
     return fault(contents_.at(tick), " ", parts...);
   }
 
@@ -99,7 +99,7 @@ class SymbolicRun {
   }
 
   // These recurse as deep as the model's control flow is nested.
-  [[gnu::cold]] constexpr Status run_graph(u32 graph, Range range) {
+  constexpr Status run_graph(u32 graph, Range range) {
     for (u32 tick = range.begin; tick < range.end;) {
       if (next_loop_ < loops_.size() && loops_[next_loop_].begin == tick) {
         const Range loop = loops_[next_loop_++];
@@ -125,7 +125,7 @@ class SymbolicRun {
     return {};
   }
 
-  [[gnu::cold]] constexpr Status run_if(u32 graph, u32 test, u32 limit) {
+  constexpr Status run_if(u32 graph, u32 test, u32 limit) {
     const u32 id = calls_[test].operation;
     const OperationRecord& operation = data_.operations[id];
     const u32 middle = calls_[test].target;
@@ -176,7 +176,7 @@ class SymbolicRun {
     }
   }
 
-  [[gnu::cold]] constexpr Status run_while(u32 graph, Range range) {
+  constexpr Status run_while(u32 graph, Range range) {
     const u32 back = range.end - 1;
     const u32 id = calls_[back].operation;
     const OperationRecord& loop = data_.operations[id];

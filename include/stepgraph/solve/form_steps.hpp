@@ -27,7 +27,7 @@ class Sequencer {
                       const u32* device)
       : problem_(problem), before_(before), after_(after), device_(device), size_(before.size()) {}
 
-  [[gnu::cold]] constexpr Steps best() const {
+  constexpr Steps best() const {
     u64 used = 0;
     for (u32 unit = 0; unit < size_; ++unit) used |= bit(device_[unit]);
     if (used == 0) return {};
@@ -50,8 +50,7 @@ class Sequencer {
   constexpr u64 launch(u32 device) const { return problem_.devices[device].launch; }
 
   /// Runs a backward sweep's steps forwards, which can only empty some, and keeps the better.
-  [[gnu::cold]] constexpr void tighten(const Steps& backward, const Vector<u64>& priority,
-                                       Steps& best) const {
+  constexpr void tighten(const Steps& backward, const Vector<u64>& priority, Steps& best) const {
     Steps other = sweep(true, priority, backward.device);
     if (other.launches < best.launches ||
         (other.launches == best.launches && other.device.size() < best.device.size())) {
@@ -61,7 +60,7 @@ class Sequencer {
 
   /// For each unit, the dearest chain of launches that starts with it. A free launch counts a
   /// little.
-  [[gnu::cold]] constexpr Vector<u64> chains(bool forward) const {
+  constexpr Vector<u64> chains(bool forward) const {
     Vector<u64> chain = words(size_);
     for (u32 i = 0; i < size_; ++i) {
       const u32 unit = forward ? size_ - 1 - i : i;
@@ -90,8 +89,8 @@ class Sequencer {
 
   /// Makes steps from one end of the graph. `script`, if there is one, is the devices of a sweep
   /// from the other end: it is followed in reverse, less the steps that turn out to be empty.
-  [[gnu::noinline]] constexpr Steps sweep(bool forward, const Vector<u64>& priority,
-                                          std::span<const u32> script) const {
+  constexpr Steps sweep(bool forward, const Vector<u64>& priority,
+                        std::span<const u32> script) const {
     Steps steps{{}, indexes(size_, 0), 0};
     Vector<u32> waits = indexes(size_, 0);  // Once a unit is ready, the next ready one.
     Vector<u32> ready = indexes(problem_.devices.size(), none);
@@ -131,7 +130,7 @@ class Sequencer {
   u32 size_;
 };
 
-[[gnu::cold]] constexpr Steps sequence(const Graph& graph, const u32* node_device) {
+constexpr Steps sequence(const Graph& graph, const u32* node_device) {
   if (graph.problem.groups.size() == 0) {
     return Sequencer(graph.problem, graph.before, graph.after, node_device).best();
   }
@@ -147,7 +146,7 @@ class Sequencer {
   return steps;
 }
 
-[[gnu::cold]] constexpr PlacementSolution to_solution(const Steps& steps, u64 cost) {
+constexpr PlacementSolution to_solution(const Steps& steps, u64 cost) {
   Lists step_of;
   for (const u32 step : steps.step_of) {
     step_of.push(step);

@@ -11,7 +11,7 @@ namespace stepgraph::detail {
 namespace ordering {
 
 /// Runs `nodes`, then takes them all back. A node that is harmless within `limit` runs early.
-[[gnu::noinline]] constexpr Order follow(Progress& progress, const Array<u32>& nodes, u64 limit) {
+constexpr Order follow(Progress& progress, const Array<u32>& nodes, u64 limit) {
   Order order;
   Array<u32> woken;
   for (const u32 node : nodes) {
@@ -29,7 +29,7 @@ namespace ordering {
 /// Sethi and Ullman's rule: of a node's inputs, first compute the one that needs the most room
 /// beyond its result. That is known only along edges that nothing else shares, so whatever depends
 /// on a shared value goes before whatever does not.
-[[gnu::noinline]] constexpr Array<u32> hungriest_first(const Progress& progress) {
+constexpr Array<u32> hungriest_first(const Progress& progress) {
   struct Inputs {
     u64 bytes = 0;
     u64 most_extra = 0;  ///< The most that one of them needs beyond its result.
@@ -61,8 +61,7 @@ namespace ordering {
 
 /// Depth first from the nodes that nothing follows, so that each runs only when it is needed. A
 /// node's inputs are computed in the order that their writers have in `preference`.
-[[gnu::noinline]] constexpr Array<u32> on_demand(const Progress& progress,
-                                                 const Array<u32>& preference) {
+constexpr Array<u32> on_demand(const Progress& progress, const Array<u32>& preference) {
   const u32 length = progress.size();
   Array<u32> next(length + 1);
   for (u32 n = 0; n < length; ++n) next[n + 1] = next[n] + progress.node(n).waiting;
@@ -92,7 +91,7 @@ namespace ordering {
 
 /// Wherever two orders have run the same nodes, the same bytes are alive. So between any two such
 /// points, `best` can take the stretch of `other` if that is lower.
-[[gnu::noinline]] constexpr void splice(Order& best, const Order& other) {
+constexpr void splice(Order& best, const Order& other) {
   const u32 length = best.nodes.size();
   Array<u32> position(length);
   for (u32 i = 0; i < length; ++i) position[best.nodes[i]] = i;
@@ -110,7 +109,7 @@ namespace ordering {
 }
 
 /// Splices in the order `nodes`, with its harmless nodes brought forward.
-[[gnu::noinline]] constexpr void offer(Progress& progress, Order& best, const Array<u32>& nodes) {
+constexpr void offer(Progress& progress, Order& best, const Array<u32>& nodes) {
   const Order eager = follow(progress, nodes, unlimited);
   splice(best, eager);
   // Running a node early can itself make the peak.
@@ -164,7 +163,7 @@ constexpr Array<u32> better_order(const OrderProblem& problem, const Array<u32>&
 
 /// A runnable order whose peak of live bytes is below the given order's, or else the given order.
 /// It takes O(n log n) time in the size of the graph.
-[[gnu::noinline]] constexpr Vector<u32> order_for_memory(const OrderProblem& problem) {
+constexpr Vector<u32> order_for_memory(const OrderProblem& problem) {
   packing::Array<u32> order(problem.reads.size());
   for (u32 n = 0; n < order.size(); ++n) order[n] = n;
   u64 total = 0;

@@ -45,7 +45,7 @@ class Progress {
     u32 end_link = 0;
   };
 
-  [[gnu::noinline]] constexpr explicit Progress(const OrderProblem& problem)
+  constexpr explicit Progress(const OrderProblem& problem)
       : nodes_(problem.reads.size()), values_(count(problem.value_bytes)) {
     const u64* const bytes = problem.value_bytes.data();
     const u8* const kept = problem.kept.data();
@@ -75,7 +75,7 @@ class Progress {
   }
 
   /// Takes every node back.
-  [[gnu::noinline]] constexpr void restart() {
+  constexpr void restart() {
     for (u32 n = 0; n < nodes_.size(); ++n) nodes_[n] = start_.nodes[n];
     for (u32 v = 0; v < values_.size(); ++v) values_[v] = start_.values[v];
     ready_ = start_.ready.copy();
@@ -106,7 +106,7 @@ class Progress {
   }
 
   /// Runs a ready node. Those that may have become harmless are added to `woken`, if it is given.
-  [[gnu::noinline]] constexpr void run(u32 n, Array<u32>* woken = nullptr) {
+  constexpr void run(u32 n, Array<u32>* woken = nullptr) {
     remove_ready(n);
     live_ += nodes_[n].writes - nodes_[n].frees;
     for (const u32 v : inputs(n)) {
@@ -124,7 +124,7 @@ class Progress {
   }
 
   /// Takes back the node that ran last.
-  [[gnu::noinline]] constexpr void undo(u32 n) {
+  constexpr void undo(u32 n) {
     for (const u32 follower : followers(n)) {
       if (nodes_[follower].waiting++ == 0) remove_ready(follower);
     }

@@ -14,7 +14,7 @@ class OrderSearch {
   constexpr OrderSearch(Progress& progress, Order& best)
       : progress_(progress), best_(best), rank_(progress.size()), failed_(4093) {}
 
-  [[gnu::noinline]] constexpr void improve(u64 least_peak, u64 effort) {
+  constexpr void improve(u64 least_peak, u64 effort) {
     adopt_best();
     u32 from_rank = 0;
     while (limit_ >= least_peak && work_ < effort) {
@@ -69,7 +69,7 @@ class OrderSearch {
   }
 
   /// Gives the rank from which to try the others.
-  [[gnu::noinline]] constexpr u32 retreat() {
+  constexpr u32 retreat() {
     const u32 node = path_.nodes.pop();
     path_.usage.pop();
     progress_.undo(node);

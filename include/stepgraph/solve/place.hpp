@@ -37,7 +37,7 @@ struct PlaceOutcome {
 namespace placing {
 
 /// By the four highest bits of the weight, which is as fine as packing needs.
-[[gnu::cold]] constexpr Vector<u32> heaviest_first(const Graph& graph) {
+constexpr Vector<u32> heaviest_first(const Graph& graph) {
   Lists classes;
   for (const u64 weight : graph.problem.node_weight) {
     const u32 bits = Tariff::bits(weight);
@@ -54,8 +54,8 @@ namespace placing {
 }
 
 /// If the rule runs out of room, treats the problem as bin packing.
-[[gnu::cold]] constexpr void follow_rule(const Graph& graph, Assigner& assigner, Taste taste,
-                                         u64 seed, Search& search) {
+constexpr void follow_rule(const Graph& graph, Assigner& assigner, Taste taste, u64 seed,
+                           Search& search) {
   Vector<u32> node_device;
   bool found = assigner.complete(taste, seed, {}, node_device);
   if (!found) {
@@ -74,8 +74,7 @@ namespace placing {
 }  // namespace placing
 
 /// The problem has at most 64 devices. The same problem and options give the same outcome.
-[[gnu::cold]] constexpr PlaceOutcome place(const PlacementProblem& problem,
-                                           const PlaceOptions& options) {
+constexpr PlaceOutcome place(const PlacementProblem& problem, const PlaceOptions& options) {
   using placing::Taste;
   const placing::Graph graph(problem);
   placing::Assigner assigner(graph);

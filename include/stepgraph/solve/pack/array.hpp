@@ -13,7 +13,7 @@ template <class T>
 class Array {
  public:
   constexpr Array() = default;
-  [[gnu::noinline]] constexpr explicit Array(u32 length)
+  constexpr explicit Array(u32 length)
       : data_(new T[length == 0 ? 1 : length]()), size_(length), capacity_(length) {}
   constexpr Array(Array&& other) noexcept { swap(other); }
   constexpr Array& operator=(Array&& other) noexcept {
@@ -41,7 +41,7 @@ class Array {
   constexpr T pop() { return data_[--size_]; }
   constexpr void truncate(u32 length) { size_ = length; }
 
-  [[gnu::noinline]] constexpr Array copy() const {
+  constexpr Array copy() const {
     Array result(size_);
     for (u32 i = 0; i < size_; ++i) result.data_[i] = data_[i];
     return result;
@@ -60,7 +60,7 @@ class Array {
   }
 
  private:
-  [[gnu::noinline]] constexpr void grow() {
+  constexpr void grow() {
     capacity_ = capacity_ > none / 2 ? none : (2 * capacity_) + 1;
     T* const larger = new T[capacity_]();
     for (u32 i = 0; i < size_; ++i) larger[i] = data_[i];
@@ -74,7 +74,7 @@ class Array {
 };
 
 /// The indexes of `keys`, by ascending key. Equal keys keep their order.
-[[gnu::noinline]] constexpr Array<u32> sorted_indexes(const Array<u64>& keys) {
+constexpr Array<u32> sorted_indexes(const Array<u64>& keys) {
   const u32 length = keys.size();
   const u64* const key = keys.begin();
   Array<u32> indexes(length);

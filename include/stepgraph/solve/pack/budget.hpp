@@ -25,7 +25,7 @@ class Budget {
  private:
   static constexpr u64 poll_interval = 100'000;
 
-  [[gnu::noinline]] constexpr void poll() {
+  constexpr void poll() {
     next_poll_ = spent_ + poll_interval;
     if (options_.stop == nullptr || spent_ >= options_.effort) return;
     if (options_.stop(options_.stop_context)) options_.effort = 0;

@@ -27,7 +27,7 @@ constexpr u64 tightest_gap(const Item& item, const Extents& used) {
 
 /// An offset for each item, or nothing if the budget does not cover it. It also gives up where
 /// memory is so fragmented that the work is quadratic.
-[[gnu::noinline]] constexpr Array<u64> pack_greedily(const Timeline& line, Budget& budget) {
+constexpr Array<u64> pack_greedily(const Timeline& line, Budget& budget) {
   constexpr u64 least_work_per_item = 400;
   constexpr u64 most_work_per_item = 10'000;
   constexpr u64 reserve = 200'000;  // A small effort is better spent on the search.
@@ -64,8 +64,7 @@ constexpr u64 lowest_gap(const Item& item, const Extents& used) {
 
 /// Makes a packing that ignored the pins into one that keeps them: from its bottom up, each other
 /// item takes the lowest place that is free.
-[[gnu::noinline]] constexpr void fit_around_pins(const Timeline& line, Array<u64>& offsets,
-                                                 Budget& budget) {
+constexpr void fit_around_pins(const Timeline& line, Array<u64>& offsets, Budget& budget) {
   Occupancy occupancy(line.sections(), budget);
   occupancy.occupy_pins(line);
   for (const u32 i : sorted_indexes(offsets)) {

@@ -54,13 +54,13 @@ class Occupancy {
   }
 
  private:
-  [[gnu::noinline]] constexpr void cover(u32 node, Extent extent) {
+  constexpr void cover(u32 node, Extent extent) {
     if (node < leaves_) insert(throughout_[node], extent);
     while (node != 0 && insert(sometime_[node], extent)) node /= 2;
   }
 
   /// Whether that added an address.
-  [[gnu::noinline]] constexpr bool insert(Extents& set, Extent extent) {
+  constexpr bool insert(Extents& set, Extent extent) {
     const u32 length = set.size();
     u32 at = 0;
     for (u32 limit = length; at < limit;) {
@@ -90,7 +90,7 @@ class Occupancy {
     return true;
   }
 
-  [[gnu::noinline]] constexpr void collect(const Extents& set) {
+  constexpr void collect(const Extents& set) {
     budget_.spend(4);
     if (set.empty()) return;
     budget_.spend(2 * (u64{set.size()} + found_.size()));

@@ -60,7 +60,7 @@ class PartialPacking {
   }
 
   /// The item is neither placed nor blocked.
-  [[gnu::noinline]] constexpr void place(u32 index) {
+  constexpr void place(u32 index) {
     const Item& item = line_.items[index];
     record(Change::place, index, 0);
     unplaced_.set_placed(index, true);
@@ -95,7 +95,7 @@ class PartialPacking {
 
   /// Takes back choices up to the latest that caused the dead end, and rules that one out. False if
   /// none did, which proves that the capacity cannot be met.
-  [[gnu::noinline]] constexpr bool backjump() {
+  constexpr bool backjump() {
     supports_.truncate(0);
     u64 height = 0;  // What the supports were blamed for, all due to one placement.
     while (!trail_.empty()) {
@@ -185,7 +185,7 @@ class PartialPacking {
   }
 
   /// Blocks the item on `supports_`, because of the floors now blamed.
-  [[gnu::noinline]] constexpr void block(u32 item) {
+  constexpr void block(u32 item) {
     const u32 first = facts_.size();
     for (const u32 other : blamed_) {
       u64& blamed = slots_[other].blamed;
@@ -219,7 +219,7 @@ class PartialPacking {
   }
 
   /// Adds the supports of a blocked item to the frontier, unless this walk has seen them.
-  [[gnu::noinline]] constexpr void walk_from(u32 item) {
+  constexpr void walk_from(u32 item) {
     const Block& block = blocks_[slots_[item].block];
     for (u32 k = block.supports; k < block.end; ++k) {
       Slot& slot = slots_[facts_[k].item];
@@ -251,7 +251,7 @@ class PartialPacking {
   }
 
   /// Blames whatever made `lowest_support(item)` at least `floor`.
-  [[gnu::noinline]] constexpr void blame_supports(u32 item, u64 floor) {
+  constexpr void blame_supports(u32 item, u64 floor) {
     begin_walk(item);
     for (bool more = true; more;) {
       const Block& block = blocks_[slots_[item].block];
@@ -266,7 +266,7 @@ class PartialPacking {
     }
   }
 
-  [[gnu::noinline]] constexpr void lift_blocked() {
+  constexpr void lift_blocked() {
     for (bool lifted = true; lifted;) {
       lifted = false;
       budget_.spend(blocks_.size());
@@ -283,7 +283,7 @@ class PartialPacking {
   }
 
   /// In each section, the unplaced items must fit above the lowest of their floors.
-  [[gnu::noinline]] constexpr bool check_sections() {
+  constexpr bool check_sections() {
     const SectionRange range = unchecked_;
     unchecked_ = {};
     for (u32 s = range.first; s < range.end; ++s) {

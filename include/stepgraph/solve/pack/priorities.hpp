@@ -34,7 +34,7 @@ constexpr u64 priority(Measure measure, u64 length, u64 size) {
 class Priorities {
  public:
   /// With `by_scarcity`, a section counts by the inverse square of its spare bytes.
-  [[gnu::noinline]] constexpr Priorities(const Timeline& line, Measure measure, bool by_scarcity)
+  constexpr Priorities(const Timeline& line, Measure measure, bool by_scarcity)
       : line_(&line), measure_(measure), weights_(line.sections()), boosts_(line.items.size()) {
     for (u32 section = 0; section < weights_.size(); ++section) {
       const u64 spare = line.load[section] < line.bound ? line.bound - line.load[section] : 0;
@@ -43,7 +43,7 @@ class Priorities {
     }
   }
 
-  [[gnu::noinline]] constexpr Array<u64> values() const {
+  constexpr Array<u64> values() const {
     Array<u64> sums(weights_.size() + 1);
     u64* const before = sums.begin();
     u32 section = 0;
@@ -61,8 +61,7 @@ class Priorities {
   }
 
   /// Doubles the weight of the sections that `offsets` overfill, and boosts their items at random.
-  [[gnu::noinline]] constexpr void blame_sections(const Array<u64>& offsets, u64 target,
-                                                  Random& random) {
+  constexpr void blame_sections(const Array<u64>& offsets, u64 target, Random& random) {
     constexpr u64 heaviest = u64{1} << 35U;
     Array<u32> overfull_before(weights_.size() + 1);
     u32 overfull_until = 0;
@@ -83,8 +82,7 @@ class Priorities {
   }
 
   /// Boosts the items that `offsets` put past the target.
-  [[gnu::noinline]] constexpr void blame_items(const Array<u64>& offsets, u64 target,
-                                               Random& random) {
+  constexpr void blame_items(const Array<u64>& offsets, u64 target, Random& random) {
     for (u32 i = 0; i < boosts_.size(); ++i) {
       if (line_->items[i].top(offsets[i]) > target) boosts_[i] += random.below(2 * doubling);
     }

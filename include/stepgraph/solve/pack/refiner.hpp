@@ -19,7 +19,7 @@ class Refiner {
       : line_(line), budget_(budget), priorities_(line, Measure::area, true) {}
 
   /// The offsets of the next skyline. `capacity` may be `unlimited`.
-  [[gnu::noinline]] constexpr Array<u64> next(u64 capacity) {
+  constexpr Array<u64> next(u64 capacity) {
     budget_.spend(100 + (20 * u64{line_.items.size()}));
     if (series_ >= 2 && random_.below(2) == 0) return pack_by(varied_best());
     if (passes_ == 8 * luby((series_ / 3) + 1)) begin_series();
@@ -49,7 +49,7 @@ class Refiner {
     }
   }
 
-  [[gnu::noinline]] constexpr Array<u64> pack_by(Array<u64> priorities) {
+  constexpr Array<u64> pack_by(Array<u64> priorities) {
     Array<u64> offsets = pack_skyline(line_, priorities, budget_);
     if (!line_.pins.empty()) fit_around_pins(line_, offsets, budget_);
     const u64 height = line_.height(offsets);

@@ -23,7 +23,7 @@ class Search {
     return weight <= largest_footprint && 4 * weight <= budget.left();
   }
 
-  [[gnu::noinline]] constexpr Search(const Timeline& line, Budget& budget)
+  constexpr Search(const Timeline& line, Budget& budget)
       : line_(line),
         budget_(budget),
         unplaced_(line, budget),
@@ -36,7 +36,7 @@ class Search {
   }
 
   /// Looks for a packing within `capacity`, and gives up after work in proportion to `patience`.
-  [[gnu::noinline]] constexpr Verdict attempt(u64 capacity, u64 patience) {
+  constexpr Verdict attempt(u64 capacity, u64 patience) {
     partial_.restart(capacity);
     draw_priorities();
     u64 dead_ends = multiply(patience, 100 + (line_.items.size() / 16));
@@ -95,7 +95,7 @@ class Search {
     return failures_[a] > failures_[b];
   }
 
-  [[gnu::noinline]] constexpr u32 most_urgent_section() {
+  constexpr u32 most_urgent_section() {
     const SectionRange changed = unplaced_.take_changed();
     stale_.add(changed.first, changed.end);
     if (stale_.first == none) return winners_[1];
@@ -116,7 +116,7 @@ class Search {
   }
 
   /// Of the unblocked items in `[first, end)` with a floor below `ceiling`, the best of the lowest.
-  [[gnu::noinline]] constexpr u32 lowest_item(u32 first, u32 end, u64 ceiling) {
+  constexpr u32 lowest_item(u32 first, u32 end, u64 ceiling) {
     u32 best = none;
     for (const u32 item : unplaced_.within(first, end)) {
       const PartialPacking::Slot& slot = partial_.slot(item);

@@ -84,8 +84,8 @@ struct Ledge {
 };
 
 /// An offset for each item. It spends from the budget, but always finishes.
-[[gnu::noinline]] constexpr Array<u64> pack_skyline(const Timeline& line,
-                                                    const Array<u64>& priorities, Budget& budget) {
+constexpr Array<u64> pack_skyline(const Timeline& line, const Array<u64>& priorities,
+                                  Budget& budget) {
   Waiting waiting(line, priorities, budget);
   Array<u64> offsets(line.items.size());
   // Valleys do not affect each other, so a cursor takes the leftmost. The ledges on each side of it

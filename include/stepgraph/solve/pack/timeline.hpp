@@ -94,7 +94,7 @@ constexpr void add_pin(Timeline& line, Item& item, u64 offset) {
 }
 
 /// The sizes and alignments of `buffers`, and the highest pin, must add up to less than 2^63.
-[[gnu::noinline]] constexpr Timeline make_timeline(std::span<const Buffer> buffers) {
+constexpr Timeline make_timeline(std::span<const Buffer> buffers) {
   const Buffer* const buffer = buffers.data();
   Timeline line;
   line.items = make_items(buffers);

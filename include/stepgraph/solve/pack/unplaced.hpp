@@ -28,7 +28,7 @@ class Unplaced {
     u32 end = 0;
   };
 
-  [[gnu::noinline]] constexpr Unplaced(const Timeline& line, Budget& budget)
+  constexpr Unplaced(const Timeline& line, Budget& budget)
       : line_(line),
         budget_(budget),
         placed_(line.items.size()),
@@ -59,7 +59,7 @@ class Unplaced {
   constexpr const Section& section(u32 index) const { return sections_[index]; }
 
   /// The unplaced items alive in any of the sections `[first, end)`. Valid until the next call.
-  [[gnu::noinline]] constexpr const Array<u32>& within(u32 first, u32 end) {
+  constexpr const Array<u32>& within(u32 first, u32 end) {
     const bool* const placed = placed_.begin();
     const Section& section = sections_[first];
     found_.truncate(0);
@@ -75,7 +75,7 @@ class Unplaced {
     return found_;
   }
 
-  [[gnu::noinline]] constexpr void set_placed(u32 index, bool placed) {
+  constexpr void set_placed(u32 index, bool placed) {
     const Item& item = line_.items[index];
     const u64 change = placed ? 0 - item.size : item.size;
     placed_[index] = placed;

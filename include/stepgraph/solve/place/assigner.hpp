@@ -16,7 +16,7 @@ enum class Taste : u8 { preferred, fastest, random, roomiest, hinted };
 /// groups, and backtracks when a node has none left.
 class Assigner {
  public:
-  [[gnu::cold]] constexpr explicit Assigner(const Graph& graph)
+  constexpr explicit Assigner(const Graph& graph)
       : graph_(graph), left_(words(graph.nodes, ~u64{0})), room_(words(graph.devices)) {
     u64 total_room = 0;
     for (u32 device = 0; device < graph.devices; ++device) {
@@ -54,8 +54,8 @@ class Assigner {
 
   /// Decides the nodes in `order`, or in their own order if that is empty. Backtracks only so far.
   /// `node_device` gets the answer, and is left alone on failure.
-  [[gnu::cold]] constexpr bool complete(Taste taste, u64 seed, std::span<const u32> order,
-                                        Vector<u32>& node_device) {
+  constexpr bool complete(Taste taste, u64 seed, std::span<const u32> order,
+                          Vector<u32>& node_device) {
     const auto node_at = [&](u32 position) { return order.empty() ? position : order[position]; };
     Vector<u32> choices;  // Three numbers each: position, device and length of the trail.
     u64 patience = overweight_ ? 0 : 20'000;
@@ -92,8 +92,7 @@ class Assigner {
 
   /// Moves `node` to `device` with as few other changes to `node_device` as its groups allow.
   /// Capacities are left to the caller. Appends each node that changed.
-  [[gnu::cold]] constexpr bool move(u32 node, u32 device, Vector<u32>& node_device,
-                                    Vector<u32>& changes) {
+  constexpr bool move(u32 node, u32 device, Vector<u32>& node_device, Vector<u32>& changes) {
     bool alive = narrow(node, bit(device)) && propagate();
     for (std::size_t entry = 0; alive && entry < trail_.size(); entry += 2) {
       const auto other = static_cast<u32>(trail_[entry]);
@@ -123,12 +122,12 @@ class Assigner {
     return graph_.problem.devices[device].weight_capacity != unlimited;
   }
 
-  [[gnu::cold]] constexpr void read(Vector<u32>& node_device) const {
+  constexpr void read(Vector<u32>& node_device) const {
     node_device = indexes(graph_.nodes, 0);
     for (u32 node = 0; node < graph_.nodes; ++node) node_device[node] = lowest(left_[node]);
   }
 
-  [[gnu::noinline]] constexpr u32 choose(u32 node, Taste taste, u64 seed) const {
+  constexpr u32 choose(u32 node, Taste taste, u64 seed) const {
     u32 choice = lowest(left_[node]);
     u64 best = unlimited;
     for (u64 rest = left_[node]; taste != Taste::preferred && rest != 0; rest &= rest - 1) {
@@ -150,7 +149,7 @@ class Assigner {
   }
 
   /// Keeps only the devices in `mask`. A node takes its room when one device is left.
-  [[gnu::noinline]] constexpr bool narrow(u32 node, u64 mask) {
+  constexpr bool narrow(u32 node, u64 mask) {
     const u64 old = left_[node];
     const u64 now = old & mask;
     if (now == old) return true;
@@ -167,7 +166,7 @@ class Assigner {
   }
 
   /// A group follows any of its nodes onto its device, or off it.
-  [[gnu::noinline]] constexpr bool propagate() {
+  constexpr bool propagate() {
     const PlacementProblem& problem = graph_.problem;
     for (; spread_ < trail_.size(); spread_ += 2) {
       const auto node = static_cast<u32>(trail_[spread_]);
@@ -189,7 +188,7 @@ class Assigner {
     return alive;
   }
 
-  [[gnu::noinline]] constexpr void undo(std::size_t length) {
+  constexpr void undo(std::size_t length) {
     while (trail_.size() > length) {
       const u64 old = trail_.back();
       trail_.pop_back();

@@ -9,7 +9,7 @@ namespace stepgraph::detail::placing {
 /// Numbers the distinct keys of one layer in order of arrival. Keys are well-mixed hashes.
 class KeyTable {
  public:
-  [[gnu::noinline]] constexpr void reset(u32 most_keys) {
+  constexpr void reset(u32 most_keys) {
     if (cells_.size() < std::size_t{most_keys} * 4) {
       std::size_t size = 16;
       while (size < std::size_t{most_keys} * 4) size *= 2;
@@ -68,7 +68,7 @@ constexpr u64 select(u64* scores, u32 size, u32 rank) {
 
 /// Sets `kept` to 0 for the `quota` lowest scores, the earlier of equal ones. `quota` is at least
 /// 1 and below `size`, and `scores` has room for as many again.
-[[gnu::noinline]] constexpr void keep_lowest(u64* scores, u32 size, u32 quota, u32* kept) {
+constexpr void keep_lowest(u64* scores, u32 size, u32 quota, u32* kept) {
   for (u32 i = 0; i < size; ++i) scores[size + i] = scores[i];
   const u64 limit = select(scores + size, size, quota - 1);
   for (u32 i = 0; i < size; ++i) {

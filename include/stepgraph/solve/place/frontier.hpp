@@ -140,7 +140,7 @@ class Frontier {
   }
 
   /// For an item without a slot, assumes that its other users stay where they are known to be.
-  [[gnu::noinline]] constexpr u64 untracked(u32 item, u32 node, u32 device) const {
+  constexpr u64 untracked(u32 item, u32 node, u32 device) const {
     if (item >= graph_.values) {
       return (device == owner(item)) == (known_[node] == owner(item)) ? 0 : impossible;
     }

@@ -23,20 +23,14 @@ constexpr u64 mix(u64 x) {
 }
 
 /// Out of line, so that the solver's many arrays share one copy of the code that makes them.
-[[gnu::noinline]] constexpr Vector<u32> indexes(std::size_t size, u32 value) {
-  return Vector<u32>(size, value);
-}
-[[gnu::noinline]] constexpr Vector<u64> words(std::size_t size, u64 value = 0) {
-  return Vector<u64>(size, value);
-}
-[[gnu::noinline]] constexpr void append(Vector<u32>& list, u32 item) { list.push_back(item); }
-[[gnu::noinline]] constexpr void append(Vector<u64>& list, u64 item) { list.push_back(item); }
-[[gnu::cold]] constexpr Lists invert(const Lists& lists, u32 items) {
-  return lists.inverted(items);
-}
+constexpr Vector<u32> indexes(std::size_t size, u32 value) { return Vector<u32>(size, value); }
+constexpr Vector<u64> words(std::size_t size, u64 value = 0) { return Vector<u64>(size, value); }
+constexpr void append(Vector<u32>& list, u32 item) { list.push_back(item); }
+constexpr void append(Vector<u64>& list, u64 item) { list.push_back(item); }
+constexpr Lists invert(const Lists& lists, u32 items) { return lists.inverted(items); }
 
 struct Graph {
-  [[gnu::cold]] constexpr explicit Graph(const PlacementProblem& source)
+  constexpr explicit Graph(const PlacementProblem& source)
       : problem(source),
         nodes(source.reads.size()),
         devices(count(source.devices)),

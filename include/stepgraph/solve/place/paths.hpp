@@ -14,7 +14,7 @@ namespace stepgraph::detail::placing {
 /// path that fits, guided by the lower bounds that the prices give.
 class Paths {
  public:
-  [[gnu::cold]] constexpr Paths(const Trellis& trellis, Tariff& tariff)
+  constexpr Paths(const Trellis& trellis, Tariff& tariff)
       : trellis_(trellis),
         tariff_(tariff),
         nodes_(count(trellis.order)),
@@ -25,7 +25,7 @@ class Paths {
   constexpr u64 work() const { return work_; }
 
   /// The cheapest path at the present prices, which may not fit.
-  [[gnu::noinline]] constexpr void cheapest(Vector<u32>& node_device) {
+  constexpr void cheapest(Vector<u32>& node_device) {
     tables_ = 1;
     fill_tables();
     loads_ = words(limits_);
@@ -47,7 +47,7 @@ class Paths {
   }
 
   /// Subgradient ascent. Leaves the prices that gave the highest bound in the tariff.
-  [[gnu::cold]] constexpr void tune_prices(u32 rounds, Vector<u32>& scratch) {
+  constexpr void tune_prices(u32 rounds, Vector<u32>& scratch) {
     Vector<u64> best_rates = words(limits_);
     u64 best_bound = 0;
     u64 stride = tariff_.full_price() == 0 ? Tariff::whole / 4 : tariff_.full_price() / 4;
@@ -69,7 +69,7 @@ class Paths {
   }
 
   /// Carries `width` partial paths at a time. Returns how many whole ones fit: see `read()`.
-  [[gnu::noinline]] constexpr u32 search(u32 width, bool frugal, u32 devices) {
+  constexpr u32 search(u32 width, bool frugal, u32 devices) {
     choose_factors(frugal);
     fill_tables();
     const std::size_t most = std::size_t{width} * devices;
@@ -102,7 +102,7 @@ class Paths {
     return size;
   }
 
-  [[gnu::cold]] constexpr void read(u32 finalist, Vector<u32>& node_device) const {
+  constexpr void read(u32 finalist, Vector<u32>& node_device) const {
     u64 entry = history_.size() - finalist;
     for (u32 position = nodes_; position-- > 0;) {
       const u64 choice = history_[static_cast<std::size_t>(entry - 1)];
@@ -138,7 +138,7 @@ class Paths {
     return share < 64'000 ? share + 1 : 64'000;
   }
 
-  [[gnu::cold]] constexpr bool move_prices(u64 stride) {
+  constexpr bool move_prices(u64 stride) {
     u64 widest = 0;
     for (u32 i = 0; i < limits_; ++i) widest = gap(i) > widest ? gap(i) : widest;
     for (u32 i = 0; i < limits_ && widest != 0; ++i) {
@@ -157,7 +157,7 @@ class Paths {
   /// A path that has used more or less room than the best one gets a tighter bound from other
   /// prices, and the highest tells when the rest cannot fit. The first tables vary all the prices
   /// together, and the others vary one of them.
-  [[gnu::cold]] constexpr void choose_factors(bool frugal) {
+  constexpr void choose_factors(bool frugal) {
     constexpr std::array<u64, 10> factors{16, 1024, 0, 20, 12, 17, 15, 32, 8, 96};
     const u32 joint = frugal ? 4 : count(factors);
     const u32 own = frugal || limits_ == 1 || limits_ > 4 ? 0 : 4;
@@ -171,7 +171,7 @@ class Paths {
   }
 
   /// For each state and each table, the cheapest way to the end.
-  [[gnu::noinline]] constexpr void fill_tables() {
+  constexpr void fill_tables() {
     if (ahead_.size() != std::size_t{states_} * tables_)
       ahead_ = words(std::size_t{states_} * tables_);
     u64* ahead = ahead_.data();

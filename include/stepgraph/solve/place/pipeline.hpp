@@ -14,8 +14,7 @@ namespace stepgraph::detail::placing {
 /// and so is support: the answer is only a hint.
 class Pipeline {
  public:
-  [[gnu::cold]] constexpr Pipeline(const Graph& graph, std::span<const u32> order,
-                                   const Tariff& tariff)
+  constexpr Pipeline(const Graph& graph, std::span<const u32> order, const Tariff& tariff)
       : graph_(graph),
         order_(order),
         tariff_(tariff),
@@ -24,7 +23,7 @@ class Pipeline {
         start_(indexes(least_.size() * graph.devices, none)) {}
 
   /// Returns false if the stretches cannot hold all the weights.
-  [[gnu::cold]] constexpr bool cut(const Assigner& assigner, Vector<u32>& node_device) {
+  constexpr bool cut(const Assigner& assigner, Vector<u32>& node_device) {
     for (u32 position = 0; position < graph_.nodes; ++position)
       position_[order_[position]] = position;
     least_[0] = 0;
@@ -40,7 +39,7 @@ class Pipeline {
 
  private:
   /// For each position, the change in the cost of copying what is alive there. Sums may wrap.
-  [[gnu::cold]] constexpr Vector<u64> crossings(u32 device) const {
+  constexpr Vector<u64> crossings(u32 device) const {
     Vector<u64> change = words(least_.size() + 1);
     for (u32 value = 0; (graph_.own_memory & bit(device)) != 0 && value < graph_.values; ++value) {
       u32 first = graph_.nodes;
@@ -57,7 +56,7 @@ class Pipeline {
   }
 
   /// The best start for each end is the minimum of a sliding window, kept in a monotone queue.
-  [[gnu::cold]] constexpr void add_stretch(u32 device, u64 room) {
+  constexpr void add_stretch(u32 device, u64 room) {
     const Vector<u64> change = crossings(device);
     const u64 launch = tariff_.scaled(graph_.problem.devices[device].launch);
     Vector<u64> entry = words(least_.size());  // For a start: its cost, less `run` there.

@@ -10,7 +10,7 @@ namespace stepgraph::detail::placing {
 
 /// Finishes one branch before it starts the next, and makes a constant just before its use, so
 /// that few values are alive at once.
-[[gnu::cold]] constexpr Vector<u32> depth_first_order(const Graph& graph) {
+constexpr Vector<u32> depth_first_order(const Graph& graph) {
   enum Mark : u8 { fresh, expanded, listed };
   Vector<u32> depth = indexes(graph.nodes, 0);
   Vector<u32> mark = indexes(graph.nodes, fresh);
@@ -56,7 +56,7 @@ struct Touch {
 class Route {
  public:
   /// `slot_limit` is at most 64.
-  [[gnu::cold]] constexpr Route(const Graph& graph, std::span<const u32> nodes, u32 slot_limit)
+  constexpr Route(const Graph& graph, std::span<const u32> nodes, u32 slot_limit)
       : order(nodes), graph_(graph), slot_limit_(slot_limit) {
     list_touches();
     link_touches();
@@ -73,7 +73,7 @@ class Route {
  private:
   constexpr u32 items() const { return graph_.values + graph_.problem.groups.size(); }
 
-  [[gnu::cold]] constexpr void list_touches() {
+  constexpr void list_touches() {
     const Lists values_of = invert(graph_.users, graph_.nodes);
     Vector<u32> toucher = indexes(items(), none);
     Vector<u32> opened;
@@ -95,11 +95,11 @@ class Route {
     append(starts, count(touches));
   }
 
-  [[gnu::noinline]] constexpr void add_touch(u32 item, bool first) {
+  constexpr void add_touch(u32 item, bool first) {
     touches.push_back({.item = item, .first = first});
   }
 
-  [[gnu::cold]] constexpr void link_touches() {
+  constexpr void link_touches() {
     Vector<u32> next = indexes(items(), none);
     last_position_ = indexes(items(), 0);
     for (u32 position = graph_.nodes; position-- > 0;) {
@@ -131,7 +131,7 @@ class Route {
     return slot;
   }
 
-  [[gnu::cold]] constexpr void give_slots() {
+  constexpr void give_slots() {
     Vector<u32> slot_of = indexes(items(), none);
     Vector<u64> ancestors = words(slot_limit_);  // The slots that a slot's value depends on.
     u64 used = 0;
@@ -161,7 +161,7 @@ class Route {
     }
   }
 
-  [[gnu::cold]] constexpr void time_values() {
+  constexpr void time_values() {
     Vector<u32> awaited = indexes(items(), 0);
     for (std::size_t index = touches.size(); index-- > 0;) {
       Touch& touch = touches[index];

@@ -25,7 +25,7 @@ class Search {
 
   /// Keeps a placement if it is feasible, and cheaper than the best, or as cheap and on more
   /// preferred devices, or else in fewer steps.
-  [[gnu::noinline]] constexpr bool consider(const Vector<u32>& node_device) {
+  constexpr bool consider(const Vector<u32>& node_device) {
     work_ += graph_.size;
     if ((found_ && node_device == best_) || !feasible(node_device.data())) return false;
     const u64 base = graph_.cost_without_launches(node_device.data());
@@ -49,7 +49,7 @@ class Search {
   }
 
   /// Needs a placement to start from. Makes one narrow pass however small `effort` is.
-  [[gnu::cold]] constexpr void improve(u64 effort) {
+  constexpr void improve(u64 effort) {
     // Small problems stop gaining long before the default effort is spent.
     const u64 enough = multiply(multiply(graph_.nodes + 20, graph_.nodes + 20), 1000);
     effort_ = add(work_, effort < enough ? effort : enough);
@@ -90,7 +90,7 @@ class Search {
   }
 
   /// Prices room by the nodes' own costs, so that the first trellis holds paths that nearly fit.
-  [[gnu::cold]] constexpr void start_with_limits(std::span<const u32> order, Tariff& tariff) {
+  constexpr void start_with_limits(std::span<const u32> order, Tariff& tariff) {
     tariff.fit(cost_);
     Vector<u32> node_device = indexes(graph_.nodes, 0);
     if (Pipeline(graph_, order, tariff).cut(assigner_, node_device)) repair(order, node_device);
@@ -101,13 +101,13 @@ class Search {
     work_ += paths.work();
   }
 
-  [[gnu::cold]] constexpr void repair(std::span<const u32> order, Vector<u32>& hint) {
+  constexpr void repair(std::span<const u32> order, Vector<u32>& hint) {
     work_ += graph_.size * 4;
     if (assigner_.complete(Taste::hinted, 0, order, hint)) consider(hint);
   }
 
   /// Makes wider and wider passes. Prices need several narrow ones to settle first.
-  [[gnu::cold]] constexpr void widen(std::span<const u32> order, Tariff& tariff, Beam& beam) {
+  constexpr void widen(std::span<const u32> order, Tariff& tariff, Beam& beam) {
     const Route route(graph_, order, slots());
     const u32 patience = tariff.limits.empty() ? 1 : 4;
     for (u32 repeats = 0, idle = 0; idle < patience;) {
@@ -130,7 +130,7 @@ class Search {
   }
 
   /// A trellis only estimates how branches share launches, so try other ways of estimating that.
-  [[gnu::cold]] constexpr void vary(const Vector<u32>& order, Tariff& tariff, Beam& beam) {
+  constexpr void vary(const Vector<u32>& order, Tariff& tariff, Beam& beam) {
     Vector<u32> given = indexes(graph_.nodes, 0);
     for (u32 node = 0; node < graph_.nodes; ++node) given[node] = node;
     beam.width = beam.width < 64 ? beam.width : 64;
@@ -145,7 +145,7 @@ class Search {
   constexpr u32 slots() const { return frugal_ ? 16 : 64; }
 
   /// Returns whether the trellis held every placement.
-  [[gnu::noinline]] constexpr bool pass(const Route& route, Tariff& tariff, Beam& beam) {
+  constexpr bool pass(const Route& route, Tariff& tariff, Beam& beam) {
     tariff.fit(cost_);
     remember(beam, 0, best_);
     Trellis trellis;
@@ -172,8 +172,7 @@ class Search {
     return !trellis.pruned && !route.overflowed;
   }
 
-  [[gnu::cold]] constexpr void remember(Beam& beam, std::size_t index,
-                                        const Vector<u32>& node_device) const {
+  constexpr void remember(Beam& beam, std::size_t index, const Vector<u32>& node_device) const {
     std::size_t at = index * graph_.nodes;
     for (const u32 device : node_device) {
       if (at == beam.placements.size()) append(beam.placements, 0);
@@ -182,7 +181,7 @@ class Search {
   }
 
   /// Local search, judged by the exact cost.
-  [[gnu::cold]] constexpr void polish() {
+  constexpr void polish() {
     const Lists values_of = invert(graph_.users, graph_.nodes);
     Vector<u32> trial = best_;
     for (bool improved = true; improved && work_ < effort_;) {
@@ -192,7 +191,7 @@ class Search {
   }
 
   /// Moves one node at a time, with its groups. `trial` is the best placement before and after.
-  [[gnu::cold]] constexpr bool move_nodes(const Lists& values_of, Vector<u32>& trial) {
+  constexpr bool move_nodes(const Lists& values_of, Vector<u32>& trial) {
     u64 slack = 0;  // What a move can hope to save in launches.
     for (const PlacementProblem::Device& device : graph_.problem.devices)
       slack = add(slack, device.launch);
@@ -216,7 +215,7 @@ class Search {
   }
 
   /// A launch is saved only when the last node leaves its step, which single moves rarely reach.
-  [[gnu::cold]] constexpr bool move_steps(Vector<u32>& trial) {
+  constexpr bool move_steps(Vector<u32>& trial) {
     bool improved = false;
     for (u32 step = 0; step < steps_.device.size(); ++step) {
       for (u32 device = 0;
@@ -231,8 +230,8 @@ class Search {
     return improved;
   }
 
-  [[gnu::noinline]] constexpr u64 local_cost(const Lists& values_of, const Vector<u32>& nodes,
-                                             const Vector<u32>& node_device) {
+  constexpr u64 local_cost(const Lists& values_of, const Vector<u32>& nodes,
+                           const Vector<u32>& node_device) {
     u64 total = 0;
     for (const u32 node : nodes) {
       total = add(total, graph_.node_cost(node, node_device[node]));

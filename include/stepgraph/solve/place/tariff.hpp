@@ -19,7 +19,7 @@ class Tariff {
     u64 rate = 0;
   };
 
-  [[gnu::cold]] constexpr Tariff(const Graph& graph, const Assigner& assigner)
+  constexpr Tariff(const Graph& graph, const Assigner& assigner)
       : limit_of(indexes(graph.devices, none)), graph_(graph), assigner_(assigner) {
     for (u32 device = 0; device < graph.devices; ++device) {
       const u64 room = assigner.room(device);
@@ -72,7 +72,7 @@ class Tariff {
   }
 
   /// The best path that fits need not be near the best at the tuned prices, so try others.
-  [[gnu::cold]] constexpr void shake(u32 turn) {
+  constexpr void shake(u32 turn) {
     for (Limit& limit : limits) {
       const u64 change = limit.rate / 16 * (1 + (mix(turn) % 6));
       limit.rate = turn % 2 == 0 ? limit.rate - change : limit.rate + change;

@@ -21,7 +21,7 @@ struct Arc {
 
 /// State 0 is the start, and the last state is the end.
 struct Trellis {
-  [[gnu::noinline]] constexpr void add_arc(const Arc& arc) { arcs.push_back(arc); }
+  constexpr void add_arc(const Arc& arc) { arcs.push_back(arc); }
 
   std::span<const u32> order;
   Vector<Arc> arcs;
@@ -32,8 +32,8 @@ struct Trellis {
 };
 
 /// The trellis of a problem whose launches and copies are free, and which has no groups.
-[[gnu::cold]] constexpr Trellis without_copies(const Graph& graph, std::span<const u32> order,
-                                               const Tariff& tariff) {
+constexpr Trellis without_copies(const Graph& graph, std::span<const u32> order,
+                                 const Tariff& tariff) {
   Trellis trellis;
   trellis.order = order;
   for (u32 position = 0; position <= graph.nodes; ++position) {
@@ -52,8 +52,8 @@ struct Trellis {
 
 class TrellisBuilder {
  public:
-  [[gnu::cold]] constexpr TrellisBuilder(const Graph& graph, const Route& route,
-                                         const Tariff& tariff, const Beam& beam)
+  constexpr TrellisBuilder(const Graph& graph, const Route& route, const Tariff& tariff,
+                           const Beam& beam)
       : graph_(graph),
         route_(route),
         tariff_(tariff),
@@ -72,7 +72,7 @@ class TrellisBuilder {
         path_states_(indexes(kept_paths_, 0)),
         slot_touch_(indexes(route.slots, none)) {}
 
-  [[gnu::noinline]] constexpr void build(Trellis& trellis) {
+  constexpr void build(Trellis& trellis) {
     trellis.order = route_.order;
     for (u32 position = 0; position < graph_.nodes; ++position) {
       const u32 first_arc = count(trellis.arcs);

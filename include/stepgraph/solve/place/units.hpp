@@ -14,7 +14,7 @@ namespace stepgraph::detail::placing {
 /// that no steps could run, so its rings are cut.
 class Units {
  public:
-  [[gnu::cold]] constexpr Units(const Graph& graph, const u32* node_device)
+  constexpr Units(const Graph& graph, const u32* node_device)
       : graph_(graph), node_device_(node_device), ring_(indexes(graph.nodes, none)) {
     const PlacementProblem& problem = graph.problem;
     for (u32 group = 0; group < problem.groups.size(); ++group) {
@@ -32,7 +32,7 @@ class Units {
   }
 
   /// For each unit, the earlier units that it reads from.
-  [[gnu::cold]] constexpr Lists before() const {
+  constexpr Lists before() const {
     Lists result;
     for (u32 unit = 0; unit < members_.size(); ++unit) {
       for (const u32 node : members_[unit]) {
@@ -49,7 +49,7 @@ class Units {
   constexpr u32 device(u32 unit) const { return node_device_[members_[unit][0]]; }
 
  private:
-  [[gnu::cold]] constexpr void find_components() {
+  constexpr void find_components() {
     members_ = {};
     unit_of_ = indexes(graph_.nodes, none);
     Vector<u32> height = indexes(graph_.nodes, none);  // Where a node is in `open`.
@@ -93,7 +93,7 @@ class Units {
     members_.close();
   }
 
-  [[gnu::cold]] constexpr bool cut_mixed_rings() {
+  constexpr bool cut_mixed_rings() {
     bool cut = false;
     for (u32 unit = 0; unit < members_.size(); ++unit) {
       bool mixed = false;
