@@ -13,6 +13,7 @@ LAYERS = [
     *PORTABLE_LAYERS,
     "host",
     "run",
+    "compile",
     "tune",
     "report",
     "remote",
@@ -21,6 +22,7 @@ LAYERS = [
     "testing",
 ]
 UMBRELLA = "stepgraph/stepgraph.hpp"
+IMPLEMENTATION = "stepgraph/implementation.hpp"
 
 CORE_PACKAGES = re.compile(r"stepgraph/.*|boost/container/.*|range/v3/.*|\w+")
 OPERATING_SYSTEM = re.compile(r"(sys|linux)/.*|(fcntl|poll|pthread|sched|signal|spawn|unistd)\.h")
@@ -33,6 +35,10 @@ HOSTED = re.compile(
 def reach() -> dict[str, set[str]]:
     """All that each header includes, directly or not. A header comes after those it includes."""
     direct = {header: includes_of(INCLUDE / header) for header in headers()}
+    for header, names in direct.items():
+        # A header and its definitions include each other.
+        own = f"{Path(header).parent}/impl/{Path(header).name}"
+        direct[header] = [name for name in names if name != own]
     reached: dict[str, set[str]] = {}
     for header in TopologicalSorter(direct).static_order():
         if header in direct:
@@ -40,6 +46,17 @@ def reach() -> dict[str, set[str]]:
                 *(reached.get(h, ()) for h in direct[header])
             )
     return reached
+
+
+def with_definitions(header: str) -> set[str]:
+    """All that a header includes when nothing is compiled separately."""
+    found, pending = set(), [header]
+    while pending:
+        for name in includes_of(INCLUDE / pending.pop()):
+            if name not in found and name.startswith("stepgraph/"):
+                pending.append(name)
+            found.add(name)
+    return found
 
 
 def layer_errors(header: str) -> Iterator[str]:
@@ -64,10 +81,10 @@ def layer_errors(header: str) -> Iterator[str]:
 
 
 def check_layers(_build: Path) -> list[str]:
-    errors = [f"{h} {error}" for h in headers() if h != UMBRELLA for error in layer_errors(h)]
+    errors = [f"{h} {error}" for h in headers() if h not in (UMBRELLA, IMPLEMENTATION) for error in layer_errors(h)]
     return errors + [
         f"{UMBRELLA} reaches {name}, which is not Boost.Container, range-v3 or the system's"
-        for name in sorted(reach().get(UMBRELLA, ()))
+        for name in sorted(with_definitions(UMBRELLA))
         if not CORE_PACKAGES.fullmatch(name) and not OPERATING_SYSTEM.fullmatch(name)
     ]
 

@@ -8,9 +8,9 @@
 #include "files.hpp"
 #include "problem.hpp"
 #include "reports.hpp"
+#include "stepgraph/compile/compile.hpp"
 #include "stepgraph/report/missing.hpp"
 #include "stepgraph/report/packing_csv.hpp"
-#include "stepgraph/run/compile.hpp"
 #include "values.hpp"
 
 namespace cli {

@@ -3,9 +3,9 @@
 #include <string>
 
 #include "../../examples/cli/problem_reader.hpp"
+#include "stepgraph/compile/compile.hpp"
 #include "stepgraph/report/explain.hpp"
 #include "stepgraph/report/packing_csv.hpp"
-#include "stepgraph/run/compile.hpp"
 #include "support/catch.hpp"
 
 namespace readers_test {

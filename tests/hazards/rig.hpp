@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/compile/compile.hpp"
 #include "stepgraph/model/model_builder.hpp"
-#include "stepgraph/run/compile.hpp"
 #include "stepgraph/testing/test_device.hpp"
 #include "support/catch.hpp"
 #include "support/valid_plan.hpp"

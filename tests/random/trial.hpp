@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "stepgraph/run/compile.hpp"
+#include "stepgraph/compile/compile.hpp"
 #include "stepgraph/schedule/validate.hpp"
 #include "stepgraph/testing/random_model.hpp"
 #include "stepgraph/testing/test_device.hpp"

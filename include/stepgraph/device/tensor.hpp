@@ -28,7 +28,7 @@ inline constexpr Memory no_memory;
 struct Slot;
 
 /// Storage that can grow.
-class Room {
+class Storage {
  public:
   /// Points `slot` at enough bytes for its shape, and keeps the first `keep` of them.
   virtual Status fit(Slot& slot, u64 keep) = 0;
@@ -36,7 +36,7 @@ class Room {
   virtual u64 stored(const Slot& slot) const = 0;
 
  protected:
-  ~Room() = default;
+  ~Storage() = default;
 };
 
 /// Where a value is now, and its shape. Loops and states swap slots.
@@ -49,7 +49,7 @@ struct Slot {
   bool sized = true;
   i64* own_sizes = nullptr;  // Null when the shape is fixed.
   const OperandInfo* info = nullptr;
-  Room* room = nullptr;
+  Storage* room = nullptr;
   const Memory* pool = &no_memory;
   u64 offset = 0;
 

@@ -83,7 +83,7 @@ constexpr void shift(u32& id, u32 by) {
   if (id != none) id += by;
 }
 
-constexpr void append_shifted(Lists& to, const Lists& from, u32 by) {
+constexpr void append_shifted(JaggedArray& to, const JaggedArray& from, u32 by) {
   for (u32 list = 0; list < from.size(); ++list) {
     for (const u32 id : from[list]) to.push(id == none ? none : id + by);
     to.close();

@@ -6,7 +6,7 @@
 
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/index.hpp"
-#include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/tensor_type.hpp"
 #include "stepgraph/core/text.hpp"
@@ -89,9 +89,9 @@ struct GraphData {
   Vector<GraphRecord> graphs;
   Vector<OperandRecord> operands;
   Vector<OperationRecord> operations;
-  Lists reads;    // For each operation, with `none` where one is left out.
-  Lists writes;   // Likewise.
-  Lists readers;  // For each operand.
+  JaggedArray reads;    // For each operation, with `none` where one is left out.
+  JaggedArray writes;   // Likewise.
+  JaggedArray readers;  // For each operand.
   Vector<ConstantRecord> constants;
   Vector<StateRecord> states;
   u32 depth = 0;

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/compile/compile.hpp"
 #include "stepgraph/remote/read_model.hpp"
-#include "stepgraph/run/compile.hpp"
 #include "stepgraph/run/turnstile.hpp"
 
 namespace stepgraph::detail::rpc {
@@ -79,7 +79,8 @@ class CarriedStore final : public StepStore {
 };
 
 /// `store` may be null.
-inline Result<std::shared_ptr<const PlanData>> prepare_step(const Job& job, StepStore* store) {
+inline Result<std::shared_ptr<const PlanData>> prepare_step(const CompileInput& job,
+                                                            StepStore* store) {
   Result<CostTable> costs = Compiler(job).ask();
   if (!costs) return std::move(costs).error();
   Result<Partition> parts = partition(Graph(job.data()), *costs, job.options.schedule);

@@ -51,13 +51,14 @@ class Server {
   }
 
  private:
-  using ReadSource = Result<std::shared_ptr<const Source>> (*)(Reader&, const NextWeight&);
+  using ReadSource = Result<std::shared_ptr<const ErasedModel>> (*)(Reader&, const NextWeight&);
 
   template <class Op>
-  static Result<std::shared_ptr<const Source>> read_source(Reader& in, const NextWeight& weights) {
+  static Result<std::shared_ptr<const ErasedModel>> read_source(Reader& in,
+                                                                const NextWeight& weights) {
     Result<Model<Op>> model = GraphReader<Op>(in, weights).read();
     if (!model) return std::move(model).error();
-    return std::make_shared<SourceOf<Op>>(std::move(*model));
+    return std::make_shared<ErasedModelOf<Op>>(std::move(*model));
   }
 
   Status dispatch(Call call, Reader& in, FileDescriptor& file) {
@@ -100,18 +101,19 @@ class Server {
     return {};
   }
 
-  Result<Job> read_job(Reader& in, const NextWeight& weights) const {
-    Result<std::shared_ptr<const Source>> source = read_source_(in, weights);
+  Result<CompileInput> read_job(Reader& in, const NextWeight& weights) const {
+    Result<std::shared_ptr<const ErasedModel>> source = read_source_(in, weights);
     if (!source) return std::move(source).error();
     if (!in.finished()) return bad_request();
     // Each step's arena is packed on its own, so each gets a small share of the usual effort.
     const ScheduleOptions schedule{.placement = Placement::priority, .packing_effort = 200'000};
-    return Job{std::move(*source), {driver_}, {.schedule = schedule, .fallback = false}};
+    return CompileInput{std::move(*source), {driver_}, {.schedule = schedule, .fallback = false}};
   }
 
   /// The weights of the whole model may fit no driver, so zeros stand in for them.
   Status ask(Reader& in) {
-    const Result<Job> job = read_job(in, [](u64 bytes) { return zero_pages(bytes, false); });
+    const Result<CompileInput> job =
+        read_job(in, [](u64 bytes) { return zero_pages(bytes, false); });
     if (!job) return job.error();
     const Result<CostTable> costs = Compiler(*job).ask();
     if (!costs) return costs.error();
@@ -158,7 +160,7 @@ class Server {
     std::vector<Place> places(in.count());
     for (Place& place : places) place = in.place();
     std::size_t taken = 0;
-    Result<Job> job = read_job(in, [&](u64 /*bytes*/) {
+    Result<CompileInput> job = read_job(in, [&](u64 /*bytes*/) {
       return taken < places.size() ? pools_.region(places[taken++]) : bad_request();
     });
     if (!job) return job.error();
@@ -188,7 +190,7 @@ class Server {
     return {};
   }
 
-  std::shared_ptr<const Driver> driver_;
+  std::shared_ptr<const ErasedDevice> driver_;
   ReadSource read_source_;
   u64 capacity_;
   Pools pools_;

@@ -49,8 +49,8 @@ class Sets {
   }
   void join(u32 a, u32 b) { leader_[find(a)] = find(b); }
   /// For each leader, its members. Empty for any other operation.
-  Lists members() {
-    Lists leaders;
+  JaggedArray members() {
+    JaggedArray leaders;
     for (u32 id = 0; id < count(leader_); ++id) {
       leaders.push(find(id));
       leaders.close();
@@ -83,14 +83,14 @@ class Judge {
   /// For each operation that has a step.
   std::vector<Verdict> verdicts() && {
     join_units();
-    const Lists units = sets_.members();
+    const JaggedArray units = sets_.members();
     for (u32 leader = 0; leader < units.size(); ++leader) judge_unit(units[leader]);
     for (u32 id = 0; id < count(verdicts_); ++id) {
       for_each_producer(id, [&](u32 from) {
         if (gains(id) && gains(from) && step_of(id) == step_of(from)) sets_.join(id, from);
       });
     }
-    const Lists islands = sets_.members();
+    const JaggedArray islands = sets_.members();
     for (u32 leader = 0; leader < islands.size(); ++leader) {
       if (!islands[leader].empty() && gains(leader)) judge_island(leader, islands[leader]);
     }

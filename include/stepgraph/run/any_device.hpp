@@ -10,7 +10,7 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/ask.hpp"
-#include "stepgraph/run/driver.hpp"
+#include "stepgraph/run/erased_device.hpp"
 
 namespace stepgraph {
 namespace detail {
@@ -84,18 +84,18 @@ struct RunKernel {
 };
 
 template <class Op, class D>
-class DriverOf final : public Driver {
+class ErasedDeviceOf final : public ErasedDevice {
  public:
-  DriverOf(const D& device, std::shared_ptr<const void> owner)
+  ErasedDeviceOf(const D& device, std::shared_ptr<const void> owner)
       : device_(device), owner_(std::move(owner)) {}
 
   DeviceProfile profile() const override { return profile_of<Op>(device_); }
 
-  void ask(const Source& source, std::size_t index, CostTable& costs) const override {
+  void ask(const ErasedModel& source, std::size_t index, CostTable& costs) const override {
     detail::ask(model_of(source), device_, index, costs);
   }
 
-  Result<Kernel> prepare([[maybe_unused]] const Source& source, [[maybe_unused]] StepIds ids,
+  Result<Kernel> prepare([[maybe_unused]] const ErasedModel& source, [[maybe_unused]] StepIds ids,
                          [[maybe_unused]] PrepareContext& context) const override {
     if constexpr (StepDevice<D, Op>) {
       using Prepared = PreparedOf<D, Op>;
@@ -113,11 +113,11 @@ class DriverOf final : public Driver {
     }
   }
 
-  Result<std::vector<TensorType>> infer_output_types(const Source& source) const override {
+  Result<std::vector<TensorType>> infer_output_types(const ErasedModel& source) const override {
     if constexpr (InfersTypes<D, Op>) {
       return device_.infer_output_types(model_of(source).source_model());
     } else {
-      return Driver::infer_output_types(source);
+      return ErasedDevice::infer_output_types(source);
     }
   }
 
@@ -142,7 +142,7 @@ class DriverOf final : public Driver {
   }
 
  private:
-  static const Model<Op>& model_of(const Source& source) {
+  static const Model<Op>& model_of(const ErasedModel& source) {
     return *static_cast<const Model<Op>*>(source.model());
   }
 
@@ -169,7 +169,7 @@ class DriverOf final : public Driver {
   std::shared_ptr<const void> owner_;
 };
 
-using Drivers = Vector<std::shared_ptr<const Driver>>;
+using ErasedDevices = Vector<std::shared_ptr<const ErasedDevice>>;
 
 }  // namespace detail
 
@@ -189,16 +189,16 @@ class AnyDevice {
   /// Refers to `device`, which `owner` keeps alive.
   template <class D>
   AnyDevice(const D& device, std::shared_ptr<const void> owner)
-      : driver_(std::make_shared<detail::DriverOf<Op, D>>(device, std::move(owner))) {}
+      : driver_(std::make_shared<detail::ErasedDeviceOf<Op, D>>(device, std::move(owner))) {}
 
   DeviceProfile profile() const { return driver_->profile(); }
   std::string name() const { return std::string(profile().name); }
 
   /// For the library.
-  const std::shared_ptr<const detail::Driver>& driver() const { return driver_; }
+  const std::shared_ptr<const detail::ErasedDevice>& driver() const { return driver_; }
 
  private:
-  std::shared_ptr<const detail::Driver> driver_;
+  std::shared_ptr<const detail::ErasedDevice> driver_;
 };
 
 namespace detail {

@@ -63,7 +63,7 @@ class Arguments {
     if (!device) return device.error();
     if (*device == none)
       STEPGRAPH_TRY(check_buffer(name(index), info, {memory.data(), memory.size()}));
-    const Given given{true, memory.data(), memory.size(), memory};
+    const UserBuffer given{true, memory.data(), memory.size(), memory};
     if (index >= inputs_) {
       if (memory.is_writable()) return bind_output(index, given, *device);
       return name(index).error(ErrorCode::invalid_argument, "is given a read-only memory");
@@ -77,7 +77,7 @@ class Arguments {
   }
 
   /// The shape has been checked, and `given` has room for it.
-  Status bind_input(u32 index, const Given& given, ShapeView shape, u32 device = none) {
+  Status bind_input(u32 index, const UserBuffer& given, ShapeView shape, u32 device = none) {
     Bound& bound = all_[index];
     Slot& slot = device == none ? space_.slots[index] : bound.far;
     if (is_bound_to(bound, given) && slot.sized && same_shape(slot.shape(), shape)) return {};
@@ -93,14 +93,14 @@ class Arguments {
   }
 
   /// Binds a copy of a tensor that is in the memory of a device outside this plan.
-  Status download_input(u32 index, const Driver& driver, Slot& from) {
+  Status download_input(u32 index, const ErasedDevice& driver, Slot& from) {
     Slot& slot = space_.slots[index];
     STEPGRAPH_TRY(transfer(driver, false, from, slot, context_));
     rebind(index, {true, slot.data, slot.length}, none);
     return {};
   }
 
-  Status bind_output(u32 index, const Given& given, u32 device) {
+  Status bind_output(u32 index, const UserBuffer& given, u32 device) {
     const OperandInfo& info = *space_.slots[index].info;
     if (given.bound && info.fixed) {
       STEPGRAPH_TRY(
@@ -175,34 +175,34 @@ class Arguments {
       all_[index].own.release();
       if (index >= inputs_) all_[index].spare.release();
     }
-    for (const Store& store : routed_) store.release();
+    for (const GrowingStorage& store : routed_) store.release();
     changed_ = true;
   }
 
  private:
   struct Bound {
-    Given given;
-    u32 device = none;  // Whose own memory `given` is in.
-    Store own;          // The library's output, or an input that was copied to the host.
-    Store spare;
+    UserBuffer given;
+    u32 device = none;   // Whose own memory `given` is in.
+    GrowingStorage own;  // The library's output, or an input that was copied to the host.
+    GrowingStorage spare;
     // When it is in a device's memory:
     Slot far;
-    Store far_room;
+    GrowingStorage far_room;
     std::array<i64, limits::rank> sizes{};
     u32 route = none;
     bool needed_on_host = false;
     const Slot* result = nullptr;
   };
 
-  static bool is_bound_to(const Bound& bound, const Given& given) {
-    const Given& old = bound.given;
+  static bool is_bound_to(const Bound& bound, const UserBuffer& given) {
+    const UserBuffer& old = bound.given;
     return old.bound == given.bound && old.data == given.data && old.capacity == given.capacity &&
            (given.memory ? old.memory.pool_id() == given.memory.pool_id() &&
                                old.memory.offset() == given.memory.offset()
                          : !old.memory);
   }
 
-  void rebind(u32 index, const Given& given, u32 device) {
+  void rebind(u32 index, const UserBuffer& given, u32 device) {
     Bound& bound = all_[index];
     bound.given = given;
     bound.device = device;
@@ -232,9 +232,9 @@ class Arguments {
   }
 
   /// An input that lies in one of the library's outputs keeps that block alive.
-  void adopt_fed_back(Given& input) const {
+  void adopt_fed_back(UserBuffer& input) const {
     for (u32 index = inputs_; index < count(all_); ++index) {
-      for (const Store* store : {&all_[index].own, &all_[index].spare}) {
+      for (const GrowingStorage* store : {&all_[index].own, &all_[index].spare}) {
         const Memory& block = store->memory();
         const auto start = reinterpret_cast<std::uintptr_t>(block.data());
         if (reinterpret_cast<std::uintptr_t>(input.data) - start < block.size())
@@ -243,7 +243,7 @@ class Arguments {
     }
   }
 
-  bool is_read(const Store& store) const {
+  bool is_read(const GrowingStorage& store) const {
     for (u32 index = 0; index < inputs_ && store.memory(); ++index) {
       if (all_[index].given.memory.pool_id() == store.memory().pool_id()) return true;
     }
@@ -322,7 +322,8 @@ class Arguments {
   RunContext& context_;
   u32 inputs_;
   Vector<Bound> all_;
-  Vector<Store> routed_;  // For each route: the caller's memory, or room for what outgrows it.
+  Vector<GrowingStorage>
+      routed_;  // For each route: the caller's memory, or room for what outgrows it.
   bool changed_ = true;
   bool any_far_ = false;
   bool any_dynamic_given_ = false;

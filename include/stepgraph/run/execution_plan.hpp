@@ -101,10 +101,10 @@ class ExecutionPlan {
   }
 
   /// The device whose memory serves all of these, and which alone reads those that are inputs.
-  const detail::Driver* common_device(std::span<const detail::u32> slots) const {
-    const detail::Driver* common = nullptr;
+  const detail::ErasedDevice* common_device(std::span<const detail::u32> slots) const {
+    const detail::ErasedDevice* common = nullptr;
     for (const detail::u32 index : slots) {
-      const detail::Driver* driver = nullptr;
+      const detail::ErasedDevice* driver = nullptr;
       for (const detail::Route& route : data_->routes) {
         if (route.argument == index) driver = &data_->driver(slot(route.slot).device);
       }
@@ -118,7 +118,7 @@ class ExecutionPlan {
 
   Result<Memory> allocate(std::span<const detail::u32> slots,
                           const std::optional<Shape>& shape) const {
-    const detail::Driver* driver = common_device(slots);
+    const detail::ErasedDevice* driver = common_device(slots);
     MemoryPreference strictest;
     std::uint64_t bytes = 1;
     for (const detail::u32 index : slots) {

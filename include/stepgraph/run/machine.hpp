@@ -153,7 +153,8 @@ class Machine final : Rescuer {
     Machine& other = *rescue.machine;
     for (u32 i = 0; i < count(rescue.reads); ++i) {
       Slot& slot = space.slots[rescue.reads[i].slot];
-      const Driver* driver = space.driver_of(space.records().slots[rescue.reads[i].slot].device);
+      const ErasedDevice* driver =
+          space.driver_of(space.records().slots[rescue.reads[i].slot].device);
       STEPGRAPH_TRY(driver == nullptr ? other.lend_input(i, slot)
                                       : other.arguments.download_input(i, *driver, slot));
     }
@@ -161,7 +162,8 @@ class Machine final : Rescuer {
     for (u32 i = 0; i < count(rescue.writes); ++i) {
       Slot& from = other.space.slots[count(rescue.reads) + i];
       Slot& to = space.slots[rescue.writes[i].slot];
-      const Driver* driver = space.driver_of(space.records().slots[rescue.writes[i].slot].device);
+      const ErasedDevice* driver =
+          space.driver_of(space.records().slots[rescue.writes[i].slot].device);
       STEPGRAPH_TRY(driver == nullptr ? copy_on_host(from, to)
                                       : transfer(*driver, true, from, to, control));
     }

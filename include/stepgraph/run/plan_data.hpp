@@ -16,9 +16,9 @@
 namespace stepgraph::detail {
 
 /// A model and the devices that may run it.
-struct Job {
-  std::shared_ptr<const Source> source;
-  Drivers drivers;
+struct CompileInput {
+  std::shared_ptr<const ErasedModel> source;
+  ErasedDevices drivers;
   CompileOptions options;
   bool is_excerpt = false;  // It stands for some steps of another plan.
 
@@ -33,7 +33,7 @@ struct Job {
 /// The part of a plan that an error keeps alive, for its message. It holds no device.
 class PlanText final : public SiteNames {
  public:
-  std::shared_ptr<const Source> source;
+  std::shared_ptr<const ErasedModel> source;
   CostTable costs;
   Schedule schedule;
 
@@ -65,7 +65,7 @@ struct Route {
 };
 
 struct PlanData {
-  Job job;
+  CompileInput job;
   Shared<PlanText> text;
   Partition parts;
   Boundaries boundaries;
@@ -80,11 +80,11 @@ struct PlanData {
   mutable Vector<std::shared_ptr<const PlanData>> rescues;
   mutable std::mutex rescue_mutex;
   /// A pointer, so that a file that only runs plans does not compile the planner.
-  Result<std::shared_ptr<const PlanData>> (*compile_rescue)(const Job&) = nullptr;
+  Result<std::shared_ptr<const PlanData>> (*compile_rescue)(const CompileInput&) = nullptr;
 
   const GraphData& data() const { return job.data(); }
   const ScheduleData& records() const { return text->schedule.records(); }
-  const Driver& driver(u32 device) const { return *job.drivers[device]; }
+  const ErasedDevice& driver(u32 device) const { return *job.drivers[device]; }
   u32 input_count() const { return count(data().graphs[0].inputs); }
   u32 output_count() const { return count(data().graphs[0].outputs); }
   u32 state_slot(u32 position) const { return input_count() + output_count() + (2 * position); }

@@ -6,7 +6,8 @@
 #include <span>
 
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/run/build_plan.hpp"
+#include "stepgraph/run/plan_data.hpp"
+#include "stepgraph/schedule/pins.hpp"
 
 namespace stepgraph::detail {
 
@@ -38,7 +39,7 @@ inline bool is_forbidden(const PlanData& plan, std::span<const u32> operations) 
   return false;
 }
 
-inline std::shared_ptr<const Source> rescue_source(const PlanData& plan, u32 tick) {
+inline std::shared_ptr<const ErasedModel> rescue_source(const PlanData& plan, u32 tick) {
   if (tick == plan.records().calls.size())
     return is_forbidden(plan, {}) ? nullptr : plan.job.source;
   const CallRecord& call = plan.records().calls[tick];
@@ -55,7 +56,9 @@ inline Result<std::shared_ptr<const PlanData>> rescue_plan(const PlanData& plan,
   const std::scoped_lock lock(plan.rescue_mutex);
   plan.rescues.resize(plan.records().calls.size() + 1);
   if (plan.rescues[tick]) return plan.rescues[tick];
-  Job job{rescue_source(plan, tick), Drivers(1, plan.job.drivers[plan.job.fallback_device()]), {}};
+  CompileInput job{rescue_source(plan, tick),
+                   ErasedDevices(1, plan.job.drivers[plan.job.fallback_device()]),
+                   {}};
   if (!job.source) return Error(ErrorCode::unsupported, "the fallback device may not run it");
   job.is_excerpt = true;
   job.options.fallback = false;

@@ -113,7 +113,7 @@ class States {
  private:
   struct HostCopy {
     Slot slot;
-    Store store;
+    GrowingStorage store;
     Shape sizes;
   };
 
@@ -126,7 +126,7 @@ class States {
     std::swap(current(state), next(state));
     if (record(state).bytes != 0) return;
     // So that a next value of the same shape needs no allocation. If this fails, that run says so.
-    const Store& spare = Workspace::store_of(next(state));
+    const GrowingStorage& spare = Workspace::store_of(next(state));
     (void)spare.reserve(spare.stored(current(state)));
   }
 

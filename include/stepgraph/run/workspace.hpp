@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/run/growing_storage.hpp"
 #include "stepgraph/run/plan_data.hpp"
-#include "stepgraph/run/store.hpp"
 #include "stepgraph/schedule/lifetimes.hpp"
 
 namespace stepgraph::detail {
@@ -36,14 +36,16 @@ class Workspace {
   Workspace& operator=(const Workspace&) = delete;
 
   const ScheduleData& records() const { return plan.records(); }
-  const Driver* driver_of(u32 device) const {
+  const ErasedDevice* driver_of(u32 device) const {
     return device == none ? nullptr : &plan.driver(device);
   }
-  static Store& store_of(const Slot& slot) { return *static_cast<Store*>(slot.room); }
+  static GrowingStorage& store_of(const Slot& slot) {
+    return *static_cast<GrowingStorage*>(slot.room);
+  }
 
   /// A store that shares with no other. Only before anything has been allocated.
-  Store own_store(MemoryPreference preference, u32 device = none) {
-    Store store;
+  GrowingStorage own_store(MemoryPreference preference, u32 device = none) {
+    GrowingStorage store;
     store.temporaries = &temporaries_[space_of(device)];
     store.driver = driver_of(device);
     store.handle = store.temporaries->declare({.preference = preference});
@@ -63,7 +65,7 @@ class Workspace {
   Status set_arena(const Memory& memory) {
     for (u32 space = 0; space < count(arenas_); ++space) {
       const ArenaRecord& wanted = records().arenas[space];
-      const Driver* driver = driver_of(wanted.device);
+      const ErasedDevice* driver = driver_of(wanted.device);
       const bool here = driver == nullptr
                             ? memory.is_on_host()
                             : driver->space() != nullptr && driver->space()->contains(memory);
@@ -160,7 +162,7 @@ class Workspace {
   void make_slots() {
     const Vector<SlotRecord>& all = records().slots;
     std::size_t sizes = 0;
-    Lists first_use;
+    JaggedArray first_use;
     for (const SlotRecord& record : all) {
       if (record.operand != none) sizes += room_for_sizes(plan.infos[record.operand]);
       if (record.kind == LocationKind::dynamic_temporary || record.kind == LocationKind::state) {
@@ -171,7 +173,7 @@ class Workspace {
     sizes_.resize(sizes);
     slots.resize(all.size());
     store_index_.resize(all.size(), none);
-    const Lists starting_at = first_use.inverted(count(records().calls) + 1);
+    const JaggedArray starting_at = first_use.inverted(count(records().calls) + 1);
     for (u32 tick = 0; tick < starting_at.size(); ++tick) {
       for (const u32 index : starting_at[tick]) make_store(index);
     }
@@ -187,7 +189,7 @@ class Workspace {
                                    .first_use = record.life.begin,
                                    .end_of_use = temporary ? record.life.end : unlimited,
                                    .likely_length = operand.type.nominal_bytes()};
-    Store store;
+    GrowingStorage store;
     store.temporaries = &temporaries_[space_of(record.device)];
     store.driver = driver_of(record.device);
     store.handle = store.temporaries->find(operand.source)
@@ -296,9 +298,9 @@ class Workspace {
 
   Vector<Reply> replies_;  // For each device, so that lanes share none.
   Vector<Memory> arenas_;
-  Vector<FixedRoom> arena_rooms_;
+  Vector<FixedStorage> arena_rooms_;
   Vector<Temporaries> temporaries_;
-  Vector<Store> stores_;
+  Vector<GrowingStorage> stores_;
   Vector<u32> store_index_;
   Vector<u32> dynamic_twins_;
   Vector<i64> sizes_;

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "stepgraph/core/cost.hpp"
-#include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/text.hpp"
 #include "stepgraph/core/vector.hpp"
@@ -104,7 +104,7 @@ class CostTable {
   detail::Vector<detail::u32> reasons_;
   detail::Vector<detail::Text> texts_;
   detail::Vector<detail::u64> scratch_;
-  detail::Lists groups_;
+  detail::JaggedArray groups_;
   detail::Vector<detail::u32> group_devices_;
 };
 

@@ -24,7 +24,7 @@ class Flattener {
         needs_(needs),
         out_(out),
         writer_(data, costs, out) {
-    Lists graph_of;
+    JaggedArray graph_of;
     for (u32 part = 0; part < parts.size(); ++part) {
       graph_of.push(data.operations[parts.operations(part)[0]].graph);
       graph_of.close();
@@ -262,7 +262,7 @@ class Flattener {
   const Needs& needs_;
   ScheduleData& out_;
   StepWriter writer_;
-  Lists parts_of_;
+  JaggedArray parts_of_;
 };
 
 }  // namespace stepgraph::detail

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
 
@@ -15,7 +15,7 @@ constexpr bool is_object(const GraphData& data, u32 operand) {
 
 /// For each operation of a graph, counted from its first: those that must share its step or
 /// precede it. Objects point both ways, so what they tie together is a cycle.
-constexpr Lists ties_of(const GraphData& data, const GraphRecord& graph) {
+constexpr JaggedArray ties_of(const GraphData& data, const GraphRecord& graph) {
   Vector<u32> effect_before(graph.order.size(), none);
   u32 last_effect = none;
   for (const u32 id : graph.order) {
@@ -23,7 +23,7 @@ constexpr Lists ties_of(const GraphData& data, const GraphRecord& graph) {
     effect_before[id - graph.first_operation] = last_effect;
     last_effect = id - graph.first_operation;
   }
-  Lists ties;
+  JaggedArray ties;
   for (u32 local = 0; local < count(graph.order); ++local) {
     const u32 id = graph.first_operation + local;
     if (effect_before[local] != none) ties.push(effect_before[local]);
@@ -42,7 +42,7 @@ constexpr Lists ties_of(const GraphData& data, const GraphRecord& graph) {
 
 /// Numbers the strongly connected components so that each comes after those that it points to.
 /// Gabow's path-based method, without recursion.
-constexpr Vector<u32> components_of(const Lists& edges) {
+constexpr Vector<u32> components_of(const JaggedArray& edges) {
   Vector<u32> component(edges.size(), none);
   Vector<u32> place(edges.size(), none);  // In `open`.
   Vector<u32> next_edge(edges.size());
@@ -76,12 +76,12 @@ constexpr Vector<u32> components_of(const Lists& edges) {
 }
 
 /// A graph's nodes in a runnable order, each with its operations in one.
-constexpr Lists nodes_of(const GraphData& data, const GraphRecord& graph) {
+constexpr JaggedArray nodes_of(const GraphData& data, const GraphRecord& graph) {
   bool tied = false;
   for (u32 i = 0; i < graph.operand_count; ++i) {
     tied = tied || is_object(data, graph.first_operand + i);
   }
-  Lists node_at;
+  JaggedArray node_at;
   const Vector<u32> component = tied ? components_of(ties_of(data, graph)) : Vector<u32>();
   u32 nodes = 0;
   for (const u32 id : graph.order) {
@@ -91,8 +91,8 @@ constexpr Lists nodes_of(const GraphData& data, const GraphRecord& graph) {
     if (node >= nodes) nodes = node + 1;
   }
   if (!tied) return node_at;
-  const Lists positions = node_at.inverted(nodes);
-  Lists result;
+  const JaggedArray positions = node_at.inverted(nodes);
+  JaggedArray result;
   for (u32 node = 0; node < nodes; ++node) {
     for (const u32 position : positions[node]) result.push(graph.order[position]);
     result.close();

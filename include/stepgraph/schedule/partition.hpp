@@ -71,7 +71,7 @@ class Partitioner {
     }
     const Poser poser(data_, costs_, options_.objective, graph);
     PlacementProblem problem = poser.pose(room_, weight_);
-    const Lists& nodes = poser.nodes();
+    const JaggedArray& nodes = poser.nodes();
     if (nodes.size() == 0) return;
     for (u32 node = 0; node < nodes.size(); ++node) {
       if (nodes[node].size() == 1) offer_to_interpret(problem, node, nodes[node][0]);
@@ -134,7 +134,7 @@ class Partitioner {
     }
   }
 
-  constexpr void keep(Placed& placed, const Lists& nodes, const PlacementSolution& solution) {
+  constexpr void keep(Placed& placed, const JaggedArray& nodes, const PlacementSolution& solution) {
     placed.cost = solution.cost;
     const auto uses = [&](u32 device) {
       if (device < placed.first_device) placed.first_device = device;

@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph.hpp"
@@ -39,7 +39,7 @@ class Partition {
 
  private:
   detail::Vector<std::uint32_t> devices_;
-  detail::Lists operations_;
+  detail::JaggedArray operations_;
 };
 
 namespace detail {
@@ -47,8 +47,8 @@ namespace detail {
 /// What crosses the edge of each part.
 struct Boundaries {
   Vector<u32> part_of;  // For each operation.
-  Lists inputs;
-  Lists outputs;
+  JaggedArray inputs;
+  JaggedArray outputs;
 };
 
 template <class... Parts>

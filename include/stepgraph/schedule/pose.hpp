@@ -28,7 +28,7 @@ class Poser {
     }
   }
 
-  constexpr const Lists& nodes() const { return nodes_; }
+  constexpr const JaggedArray& nodes() const { return nodes_; }
 
   /// `room` is for each device, and `weight` for each operation. The library can run nothing yet.
   constexpr PlacementProblem pose(std::span<const u64> room, std::span<const u64> weight) const {
@@ -154,12 +154,12 @@ class Poser {
         leader[other] = first;
       }
     }
-    Lists leader_of;
+    JaggedArray leader_of;
     for (u32 node = 0; node < count(leader); ++node) {
       if (leader[node] != none) leader_of.push(find(node));
       leader_of.close();
     }
-    const Lists merged = leader_of.inverted(count(leader));
+    const JaggedArray merged = leader_of.inverted(count(leader));
     for (u32 node = 0; node < merged.size(); ++node) {
       if (merged[node].size() < 2) continue;
       problem.groups.add(merged[node]);
@@ -172,7 +172,7 @@ class Poser {
   Objective objective_;
   const GraphRecord& graph_;
   u32 index_;
-  Lists nodes_;
+  JaggedArray nodes_;
   Vector<u32> node_of_;
 };
 

@@ -23,8 +23,8 @@ struct Steps {
 /// more the problem contains the shortest common supersequence, and several orders are tried.
 class Sequencer {
  public:
-  constexpr Sequencer(const PlacementProblem& problem, const Lists& before, const Lists& after,
-                      const u32* device)
+  constexpr Sequencer(const PlacementProblem& problem, const JaggedArray& before,
+                      const JaggedArray& after, const u32* device)
       : problem_(problem), before_(before), after_(after), device_(device), size_(before.size()) {}
 
   constexpr Steps best() const {
@@ -124,8 +124,8 @@ class Sequencer {
   }
 
   const PlacementProblem& problem_;
-  const Lists& before_;
-  const Lists& after_;
+  const JaggedArray& before_;
+  const JaggedArray& after_;
   const u32* device_;
   u32 size_;
 };
@@ -135,8 +135,8 @@ constexpr Steps sequence(const Graph& graph, const u32* node_device) {
     return Sequencer(graph.problem, graph.before, graph.after, node_device).best();
   }
   const Units units(graph, node_device);
-  const Lists before = units.before();
-  const Lists after = invert(before, before.size());
+  const JaggedArray before = units.before();
+  const JaggedArray after = invert(before, before.size());
   Vector<u32> unit_device = indexes(before.size(), 0);
   for (u32 unit = 0; unit < before.size(); ++unit) unit_device[unit] = units.device(unit);
   Steps steps = Sequencer(graph.problem, before, after, unit_device.data()).best();
@@ -147,7 +147,7 @@ constexpr Steps sequence(const Graph& graph, const u32* node_device) {
 }
 
 constexpr PlacementSolution to_solution(const Steps& steps, u64 cost) {
-  Lists step_of;
+  JaggedArray step_of;
   for (const u32 step : steps.step_of) {
     step_of.push(step);
     step_of.close();

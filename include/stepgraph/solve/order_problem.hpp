@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/array.hpp"
 
@@ -12,8 +12,8 @@ namespace stepgraph::detail {
 /// the start. It dies after its last reader, or after its writer if nothing reads it. A value of no
 /// bytes only orders its writer before its readers.
 struct OrderProblem {
-  Lists reads;   ///< For each node, value ids. Repeats and `none` are allowed.
-  Lists writes;  ///< For each node, value ids. `none` is allowed.
+  JaggedArray reads;   ///< For each node, value ids. Repeats and `none` are allowed.
+  JaggedArray writes;  ///< For each node, value ids. `none` is allowed.
   Vector<u64> value_bytes;
   Vector<u8> kept;  ///< For each value, whether it stays alive to the end.
 };
@@ -153,7 +153,7 @@ class Progress {
     u64 live = 0;
   };
 
-  constexpr void link(const Lists& reads) {
+  constexpr void link(const JaggedArray& reads) {
     Array<u32> distinct;
     for (u32 n = 0; n < size(); ++n) {
       for (const u32 v : reads[n]) {

@@ -38,14 +38,14 @@ namespace placing {
 
 /// By the four highest bits of the weight, which is as fine as packing needs.
 constexpr Vector<u32> heaviest_first(const Graph& graph) {
-  Lists classes;
+  JaggedArray classes;
   for (const u64 weight : graph.problem.node_weight) {
     const u32 bits = Tariff::bits(weight);
     const u64 fraction = bits > 4 ? (weight >> (bits - 4)) % 8 : weight % 8;
     classes.push((65 * 8) - 1 - ((bits * 8) + static_cast<u32>(fraction)));
     classes.close();
   }
-  const Lists nodes = invert(classes, 65 * 8);
+  const JaggedArray nodes = invert(classes, 65 * 8);
   Vector<u32> order;
   for (u32 weight_class = 0; weight_class < nodes.size(); ++weight_class) {
     for (const u32 node : nodes[weight_class]) append(order, node);

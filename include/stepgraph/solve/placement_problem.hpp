@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/vector.hpp"
 
 namespace stepgraph::detail {
@@ -29,18 +29,18 @@ struct PlacementProblem {
   Vector<u64> copy_cost;  ///< [value * devices + device]: one way, to or from the host.
 
   // Nodes are in a runnable order.
-  Lists reads;            ///< For each node, the values that it reads. One may repeat.
+  JaggedArray reads;      ///< For each node, the values that it reads. One may repeat.
   Vector<u64> node_cost;  ///< [node * devices + device], or `impossible`.
   Vector<u64> node_weight;
 
   /// Either every node of a group is on `group_device`, or none is. The groups of one device are
   /// disjoint. A group that is taken stays in one step, unless that would make a cycle.
-  Lists groups;
+  JaggedArray groups;
   Vector<u32> group_device;
 };
 
 struct PlacementSolution {
-  Lists steps;  ///< In running order, each with its nodes ascending.
+  JaggedArray steps;  ///< In running order, each with its nodes ascending.
   Vector<u32> step_device;
   u64 cost = 0;
 };

@@ -35,7 +35,8 @@ ConformanceReport check_conformance(const std::type_identity_t<AnyDevice<Op>>& d
                                     const ConformanceOptions& options = {}) {
   detail::conformance::Examiner examiner(device.driver(), reference.driver(), options);
   for (SampleModel<Op>& sample : samples) {
-    examiner.examine(sample.name, std::make_shared<detail::SourceOf<Op>>(std::move(sample.model)),
+    examiner.examine(sample.name,
+                     std::make_shared<detail::ErasedModelOf<Op>>(std::move(sample.model)),
                      sample.runs);
   }
   return examiner.report();

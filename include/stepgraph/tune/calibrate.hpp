@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "stepgraph/run/compile.hpp"
+#include "stepgraph/compile/compile.hpp"
 #include "stepgraph/tune/calibration/calibrator.hpp"
 #include "stepgraph/tune/calibration_options.hpp"
 

@@ -148,7 +148,7 @@ class DeviceInference {
     auto known = answers_.find(question.key);
     if (known == answers_.end()) {
       Answer answer = guarded(ErrorCode::device_failed, [&] {
-        const SourceOf<onnx::Op> source(std::move(question.builder).finish().value());
+        const ErasedModelOf<onnx::Op> source(std::move(question.builder).finish().value());
         return device_->driver()->infer_output_types(source);
       });
       known = answers_.emplace(question.key, std::move(answer)).first;

@@ -10,10 +10,10 @@
 
 #include <range/v3/view/enumerate.hpp>
 
+#include "stepgraph/compile/compile.hpp"
 #include "stepgraph/model/model_builder.hpp"
 #include "stepgraph/onnx/import/graph.hpp"
 #include "stepgraph/onnx/load_options.hpp"
-#include "stepgraph/run/compile.hpp"
 
 namespace stepgraph::detail::onnx_import {
 

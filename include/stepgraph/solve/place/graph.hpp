@@ -4,7 +4,7 @@
 #include <span>
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/core/lists.hpp"
+#include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
 
@@ -27,7 +27,7 @@ constexpr Vector<u32> indexes(std::size_t size, u32 value) { return Vector<u32>(
 constexpr Vector<u64> words(std::size_t size, u64 value = 0) { return Vector<u64>(size, value); }
 constexpr void append(Vector<u32>& list, u32 item) { list.push_back(item); }
 constexpr void append(Vector<u64>& list, u64 item) { list.push_back(item); }
-constexpr Lists invert(const Lists& lists, u32 items) { return lists.inverted(items); }
+constexpr JaggedArray invert(const JaggedArray& lists, u32 items) { return lists.inverted(items); }
 
 struct Graph {
   constexpr explicit Graph(const PlacementProblem& source)
@@ -44,7 +44,7 @@ struct Graph {
       before.close();
     }
     after = invert(before, nodes);
-    const Lists readers = invert(problem.reads, values);
+    const JaggedArray readers = invert(problem.reads, values);
     for (u32 value = 0; value < values; ++value) {
       if (const u32 first = origin(value); first != none) users.push(first);
       users.add(readers[value]);
@@ -106,10 +106,10 @@ struct Graph {
   u64 size =
       u64{1} + nodes + values;  ///< Nodes, values and reads: the work of one look at everything.
   u64 own_memory = 0;
-  Lists groups_of;  ///< For each node.
-  Lists before;     ///< For each node, the producers of what it reads. One may repeat.
-  Lists after;
-  Lists users;  ///< For each value, its origin and its readers. One may repeat.
+  JaggedArray groups_of;  ///< For each node.
+  JaggedArray before;     ///< For each node, the producers of what it reads. One may repeat.
+  JaggedArray after;
+  JaggedArray users;  ///< For each value, its origin and its readers. One may repeat.
 };
 
 }  // namespace stepgraph::detail::placing

@@ -74,7 +74,7 @@ class Route {
   constexpr u32 items() const { return graph_.values + graph_.problem.groups.size(); }
 
   constexpr void list_touches() {
-    const Lists values_of = invert(graph_.users, graph_.nodes);
+    const JaggedArray values_of = invert(graph_.users, graph_.nodes);
     Vector<u32> toucher = indexes(items(), none);
     Vector<u32> opened;
     for (const u32 node : order) {

@@ -182,7 +182,7 @@ class Search {
 
   /// Local search, judged by the exact cost.
   constexpr void polish() {
-    const Lists values_of = invert(graph_.users, graph_.nodes);
+    const JaggedArray values_of = invert(graph_.users, graph_.nodes);
     Vector<u32> trial = best_;
     for (bool improved = true; improved && work_ < effort_;) {
       improved = move_nodes(values_of, trial);
@@ -191,7 +191,7 @@ class Search {
   }
 
   /// Moves one node at a time, with its groups. `trial` is the best placement before and after.
-  constexpr bool move_nodes(const Lists& values_of, Vector<u32>& trial) {
+  constexpr bool move_nodes(const JaggedArray& values_of, Vector<u32>& trial) {
     u64 slack = 0;  // What a move can hope to save in launches.
     for (const PlacementProblem::Device& device : graph_.problem.devices)
       slack = add(slack, device.launch);
@@ -230,7 +230,7 @@ class Search {
     return improved;
   }
 
-  constexpr u64 local_cost(const Lists& values_of, const Vector<u32>& nodes,
+  constexpr u64 local_cost(const JaggedArray& values_of, const Vector<u32>& nodes,
                            const Vector<u32>& node_device) {
     u64 total = 0;
     for (const u32 node : nodes) {

@@ -32,8 +32,8 @@ class Units {
   }
 
   /// For each unit, the earlier units that it reads from.
-  constexpr Lists before() const {
-    Lists result;
+  constexpr JaggedArray before() const {
+    JaggedArray result;
     for (u32 unit = 0; unit < members_.size(); ++unit) {
       for (const u32 node : members_[unit]) {
         for (const u32 producer : graph_.before[node]) {
@@ -109,7 +109,7 @@ class Units {
   const u32* node_device_;
   Vector<u32> ring_;
   Vector<u32> unit_of_;
-  Lists members_;
+  JaggedArray members_;
 };
 
 }  // namespace stepgraph::detail::placing

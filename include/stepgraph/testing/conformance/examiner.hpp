@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/run/compile.hpp"
+#include "stepgraph/compile/compile.hpp"
 #include "stepgraph/testing/conformance/cases.hpp"
 #include "stepgraph/testing/conformance/watched_driver.hpp"
 
@@ -19,13 +19,13 @@ namespace stepgraph::detail::conformance {
 /// The watched runs come first, so a device that writes out of bounds never runs without margins.
 class Examiner {
   using Check = testing::Check;
-  using SharedDriver = std::shared_ptr<const Driver>;
+  using SharedDriver = std::shared_ptr<const ErasedDevice>;
 
  public:
   Examiner(SharedDriver device, SharedDriver reference, const testing::ConformanceOptions& options)
       : device_(std::move(device)), reference_(std::move(reference)), options_(options) {}
 
-  void examine(const std::string& name, std::shared_ptr<const Source> source,
+  void examine(const std::string& name, std::shared_ptr<const ErasedModel> source,
                const std::vector<Values>& runs) {
     source_ = std::move(source);
     watch_ = {};
@@ -49,7 +49,7 @@ class Examiner {
   Result<ExecutionPlan> plan_on(const SharedDriver& driver, bool views) const {
     const CompileOptions options{.schedule = {.placement = Placement::priority, .views = views},
                                  .fallback = false};
-    return Compiler(Job{source_, Drivers(1, driver), options}).compile();
+    return Compiler(CompileInput{source_, ErasedDevices(1, driver), options}).compile();
   }
 
   Buffers buffers() const { return {Graph(source_->data()), cases_, options_.tolerance}; }
@@ -173,7 +173,7 @@ class Examiner {
   bool met_empty_ = false;
   bool met_unknown_ = false;
   // Of the sample in hand:
-  std::shared_ptr<const Source> source_;
+  std::shared_ptr<const ErasedModel> source_;
   std::vector<Case> cases_;
   std::vector<Case> special_cases_;
   Check check_ = Check::samples;

@@ -6,13 +6,13 @@
 #include <cstddef>
 #include <utility>
 
-#include "stepgraph/run/store.hpp"
+#include "stepgraph/run/growing_storage.hpp"
 #include "stepgraph/testing/conformance/values.hpp"
 
 namespace stepgraph::detail::conformance {
 
 struct Guarding {
-  const Driver* device = nullptr;  ///< Whose own memory it is in. Null for the host.
+  const ErasedDevice* device = nullptr;  ///< Whose own memory it is in. Null for the host.
   MemoryPreference preference{};
   bool barely_aligned = false;  ///< At an odd multiple of the alignment.
   bool plain_buffer = false;    ///< As a caller's: with no pool, and null when it is empty.
@@ -23,7 +23,7 @@ struct Guarding {
 /// A device's own memory is reached only through its copies, and its layout is unknown. So the
 /// whole pool is copied as one long tensor, and compared after the same bytes have been wiped in
 /// it.
-class GuardedTensor final : public Room {
+class GuardedTensor final : public Storage {
  public:
   Slot slot;
 
@@ -149,7 +149,7 @@ class GuardedTensor final : public Room {
     here.room = nullptr;
     point(here, no_memory, 0, bytes.size());
     here.data = bytes.data();
-    FixedRoom room(how_.device);
+    FixedStorage room(how_.device);
     there.room = &room;
     const Status status =
         transfer(*how_.device, upload, upload ? here : there, upload ? there : here, RunContext());

@@ -28,7 +28,7 @@ class WatchedCall {
   using Check = testing::Check;
 
  public:
-  WatchedCall(const Driver& device, const Kernel& kernel, MemoryPreference preference,
+  WatchedCall(const ErasedDevice& device, const Kernel& kernel, MemoryPreference preference,
               Invocation& given, Watch& watch)
       : device_(device),
         kernel_(kernel),
@@ -251,7 +251,7 @@ class WatchedCall {
     return status;
   }
 
-  const Driver& device_;
+  const ErasedDevice& device_;
   const Kernel& kernel_;
   MemoryPreference preference_;
   Invocation& given_;

@@ -11,9 +11,9 @@
 namespace stepgraph::detail::conformance {
 
 /// To the library it is a device on the host that returns no fence. For one run at a time.
-class WatchedDriver final : public Driver {
+class WatchedDriver final : public ErasedDevice {
  public:
-  WatchedDriver(const Driver& device, Watch& watch) : device_(device), watch_(watch) {}
+  WatchedDriver(const ErasedDevice& device, Watch& watch) : device_(device), watch_(watch) {}
 
   DeviceProfile profile() const override {
     DeviceProfile profile = device_.profile();
@@ -22,11 +22,11 @@ class WatchedDriver final : public Driver {
     return profile;
   }
 
-  void ask(const Source& source, std::size_t index, CostTable& costs) const override {
+  void ask(const ErasedModel& source, std::size_t index, CostTable& costs) const override {
     device_.ask(source, index, costs);
   }
 
-  Result<Kernel> prepare(const Source& source, StepIds step,
+  Result<Kernel> prepare(const ErasedModel& source, StepIds step,
                          PrepareContext& context) const override {
     const Result<Kernel> inner = device_.prepare(source, step, context);
     STEPGRAPH_TRY(inner);
@@ -65,7 +65,7 @@ class WatchedDriver final : public Driver {
     return kernel.make_state(kernel.target);
   }
 
-  const Driver& device_;
+  const ErasedDevice& device_;
   Watch& watch_;
 };
 

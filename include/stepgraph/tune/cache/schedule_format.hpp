@@ -13,7 +13,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "stepgraph/run/compile.hpp"
+#include "stepgraph/compile/compile.hpp"
 #include "stepgraph/schedule/validate.hpp"
 #include "stepgraph/tune/cache/schedule_migration.hpp"
 

@@ -23,7 +23,7 @@ struct Findings {
 
 class Calibrator {
  public:
-  Calibrator(const Job& job, const CostTable& estimates, const Samples& samples,
+  Calibrator(const CompileInput& job, const CostTable& estimates, const Samples& samples,
              const CalibrationOptions& options)
       : job_(job),
         estimates_(estimates),
@@ -236,7 +236,7 @@ class Calibrator {
     }
   }
 
-  const Job& job_;
+  const CompileInput& job_;
   const CostTable& estimates_;
   double budget_;
   u32 fallback_;

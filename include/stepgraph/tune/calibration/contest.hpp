@@ -26,7 +26,7 @@ class Contest {
     candidate,  // It may become the best plan.
   };
 
-  Contest(Job job, const CostTable& estimates, const Samples& samples,
+  Contest(CompileInput job, const CostTable& estimates, const Samples& samples,
           const CalibrationOptions& options)
       : job_(std::move(job)),
         estimates_(estimates),
@@ -67,8 +67,8 @@ class Contest {
   }
 
  private:
-  Job job_for(Entry entry) const {
-    Job job = job_;
+  CompileInput job_for(Entry entry) const {
+    CompileInput job = job_;
     ScheduleOptions& schedule = job.options.schedule;
     if (entry == Entry::probe) {
       schedule.arena_limit = unlimited;
@@ -125,7 +125,7 @@ class Contest {
     return profile;
   }
 
-  Job job_;
+  CompileInput job_;
   const CostTable& estimates_;
   const Samples& samples_;
   const CalibrationOptions& options_;

@@ -8,17 +8,18 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/run/compile.hpp"
+#include "stepgraph/compile/compile.hpp"
 
 namespace stepgraph::detail::tune {
 
-class StandIn final : public Driver {
+class StandIn final : public ErasedDevice {
  public:
   DeviceProfile profile() const override {
     return {.name = Text("stand-in"), .takes_whole_steps = true};
   }
-  void ask(const Source& /*source*/, std::size_t /*index*/, CostTable& /*costs*/) const override {}
-  Result<Kernel> prepare(const Source& source, StepIds step,
+  void ask(const ErasedModel& /*source*/, std::size_t /*index*/,
+           CostTable& /*costs*/) const override {}
+  Result<Kernel> prepare(const ErasedModel& source, StepIds step,
                          PrepareContext& /*context*/) const override {
     const auto zeros = std::make_shared<Zeros>();
     for (const u32 id : step.outputs)
@@ -57,8 +58,8 @@ class StandIn final : public Driver {
 
 /// Sets of operations that a device cannot be given in part: its groups, and what objects tie.
 /// With `none`, the groups of every device.
-inline Lists inseparable(const GraphData& data, const CostTable& costs, u32 device) {
-  Lists sets;
+inline JaggedArray inseparable(const GraphData& data, const CostTable& costs, u32 device) {
+  JaggedArray sets;
   for (u32 group = 0; group < costs.group_count(); ++group) {
     if (device == none || costs.group_device(group) == device) sets.add(costs.group(group));
   }
@@ -83,8 +84,8 @@ class Muter {
     }
     any_ = !pending.empty();
     if (!any_) return;
-    const Lists sets = inseparable(data, costs, none);
-    const Lists sets_of = sets.inverted(count(data.operations));
+    const JaggedArray sets = inseparable(data, costs, none);
+    const JaggedArray sets_of = sets.inverted(count(data.operations));
     while (!pending.empty()) {
       const u32 id = pending.back();
       pending.pop_back();
@@ -107,7 +108,8 @@ class Muter {
   }
 
   /// The stand-in comes after the real devices.
-  Result<ExecutionPlan> prepare(Job job, const CostTable& costs, const Partition& parts) const {
+  Result<ExecutionPlan> prepare(CompileInput job, const CostTable& costs,
+                                const Partition& parts) const {
     if (!any_) return Compiler(std::move(job)).prepare(costs, parts);
     job.drivers.push_back(std::make_shared<StandIn>());
     return Compiler(std::move(job)).prepare(widened(costs), rerouted(parts, costs.device_count()));

@@ -58,8 +58,8 @@ class Segments {
       }
     }
     for (u32 id = 0; id < count(keys); ++id) keys[id].push_back(segment_[id]);
-    const Lists sets = inseparable(data_, costs, device);
-    const Lists sets_of = sets.inverted(count(keys));
+    const JaggedArray sets = inseparable(data_, costs, device);
+    const JaggedArray sets_of = sets.inverted(count(keys));
     Partition result;
     for (u32 part = 0; part < parts.size(); ++part) {
       std::vector<u32> order(parts.operations(part).begin(), parts.operations(part).end());
@@ -129,8 +129,8 @@ class Segments {
   }
 
   std::vector<std::size_t> piece_ends(std::span<const u32> order,
-                                      const std::vector<std::vector<u32>>& keys, const Lists& sets,
-                                      const Lists& sets_of) const {
+                                      const std::vector<std::vector<u32>>& keys,
+                                      const JaggedArray& sets, const JaggedArray& sets_of) const {
     std::vector<std::size_t> ends;
     std::map<u32, std::size_t> open;  // For each set that has begun, its members so far.
     bool wanted = false;

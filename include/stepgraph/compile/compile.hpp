@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/compile/build_plan.hpp"
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/run/build_plan.hpp"
 #include "stepgraph/run/execution_plan.hpp"
 
 namespace stepgraph {
@@ -22,7 +22,8 @@ class Compiler {
   template <class Op>
   Compiler(Model<Op> model, const std::type_identity_t<Devices<Op>>& devices,
            CompileOptions options = {})
-      : job_{std::make_shared<detail::SourceOf<Op>>(std::move(model)), {}, std::move(options)} {
+      : job_{
+            std::make_shared<detail::ErasedModelOf<Op>>(std::move(model)), {}, std::move(options)} {
     for (const AnyDevice<Op>& device : devices) job_.drivers.push_back(device.driver());
   }
   template <class Op, class... Held>
@@ -30,8 +31,8 @@ class Compiler {
       : Compiler(std::move(model), detail::erase<Op>(std::move(devices)), std::move(options)) {}
 
   /// For the library.
-  explicit Compiler(detail::Job job) : job_(std::move(job)) {}
-  const detail::Job& job() const { return job_; }
+  explicit Compiler(detail::CompileInput job) : job_(std::move(job)) {}
+  const detail::CompileInput& job() const { return job_; }
 
   Graph graph() const { return Graph(job_.data()); }
   const CompileOptions& options() const { return job_.options; }
@@ -71,7 +72,7 @@ class Compiler {
     return ExecutionPlan(std::move(*data));
   }
 
-  detail::Job job_;
+  detail::CompileInput job_;
 };
 
 template <class Op, class... Held>

@@ -24,27 +24,27 @@ struct StepIds {
   std::span<const u32> outputs;
 };
 
-class Source {
+class ErasedModel {
  public:
-  virtual ~Source() = default;
+  virtual ~ErasedModel() = default;
   virtual const GraphData& data() const = 0;
   virtual const void* model() const = 0;
   virtual const void* op(u32 operation) const = 0;
   /// Null if the operations cannot be copied.
-  virtual std::shared_ptr<const Source> excerpt(StepIds step) const = 0;
+  virtual std::shared_ptr<const ErasedModel> excerpt(StepIds step) const = 0;
 };
 
 template <class Op>
-class SourceOf final : public Source {
+class ErasedModelOf final : public ErasedModel {
  public:
-  explicit SourceOf(Model<Op>&& model) : model_(std::move(model)) {}
+  explicit ErasedModelOf(Model<Op>&& model) : model_(std::move(model)) {}
 
   const GraphData& data() const override { return model_.data(); }
   const void* model() const override { return &model_; }
   const void* op(u32 operation) const override { return &*model_.operation(operation); }
-  std::shared_ptr<const Source> excerpt([[maybe_unused]] StepIds step) const override {
+  std::shared_ptr<const ErasedModel> excerpt([[maybe_unused]] StepIds step) const override {
     if constexpr (std::is_copy_constructible_v<Op>) {
-      return std::make_shared<SourceOf>(
+      return std::make_shared<ErasedModelOf>(
           extract(StepModel<Op>(model_, step.operations, step.inputs, step.outputs)));
     } else {
       return nullptr;
@@ -83,16 +83,16 @@ struct Kernel {
 };
 
 /// Any of these may throw what the device throws.
-class Driver {
+class ErasedDevice {
  public:
-  virtual ~Driver() = default;
+  virtual ~ErasedDevice() = default;
   virtual DeviceProfile profile() const = 0;
-  virtual void ask(const Source& source, std::size_t index, CostTable& costs) const = 0;
-  virtual Result<Kernel> prepare(const Source& source, StepIds step,
+  virtual void ask(const ErasedModel& source, std::size_t index, CostTable& costs) const = 0;
+  virtual Result<Kernel> prepare(const ErasedModel& source, StepIds step,
                                  PrepareContext& context) const = 0;
 
   /// Of the outputs of the source's main graph.
-  virtual Result<std::vector<TensorType>> infer_output_types(const Source& /*source*/) const {
+  virtual Result<std::vector<TensorType>> infer_output_types(const ErasedModel& /*source*/) const {
     return Error(ErrorCode::unsupported, "the device infers no types");
   }
 
@@ -110,7 +110,7 @@ inline Status complete(Invocation& call, bool fenced) {
   return fenced ? std::exchange(call.reply->fence, Fence()).wait() : Status();
 }
 
-inline Result<Memory> allocate_on(const Driver& driver, u64 bytes) {
+inline Result<Memory> allocate_on(const ErasedDevice& driver, u64 bytes) {
   Result<Memory> memory = guarded(ErrorCode::device_failed, [&] { return driver.allocate(bytes); });
   if (!memory || (driver.space()->contains(*memory) && memory->size() >= bytes)) return memory;
   return Error(ErrorCode::device_failed,
@@ -125,7 +125,7 @@ inline void point(Slot& slot, const Memory& memory, u64 offset, u64 capacity) {
 }
 
 /// Copies between the host and a device's own memory, outside the schedule, and waits for it.
-inline Status transfer(const Driver& driver, bool upload, Slot& from, Slot& to,
+inline Status transfer(const ErasedDevice& driver, bool upload, Slot& from, Slot& to,
                        const RunContext& context) {
   STEPGRAPH_TRY(resize(to, from.shape()));
   const Kernel kernel = driver.copier(upload);

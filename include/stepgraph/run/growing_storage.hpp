@@ -3,14 +3,14 @@
 
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/host/shared_allocator.hpp"
-#include "stepgraph/run/driver.hpp"
 #include "stepgraph/run/dynamic_temporaries.hpp"
+#include "stepgraph/run/erased_device.hpp"
 
 namespace stepgraph::detail {
 
 /// On the host, or in a device's own memory.
 struct SpaceAllocator {
-  const Driver* driver = nullptr;
+  const ErasedDevice* driver = nullptr;
   std::shared_ptr<SharedAllocator> shared{};  // For one that allocates many blocks.
 
   Result<Memory> allocate(u64 bytes, MemoryPreference preference) const {
@@ -23,9 +23,9 @@ struct SpaceAllocator {
 using Temporaries = DynamicTemporaries<SpaceAllocator>;
 
 /// Bytes in a device's own memory that cannot grow. A tensor takes there what the device says.
-class FixedRoom final : public Room {
+class FixedStorage final : public Storage {
  public:
-  explicit FixedRoom(const Driver* driver) : driver_(driver) {}
+  explicit FixedStorage(const ErasedDevice* driver) : driver_(driver) {}
 
   u64 stored(const Slot& slot) const override {
     return slot.sized ? driver_->stored_size(slot.info->element, slot.shape()) : 0;
@@ -36,11 +36,11 @@ class FixedRoom final : public Room {
   }
 
  private:
-  const Driver* driver_;
+  const ErasedDevice* driver_;
 };
 
 /// A buffer of the caller's. Only a plain one on the host has no `memory`.
-struct Given {
+struct UserBuffer {
   bool bound = false;
   void* data = nullptr;
   u64 capacity = 0;
@@ -53,12 +53,12 @@ struct Given {
 };
 
 /// The caller's buffer while there is one and it is large enough; or else a dynamic temporary.
-class Store final : public Room {
+class GrowingStorage final : public Storage {
  public:
   Temporaries* temporaries = nullptr;  // If null, the caller's buffer is all there is.
   Temporaries::Handle handle;
-  const Driver* driver = nullptr;  // Null on the host.
-  const Given* given = nullptr;
+  const ErasedDevice* driver = nullptr;  // Null on the host.
+  const UserBuffer* given = nullptr;
 
   u64 stored(const Slot& slot) const override {
     if (driver == nullptr || !slot.sized) return slot.length;

@@ -8,7 +8,7 @@
 
 namespace stepgraph::detail {
 
-class Lists {
+class JaggedArray {
  public:
   constexpr u32 size() const { return count(ends_); }
 
@@ -27,8 +27,8 @@ class Lists {
   }
 
   /// For each item below `items`, the lists that hold it, ascending, once for each occurrence.
-  constexpr Lists inverted(u32 items) const {
-    Lists result;
+  constexpr JaggedArray inverted(u32 items) const {
+    JaggedArray result;
     result.ends_.resize(items);
     for (const u32 item : items_) {
       if (item != none) ++result.ends_[item];
@@ -48,7 +48,7 @@ class Lists {
     return result;
   }
 
-  friend constexpr bool operator==(const Lists&, const Lists&) = default;
+  friend constexpr bool operator==(const JaggedArray&, const JaggedArray&) = default;
 
  private:
   Vector<u32> ends_;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/run/growing_storage.hpp"
 #include "stepgraph/run/plan_data.hpp"
-#include "stepgraph/run/store.hpp"
 #include "stepgraph/schedule/lay_out.hpp"
 
 namespace stepgraph::detail {
@@ -18,7 +18,7 @@ inline void refuse_all(CostTable& costs, u32 device, std::string_view reason) {
 }
 
 /// Every device's answers, with the caller's pins.
-inline Result<CostTable> ask_all(const Job& job, Vector<Fallback>& fallbacks) {
+inline Result<CostTable> ask_all(const CompileInput& job, Vector<Fallback>& fallbacks) {
   if (job.options.fallback_device.value_or(0) >= job.drivers.size()) {
     return Error(ErrorCode::invalid_argument, job.drivers.empty()
                                                   ? "there is no device"
@@ -43,12 +43,12 @@ inline Result<CostTable> ask_all(const Job& job, Vector<Fallback>& fallbacks) {
   return costs;
 }
 
-inline Result<std::shared_ptr<const PlanData>> compile_plan(const Job& job);
+inline Result<std::shared_ptr<const PlanData>> compile_plan(const CompileInput& job);
 
 /// Prepares one partition.
 class PlanBuilder {
  public:
-  PlanBuilder(const Job& job, const CostTable& costs, const PrepareOptions& options)
+  PlanBuilder(const CompileInput& job, const CostTable& costs, const PrepareOptions& options)
       : options_(options) {
     plan_->job = job;
     plan_->compile_rescue = &compile_plan;
@@ -171,7 +171,7 @@ class PlanBuilder {
     for (u32 index = 0; index < count(slots); ++index) {
       const SlotRecord& slot = slots[index];
       if (slot.kind != LocationKind::constant || slot.device == none) continue;
-      const Driver& driver = plan.driver(slot.device);
+      const ErasedDevice& driver = plan.driver(slot.device);
       if (driver.space() == nullptr) continue;  // It can be planned for, but not run.
       Result<Memory> weight = driver.space()->resident(Operand(plan.data(), slot.operand),
                                                        [&] { return upload(driver, slot); });
@@ -185,7 +185,7 @@ class PlanBuilder {
     return {};
   }
 
-  Result<Memory> upload(const Driver& driver, const SlotRecord& record) const {
+  Result<Memory> upload(const ErasedDevice& driver, const SlotRecord& record) const {
     Result<Memory> memory = allocate_on(driver, record.bytes == 0 ? 1 : record.bytes);
     if (!memory) return memory;
     const OperandInfo& info = plan_->infos[record.operand];
@@ -198,7 +198,7 @@ class PlanBuilder {
               .rank = count(info.rule.sizes),
               .info = &info};
     Slot to = from;
-    FixedRoom room(&driver);
+    FixedStorage room(&driver);
     to.room = &room;
     point(to, *memory, 0, memory->size());
     STEPGRAPH_TRY(transfer(driver, true, from, to, RunContext()));
@@ -211,8 +211,8 @@ class PlanBuilder {
 };
 
 /// Prepares `parts`. Each time that a device fails to, this plans again without that device.
-inline Result<std::shared_ptr<const PlanData>> prepare_plan(const Job& job, CostTable costs,
-                                                            Partition parts,
+inline Result<std::shared_ptr<const PlanData>> prepare_plan(const CompileInput& job,
+                                                            CostTable costs, Partition parts,
                                                             const PrepareOptions& options,
                                                             Vector<Fallback> fallbacks) {
   for (;;) {
@@ -231,7 +231,7 @@ inline Result<std::shared_ptr<const PlanData>> prepare_plan(const Job& job, Cost
   }
 }
 
-inline Result<std::shared_ptr<const PlanData>> compile_plan(const Job& job) {
+inline Result<std::shared_ptr<const PlanData>> compile_plan(const CompileInput& job) {
   return guarded(ErrorCode::device_failed, [&]() -> Result<std::shared_ptr<const PlanData>> {
     Vector<Fallback> fallbacks;
     Result<CostTable> costs = ask_all(job, fallbacks);
