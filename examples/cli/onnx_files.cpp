@@ -7,8 +7,11 @@
 #include <fstream>
 
 #include "console.hpp"
+#include "stepgraph/host/files.hpp"
 #include "stepgraph/onnx/load.hpp"
 #include "stepgraph/onnx/tensor_file.hpp"
+#include "stepgraph/onnx/tensor_proto.hpp"
+#include "stepgraph/onnx/wire_format.hpp"
 #include "values.hpp"
 
 namespace cli {
@@ -35,23 +38,6 @@ sg::Shape to_shape(const std::string& input, const std::string& sizes) {
     shape.push_back(static_cast<std::int64_t>(*number));
   }
   return shape;
-}
-
-Signature signature_of(const onnx::GraphProto& graph) {
-  std::set<std::string> initializers;
-  for (const auto& tensor : graph.initializer()) initializers.insert(tensor.name());
-  for (const auto& tensor : graph.sparse_initializer()) initializers.insert(tensor.values().name());
-  Signature signature;
-  for (const onnx::ValueInfoProto& input : graph.input()) {
-    if (initializers.contains(input.name())) signature.initialized.insert(input.name());
-    if (!initializers.contains(input.name())) signature.inputs.push_back(input.name());
-    std::vector<std::string>& names = signature.dimensions[input.name()];
-    for (const auto& dim : input.type().tensor_type().shape().dim())
-      names.push_back(dim.dim_param());
-  }
-  for (const onnx::ValueInfoProto& output : graph.output())
-    signature.outputs.push_back(output.name());
-  return signature;
 }
 
 template <class Message>
@@ -151,17 +137,12 @@ Loaded load_model(const std::string& path, const Settings& settings, const Devic
       bad_input("--shape gives '", name, "' twice");
   }
   Signature signature;
-  const auto inspect = [&](const onnx::GraphProto& graph, const auto& data_files) {
-    signature = signature_of(graph);
-    signature.files.assign(data_files.begin(), data_files.end());
-    signature.files.push_back(path);
-  };
-  Model model = accepted(sg::detail::onnx_import::load_file(path, options, inspect));
+  Model model = accepted(sg::detail::onnx_import::load_file(path, options, signature));
   return {std::move(model), std::move(signature)};
 }
 
 std::string stored_name(const std::string& path) {
-  using sg::detail::onnx_import::parse_around;
+  using sg::detail::parse_around;
   const auto file = sg::detail::map_regular_file(path, sg::detail::max_message_bytes);
   const auto name_in = [&](auto message, int values) {
     const bool parses = file && parse_around({file->data(), file->size()}, values, message,

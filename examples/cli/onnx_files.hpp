@@ -2,13 +2,12 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "devices.hpp"
+#include "stepgraph/onnx/load.hpp"
 #include "stepgraph/onnx/tensor_value.hpp"
 
 namespace cli {
@@ -16,16 +15,7 @@ namespace cli {
 using Model = sg::Model<sg::onnx::Op>;
 using Tensor = sg::onnx::TensorValue;
 
-/// What a model's file lists, whatever became a state or a constant.
-struct Signature {
-  std::vector<std::string> inputs;    ///< Those with no initializer, in order.
-  std::set<std::string> initialized;  ///< The other inputs.
-  std::vector<std::string> outputs;
-  /// For each input, the name of each dimension.
-  std::map<std::string, std::vector<std::string>> dimensions;
-  /// The model's file, and its external data.
-  std::vector<std::string> files;
-};
+using Signature = sg::detail::onnx_import::Signature;
 
 struct Loaded {
   Model model;

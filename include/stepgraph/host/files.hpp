@@ -18,6 +18,7 @@
 #include "stepgraph/core/list.hpp"
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/host/file_descriptor.hpp"
+#include "stepgraph/host/mapped_memory.hpp"
 
 namespace stepgraph::detail {
 
@@ -41,6 +42,12 @@ inline Result<OpenFile> open_regular_file(const std::filesystem::path& path, u64
   }
   if (static_cast<u64>(facts.st_size) > limit) return too_long(path, limit);
   return OpenFile{std::move(file), static_cast<u64>(facts.st_size)};
+}
+
+inline Result<Memory> map_regular_file(const std::filesystem::path& path, u64 limit) {
+  Result<OpenFile> file = open_regular_file(path, limit);
+  if (!file) return file.error();
+  return map_and_keep(std::move(file->descriptor), {});
 }
 
 /// It is read and not mapped, since another process may cut the file short meanwhile.

@@ -124,18 +124,26 @@ constexpr Status check_states(const GraphData& data) {
   return {};
 }
 
-/// Empty names may repeat.
-constexpr Status check_distinct(std::span<const std::string_view> names, std::string_view what) {
+/// For each name, how many equal ones come before it. An empty name equals no other.
+constexpr Vector<u32> count_repeats(std::span<const std::string_view> names) {
+  Vector<u32> repeats(names.size());
   Vector<u32> table((2 * names.size()) + 1, none);
   for (u32 i = 0; i < count(names); ++i) {
     if (names[i].empty()) continue;
     std::size_t at = 0;
     for (const char c : names[i]) at = (at * 131) + static_cast<u8>(c);
-    for (at %= table.size(); table[at] != none; at = (at + 1) % table.size()) {
-      if (names[table[at]] == names[i])
-        return malformed("two ", what, " are named '", names[i], "'");
-    }
+    at %= table.size();
+    while (table[at] != none && names[table[at]] != names[i]) at = (at + 1) % table.size();
+    if (table[at] != none) repeats[i] = repeats[table[at]] + 1;
     table[at] = i;
+  }
+  return repeats;
+}
+
+constexpr Status check_distinct(std::span<const std::string_view> names, std::string_view what) {
+  const Vector<u32> repeats = count_repeats(names);
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (repeats[i] != 0) return malformed("two ", what, " are named '", names[i], "'");
   }
   return {};
 }

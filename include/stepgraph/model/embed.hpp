@@ -1,4 +1,4 @@
-// Making finished graphs the branches, conditions and bodies of another.
+// Making finished graphs the branches, conditions and bodies of another, or a part of it.
 #pragma once
 
 #include <cstddef>
@@ -14,6 +14,9 @@ struct Nested {
   GraphData data;
   u32 first_op = 0;  // Where its `Op`s start in the outer model's list.
   u32 parent = none;
+  // For a model whose main graph and constants are in the outer one already: where they start.
+  u32 first_operation = none;
+  u32 first_constant = none;
 };
 
 constexpr const TensorType& output_type(const GraphData& data, std::size_t position) {
@@ -83,52 +86,94 @@ constexpr void shift(u32& id, u32 by) {
   if (id != none) id += by;
 }
 
-constexpr void append_shifted(JaggedArray& to, const JaggedArray& from, u32 by) {
-  for (u32 list = 0; list < from.size(); ++list) {
+constexpr void append_shifted(JaggedArray& to, const JaggedArray& from, u32 first, u32 by) {
+  for (u32 list = first; list < from.size(); ++list) {
     for (const u32 id : from[list]) to.push(id == none ? none : id + by);
     to.close();
   }
 }
 
-/// Moves `nested` into `outer`, renumbered.
+/// Moves `nested` into `outer`, renumbered; or all but its main graph, if that has been inlined.
 constexpr void embed(GraphData& outer, Nested& nested) {
   GraphData& inner = nested.data;
-  const u32 graphs = count(outer.graphs);
-  const u32 operands = count(outer.operands);
-  const u32 operations = count(outer.operations);
-  OperationRecord& parent = outer.operations[nested.parent];
-  (parent.first == none ? parent.first : parent.second) = graphs;
-  for (const OperationRecord& operation : inner.operations) {
-    parent.traits.side_effects = parent.traits.side_effects || operation.traits.side_effects;
-  }
-  if (outer.depth <= inner.depth) outer.depth = inner.depth + 1;
+  const bool inlined = nested.parent == none;
+  const u32 first_graph = inlined ? 1 : 0;
+  const u32 first_operand = inlined ? inner.graphs[0].operand_count : 0;
+  const u32 first_operation = inlined ? count(inner.graphs[0].order) : 0;
+  // What to add to each kind of number. These may wrap around.
+  const u32 graphs = count(outer.graphs) - first_graph;
+  const u32 operands = count(outer.operands) - first_operand;
+  const u32 operations = count(outer.operations) - first_operation;
+  const u32 constants = inlined ? nested.first_constant : count(outer.constants);
 
-  for (GraphRecord& graph : inner.graphs) {
+  for (u32 id = 0; id < first_operation; ++id) {
+    shift(outer.operations[nested.first_operation + id].first, graphs);
+    shift(outer.operations[nested.first_operation + id].second, graphs);
+  }
+  if (!inlined) {
+    OperationRecord& parent = outer.operations[nested.parent];
+    (parent.first == none ? parent.first : parent.second) = graphs;
+    for (const OperationRecord& operation : inner.operations) {
+      parent.traits.side_effects = parent.traits.side_effects || operation.traits.side_effects;
+    }
+    for (ConstantRecord& constant : inner.constants) outer.constants.push_back(std::move(constant));
+  }
+  if (const u32 depth = inner.depth + 1 - first_graph; outer.depth < depth) outer.depth = depth;
+  if (outer.origin < inner.origin) outer.origin = inner.origin;
+
+  for (u32 index = first_graph; index < count(inner.graphs); ++index) {
+    GraphRecord& graph = inner.graphs[index];
     graph.first_operand += operands;
     graph.first_operation += operations;
-    graph.parent = graph.parent == none ? nested.parent : graph.parent + operations;
+    shift(graph.parent, graph.parent < first_operation ? nested.first_operation : operations);
+    if (index == 0) graph.parent = nested.parent;
     for (u32& id : graph.inputs) id += operands;
     for (u32& id : graph.outputs) id += operands;
     for (u32& id : graph.order) id += operations;
     outer.graphs.push_back(std::move(graph));
   }
-  for (OperandRecord& operand : inner.operands) {
+  for (u32 id = first_operand; id < count(inner.operands); ++id) {
+    OperandRecord& operand = inner.operands[id];
     operand.graph += graphs;
     operand.source.model = SourceModelIndex(operand.graph);
     shift(operand.producer, operations);
-    shift(operand.constant, count(outer.constants));
+    shift(operand.constant, constants);
     outer.operands.push_back(std::move(operand));
   }
-  for (OperationRecord& operation : inner.operations) {
+  for (u32 id = first_operation; id < count(inner.operations); ++id) {
+    OperationRecord& operation = inner.operations[id];
     operation.graph += graphs;
     shift(operation.op, nested.first_op);
     shift(operation.first, graphs);
     shift(operation.second, graphs);
     outer.operations.push_back(std::move(operation));
   }
-  for (ConstantRecord& constant : inner.constants) outer.constants.push_back(std::move(constant));
-  append_shifted(outer.reads, inner.reads, operands);
-  append_shifted(outer.writes, inner.writes, operands);
+  append_shifted(outer.reads, inner.reads, first_operation, operands);
+  append_shifted(outer.writes, inner.writes, first_operation, operands);
+}
+
+/// That `model` can be inlined with `arguments`, which are operands of `outer`. No step stands
+/// between them to check a shape when running, so each must be sure to fit.
+constexpr Status check_inlining(const GraphData& outer, std::span<const u32> arguments,
+                                const GraphData& model) {
+  const Vector<u32>& inputs = model.graphs[0].inputs;
+  if (inputs.size() != arguments.size()) {
+    return malformed("an inlined model takes ", inputs.size(), " inputs, but is given ",
+                     arguments.size());
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const TensorType& wanted = input_type(model, i);
+    const TensorType& given = outer.operands[arguments[i]].type;
+    const bool same_elements = TensorType(wanted.element_type()).quantized(wanted.quantization()) ==
+                               TensorType(given.element_type()).quantized(given.quantization());
+    if (same_elements && covers(wanted, given)) continue;
+    return malformed("input ", i, " of an inlined model, ", model.describe_operand(inputs[i]),
+                     ", is ", wanted, ", but is given ", given,
+                     wanted.element_type() == given.element_type() && !same_elements
+                         ? ", quantised otherwise"
+                         : "");
+  }
+  return {};
 }
 
 /// A weight that is passed to a branch or a body reaches the devices there as a constant.

@@ -174,6 +174,52 @@ class GraphBuilder {
     return append_control(std::move(record), types, reads, condition, body);
   }
 
+  /// The model's `Op`s start at the given place in this one's list.
+  constexpr std::vector<OperandIndex> append_model(Nested& nested, List<OperandIndex> inputs) {
+    const GraphData& model = nested.data;
+    const GraphRecord& main = model.graphs[0];
+    const Vector<u32> arguments = ids_of(inputs);
+    if (Status fits = failed() ? status_ : check_inlining(data_, arguments, model); !fits)
+      fail(fits.error());
+    nested_operations_ += model.operations.size() - main.order.size();
+    nested_operands_ += model.operands.size() - main.operand_count;
+    if (Status checked = check_totals(); !checked) fail(checked.error());
+    std::vector<OperandIndex> outputs;
+    if (failed()) {
+      for (const u32 id : main.outputs) outputs.push_back(temporary(model.operands[id].type));
+      return outputs;
+    }
+
+    nested.first_operation = count(data_.operations);
+    nested.first_constant = count(data_.constants);
+    for (const ConstantRecord& constant : model.constants) data_.constants.push_back(constant);
+    Vector<u32> ids(main.operand_count, none);
+    for (std::size_t i = 0; i < arguments.size(); ++i) ids[main.inputs[i]] = arguments[i];
+    for (u32 id = 0; id < main.operand_count; ++id) {
+      const OperandRecord& operand = model.operands[id];
+      const u32 value = operand.constant == none ? none : nested.first_constant + operand.constant;
+      if (ids[id] == none)
+        ids[id] = declare(operand.type, operand.name, operand.role, value).value();
+    }
+    const auto renamed = [&](u32 id) { return id == none ? none : ids[id]; };
+    for (u32 id = 0; id < count(main.order); ++id) {
+      for (const u32 input : model.reads[id]) data_.reads.push(renamed(input));
+      for (const u32 output : model.writes[id]) data_.writes.push(renamed(output));
+      data_.reads.close();
+      data_.writes.close();
+      data_.operations.push_back(model.operations[id]);
+      shift(data_.operations.back().op, nested.first_op);
+    }
+    for (const StateRecord& state : model.states) {
+      data_.states.push_back({ids[state.current], ids[state.next], renamed(state.initial)});
+      data_.operands[ids[state.next]].is_output = true;
+      inlined_states_.push_back(ids[state.current]);
+    }
+    for (const u32 id : main.outputs) outputs.emplace_back(ids[id]);
+    nested_.push_back(std::move(nested));
+    return outputs;
+  }
+
   constexpr Result<GraphData> finish_graph() {
     STEPGRAPH_TRY(status_);
     STEPGRAPH_TRY(check_totals());
@@ -181,6 +227,7 @@ class GraphBuilder {
     STEPGRAPH_TRY(check_writers(data_));
     STEPGRAPH_TRY(check_order(data_));
     STEPGRAPH_TRY(check_states(data_));
+    if (!inlined_states_.empty()) name_inlined_states();
     STEPGRAPH_TRY(check_names(data_));
     for (Nested& each : nested_) embed(data_, each);
     pass_constants_inward(data_);
@@ -216,6 +263,24 @@ class GraphBuilder {
     if (given == ElementType::opaque || given == type.element_type()) return;
     if (!is_valid(type.element_type())) return;
     fail(malformed("a constant of type ", type, " is given values of type ", name_of(given)));
+  }
+
+  /// A state whose name is taken gets "#2", "#3" and so on. This builder's own keep theirs.
+  constexpr void name_inlined_states() {
+    Vector<u8> is_inlined(data_.operands.size());
+    for (const u32 id : inlined_states_) is_inlined[id] = 1;
+    Vector<std::string_view> names;
+    for (const u32 id : data_.graphs[0].inputs) names.push_back(data_.operands[id].name);
+    for (const StateRecord& each : data_.states) {
+      if (is_inlined[each.current] == 0) names.push_back(data_.operands[each.current].name);
+    }
+    std::size_t at = names.size();
+    for (const u32 id : inlined_states_) names.push_back(data_.operands[id].name);
+    const Vector<u32> repeats = count_repeats(names);
+    for (const u32 id : inlined_states_) {
+      if (const u32 before = repeats[at++]; before != 0)
+        data_.operands[id].name.append(concat("#", before + 1));
+    }
   }
 
   constexpr Status check_totals() const {
@@ -279,6 +344,7 @@ class GraphBuilder {
 
   GraphData data_;
   Vector<Nested> nested_;
+  Vector<u32> inlined_states_;
   u64 nested_operations_ = 0;
   u64 nested_operands_ = 0;
   Status status_;

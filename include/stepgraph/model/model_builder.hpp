@@ -53,6 +53,15 @@ class ModelBuilder : public detail::GraphBuilder {
     return append_while(first, second, carried, invariants, options);
   }
 
+  /// Adds the operations of a finished model, which read `inputs` in place of its own, and returns
+  /// its outputs. The type of each input must allow every shape of the operand given for it. Its
+  /// constants are shared. It gets new states each time, with "#2" and so on after a name that is
+  /// taken.
+  constexpr std::vector<OperandIndex> add_model(const Model<Op>& model, List<OperandIndex> inputs) {
+    detail::Nested nested = adopt(model);
+    return append_model(nested, inputs);
+  }
+
   constexpr Result<Model<Op>> finish() && {
     Result<detail::GraphData> data = finish_graph();
     if (!data) return std::move(data).error();

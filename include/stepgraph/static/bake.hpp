@@ -53,15 +53,24 @@ constexpr Range append_to(Vector<T>& pool, const Items& items) {
   return {begin, count(pool)};
 }
 
+constexpr bool same_bytes(const ConstantRecord& a, const ConstantRecord& b) {
+  return a.length == b.length && a.copied == b.copied;
+}
+
+/// Equal constants are held once: a model that is used twice brings its own twice.
 constexpr void add_operands(const GraphData& data, Pools<Owned>& pools) {
-  Vector<u32> copied_at;
-  for (const ConstantRecord& constant : data.constants) {
-    if (!constant.copied.empty()) {
+  Vector<u32> copied_at(data.constants.size(), none);
+  for (u32 index = 0; index < count(data.constants); ++index) {
+    const ConstantRecord& constant = data.constants[index];
+    if (constant.copied.empty()) continue;
+    u32 first = 0;
+    while (first < index && !same_bytes(data.constants[first], constant)) ++first;
+    if (first == index) {
       pools.constants.resize(
           static_cast<u32>(round_up(count(pools.constants), constant_alignment)));
+      copied_at[index] = append_to(pools.constants, constant.copied).begin;
     }
-    copied_at.push_back(constant.copied.empty() ? none : count(pools.constants));
-    append_to(pools.constants, constant.copied);
+    copied_at[index] = copied_at[first];
   }
   for (const OperandRecord& operand : data.operands) {
     const TensorType& type = operand.type;

@@ -4,11 +4,20 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-#include "stepgraph/backends/onnxruntime/step.hpp"
+#include "stepgraph/backends/erased_step.hpp"
+#include "stepgraph/core/config.hpp"
 #include "stepgraph/device/check_device.hpp"
+#include "stepgraph/onnx/op.hpp"
+
+namespace Ort {  // NOLINT(readability-identifier-naming): ONNX Runtime's name
+struct Env;
+}
+
+namespace stepgraph::detail::ort {
+class Engine;
+}
 
 namespace stepgraph::onnxruntime {
 
@@ -24,32 +33,22 @@ struct Options {
 class Device {
  public:
   Device() : Device(Options{}) {}
-  explicit Device(Options options)
-      : engine_(std::make_shared<detail::ort::Engine>(options.threads, std::move(options.env))),
-        version_(detail::concat(Ort::GetVersionString(), ", threads: ", options.threads)) {}
+  STEPGRAPH_DECL explicit Device(Options options);
 
   std::string_view name() const { return "onnxruntime"; }
   std::string_view version() const { return version_; }
   Cost launch_cost() const { return Duration::from_microseconds(10); }
 
   /// ONNX Runtime cannot be asked which kernels it has: one that it lacks fails `prepare()`.
-  Support supports(OperationView<onnx::Op> op) const { return detail::ort::support_for(op); }
-  Support supports_control_flow(OperationView<onnx::Op> op) const {
-    return costs(detail::ort::cost_of(op));
-  }
+  STEPGRAPH_DECL Support supports(OperationView<onnx::Op> op) const;
+  STEPGRAPH_DECL Support supports_control_flow(OperationView<onnx::Op> op) const;
 
-  Result<detail::ort::Step> prepare(StepModel<onnx::Op> step, PrepareContext& context) const {
-    return detail::guarded(ErrorCode::device_failed, [&]() -> Result<detail::ort::Step> {
-      return detail::ort::Step(engine_, step, context);
-    });
-  }
+  STEPGRAPH_DECL Result<detail::ErasedStep<Status>> prepare(StepModel<onnx::Op> step,
+                                                            PrepareContext& context) const;
 
   /// For the importer.
-  Result<std::vector<TensorType>> infer_output_types(StepModel<onnx::Op> model) const {
-    return detail::guarded(ErrorCode::device_failed, [&]() -> Result<std::vector<TensorType>> {
-      return detail::ort::infer_output_types(*engine_, model);
-    });
-  }
+  STEPGRAPH_DECL Result<std::vector<TensorType>> infer_output_types(
+      StepModel<onnx::Op> model) const;
 
  private:
   std::shared_ptr<const detail::ort::Engine> engine_;
@@ -59,3 +58,7 @@ class Device {
 static_assert(check_device<Device, onnx::Op>());
 
 }  // namespace stepgraph::onnxruntime
+
+#ifndef STEPGRAPH_SEPARATE_COMPILATION
+#include "stepgraph/backends/onnxruntime/impl/device.hpp"
+#endif

@@ -27,8 +27,10 @@ inline TensorType output_type(const Ort::Session& session, std::size_t position)
 /// The model is only read: no kernel is made, and nothing is optimised.
 inline std::vector<TensorType> infer_output_types(const Engine& engine, OpStep model) {
   Ort::SessionOptions options;
+  Opsets opsets;
+  for (const OpView op : model.operations()) opsets.admit(op);
   const Ort::Session session = engine.load(
-      StepWriter(model, true).write().model.SerializeAsString(), options, Spinning::never);
+      StepWriter(model, opsets, true).write().model.SerializeAsString(), options, Spinning::never);
   std::vector<TensorType> types;
   while (types.size() < model.outputs().size()) types.push_back(output_type(session, types.size()));
   return types;

@@ -16,6 +16,7 @@
 #include "stepgraph/backends/onnxruntime/estimates.hpp"
 #include "stepgraph/backends/onnxruntime/input_guard.hpp"
 #include "stepgraph/backends/onnxruntime/node_edits.hpp"
+#include "stepgraph/backends/onnxruntime/segments.hpp"
 #include "stepgraph/onnx/attribute_proto.hpp"
 
 namespace stepgraph::detail::ort {
@@ -70,7 +71,8 @@ inline pb::TensorProto inline_constant(Operand constant) {
 class StepWriter {
  public:
   /// ONNX Runtime takes dimensions of one name to be equal, and some of its fusions need that.
-  StepWriter(OpStep step, bool name_dimensions) : step_(step), name_dimensions_(name_dimensions) {}
+  StepWriter(OpStep step, const Opsets& opsets, bool name_dimensions)
+      : step_(step), name_dimensions_(name_dimensions), opsets_(opsets.versions()) {}
 
   WrittenStep write() && {
     Scope main{*result_.model.mutable_graph()};
@@ -224,8 +226,6 @@ class StepWriter {
     if (op->is("Resize")) count_axes_from_the_front(node, op.input(0).type());
     rename_within(node, captured, [this] { return fresh_name(); });
     add_results(scope, node, op);
-    opsets_[definition.domain] = std::max(opsets_[definition.domain], definition.opset);
-    opsets_.insert(definition.imports.begin(), definition.imports.end());
     if (definition.domain.empty()) {
       needed_opset_ =
           std::max(needed_opset_, definition.since != 0 ? definition.since : definition.opset);
@@ -286,11 +286,7 @@ class StepWriter {
   }
 
   /// Before opset 11, inference takes both branches to give one shape.
-  bool merges_branches() const {
-    const std::vector<onnx::Op>& ops = step_.model().ops();
-    const auto standard = std::ranges::find(ops, "", &onnx::Op::domain);
-    return standard != ops.end() && standard->opset() < 11;
-  }
+  bool merges_branches() const { return opsets_.contains("") && opsets_.at("") < 11; }
 
   void add_if(Scope& scope, OpView op, const Names& inputs) {
     pb::NodeProto& node = add_node(scope, "If", {inputs[0]});
@@ -354,12 +350,12 @@ class StepWriter {
 
   OpStep step_;
   bool name_dimensions_;
+  std::map<std::string, i64> opsets_;
   WrittenStep result_;
   u64 named_ = 0;
   std::unordered_map<u32, std::string> names_;  // By operand.
   std::unordered_map<u32, pb::TypeProto> object_types_;
   std::map<std::tuple<const void*, ElementType, std::vector<i64>>, std::string> weight_names_;
-  std::map<std::string, i64> opsets_;
   i64 needed_opset_ = 0;
 };
 

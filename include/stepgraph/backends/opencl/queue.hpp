@@ -13,33 +13,13 @@
 #include <vector>
 
 #include "stepgraph/backends/opencl/api.hpp"
+#include "stepgraph/backends/opencl/event.hpp"
 #include "stepgraph/device/request.hpp"
 #include "stepgraph/host/fence.hpp"
 
 namespace stepgraph::detail::ocl {
 class Queue;
 }
-
-namespace stepgraph::opencl {
-
-/// What the device's fences carry: `fence.native<Event>()`.
-class Event {
- public:
-  /// The event of the last command; or a user event, for work that was held back. It lasts as long
-  /// as the fence.
-  cl_event get() const { return event_.get(); }
-
- private:
-  friend class detail::ocl::Queue;
-  Event(detail::ocl::Owned<cl_event> event, cl_command_queue queue, Fence queued)
-      : event_(std::move(event)), queue_(queue), queued_(std::move(queued)) {}
-
-  detail::ocl::Owned<cl_event> event_;
-  cl_command_queue queue_;
-  Fence queued_;  // Signals once the commands are in the queue, and fails if they never will be.
-};
-
-}  // namespace stepgraph::opencl
 
 namespace stepgraph::detail::ocl {
 

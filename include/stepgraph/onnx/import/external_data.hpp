@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/host/files.hpp"
 #include "stepgraph/onnx/import/graph.hpp"
-#include "stepgraph/onnx/tensor_file.hpp"
 
 namespace stepgraph::detail::onnx_import {
 

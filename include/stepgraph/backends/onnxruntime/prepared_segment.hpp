@@ -1,0 +1,158 @@
+// A segment's session, and one call of it on the values of its step.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "stepgraph/backends/onnxruntime/output_types.hpp"
+#include "stepgraph/backends/onnxruntime/session.hpp"
+
+namespace stepgraph::detail::ort {
+
+/// A value as ONNX Runtime sees it. A request's tensor is kept while it stays where it is.
+struct BoundTensor {
+  Ort::Value value{nullptr};
+  const void* data = nullptr;
+  Shape shape{};
+
+  void bind(ConstTensor tensor, const OrtMemoryInfo* host) {
+    if (value != nullptr && data == tensor.data() && same_shape(shape, tensor.shape())) return;
+    // An empty tensor may have no address, and ONNX Runtime wants one.
+    void* bytes = tensor.data() != nullptr ? const_cast<void*>(tensor.data()) : this;
+    value = Ort::Value::CreateTensor(host, bytes, tensor.length(), tensor.shape().data(),
+                                     tensor.shape().size(), element_to_ort(tensor.element_type()));
+    data = tensor.data();
+    shape = tensor.shape();
+  }
+};
+
+/// What passes into a step, out of it or between its segments.
+struct StepValue {
+  bool is_bound = false;  // To a request's tensor. ONNX Runtime allocates any other.
+  pb::TypeProto object{};
+};
+
+/// One execution's.
+struct StepState {
+  std::vector<BoundTensor> values;
+  // The arguments of one call of a session.
+  std::vector<const char*> feed_names{};
+  std::vector<const OrtValue*> feeds{};
+  std::vector<OrtValue*> fetches{};
+  Ort::RunOptions options{};
+};
+
+class PreparedSegment {
+ public:
+  /// `positions` gives each operand's place among the step's values.
+  PreparedSegment(const Engine& engine, const Model<onnx::Op>& model, Segment segment,
+                  const std::unordered_map<u32, std::size_t>& positions, PrepareContext& context)
+      : engine_(engine),
+        segment_(std::move(segment)),
+        model_(model, segment_.operations, segment_.inputs, segment_.outputs) {
+    WrittenStep written = StepWriter(model_, segment_.opsets, true).write();
+    session_ = SessionMaker(engine_, model_, written).open(context);
+    inputs_ = std::move(written.inputs);
+    outputs_ = std::move(written.outputs);
+    for (const Port& output : outputs_) fetch_names_.push_back(output.name.c_str());
+    for (const u32 id : segment_.inputs) reads_.push_back(positions.at(id));
+    for (const u32 id : segment_.outputs) writes_.push_back(positions.at(id));
+    find_namesakes();
+  }
+
+  void describe(std::vector<StepValue>& values) const {
+    for (std::size_t i = 0; i < reads_.size(); ++i) values[reads_[i]].object = inputs_[i].object;
+    for (std::size_t i = 0; i < writes_.size(); ++i) {
+      StepValue& value = values[writes_[i]];
+      value.object = outputs_[i].object;
+      // ONNX Runtime refuses a buffer whose shape is not the one that it inferred, rightly or not.
+      value.is_bound =
+          value.is_bound && output_type(session_.runtime, i).allows(model_.outputs()[i].shape());
+    }
+  }
+
+  /// An output that has no value yet gets one that ONNX Runtime has allocated.
+  Status run(StepState& state) const {
+    state.feed_names.clear();
+    state.feeds.clear();
+    state.fetches.clear();
+    for (std::size_t i = 0; i < reads_.size(); ++i) {
+      if (state.values[reads_[i]].value == nullptr) continue;  // An optional with no value.
+      state.feed_names.push_back(inputs_[i].name.c_str());
+      state.feeds.push_back(state.values[reads_[i]].value);
+    }
+    for (const std::size_t position : writes_)
+      state.fetches.push_back(state.values[position].value);
+    const Ort::Status outcome(Ort::GetApi().Run(
+        session_for(state), state.options, state.feed_names.data(), state.feeds.data(),
+        state.feeds.size(), fetch_names_.data(), fetch_names_.size(), state.fetches.data()));
+    if (!outcome.IsOK()) return Error(ErrorCode::device_failed, outcome.GetErrorMessage());
+    for (std::size_t i = 0; i < writes_.size(); ++i) {
+      Ort::Value& value = state.values[writes_[i]].value;
+      if (value == nullptr) value = Ort::Value(state.fetches[i]);
+    }
+    return {};
+  }
+
+ private:
+  struct Axis {
+    std::size_t value;
+    std::size_t axis;
+
+    i64 in(const StepState& state) const {
+      const BoundTensor& tensor = state.values[value];
+      return axis < tensor.shape.size()
+                 ? tensor.shape[axis]
+                 : tensor.value.GetTensorTypeAndShapeInfo().GetShape().at(axis);
+    }
+  };
+
+  void find_namesakes() {
+    std::map<std::string_view, Axis> first;
+    for (std::size_t input = 0; input < inputs_.size(); ++input) {
+      const TensorType& type = model_.inputs()[input].type();
+      for (std::size_t axis = 0; axis < type.rank(); ++axis) {
+        if (type.dimension(axis).name().empty()) continue;
+        const Axis here{reads_[input], axis};
+        const auto [entry, is_new] = first.emplace(type.dimension(axis).name(), here);
+        if (!is_new) namesakes_.emplace_back(entry->second, here);
+      }
+    }
+  }
+
+  /// If two dimensions of one name turn out to differ, a session that was told no names runs.
+  OrtSession* session_for(const StepState& state) const {
+    const auto agree = [&](const auto& pair) {
+      return pair.first.in(state) == pair.second.in(state);
+    };
+    if (std::ranges::all_of(namesakes_, agree)) return session_.runtime;
+    const std::scoped_lock lock(mutex_);
+    if (nameless_.runtime == nullptr) {
+      PrepareContext context;
+      WrittenStep written = StepWriter(model_, segment_.opsets, false).write();
+      nameless_ = SessionMaker(engine_, model_, written).open(context);
+    }
+    return nameless_.runtime;
+  }
+
+  const Engine& engine_;
+  Segment segment_;
+  OpStep model_;
+  Session session_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  std::vector<const char*> fetch_names_;
+  std::vector<std::size_t> reads_;  // Among the step's values.
+  std::vector<std::size_t> writes_;
+  std::vector<std::pair<Axis, Axis>> namesakes_;
+  mutable std::mutex mutex_;
+  mutable Session nameless_;
+};
+
+}  // namespace stepgraph::detail::ort
