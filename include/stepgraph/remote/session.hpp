@@ -111,12 +111,16 @@ class Session : public std::enable_shared_from_this<Session> {
     return give_up(Error(ErrorCode::device_failed, "the driver answered nonsense: ", what));
   }
 
-  /// Shared memory of at least `bytes`, for what the driver cannot reach. It lasts for the turn.
-  Result<Memory> stage(u64 bytes) {
-    if (bytes <= stage_.size()) return stage_;
-    Result<Memory> larger = shared_memory(std::max(bytes, 2 * stage_.size()));
-    if (larger) stage_ = *larger;
-    return larger;
+  /// Shared memory of at least `bytes`, for what the driver cannot reach. All steps use the same,
+  /// each during its turn, and it goes with the last that holds it.
+  Result<std::shared_ptr<Memory>> stage(u64 bytes) {
+    std::shared_ptr<Memory> held = stage_.lock();
+    if (!held) stage_ = held = std::make_shared<Memory>();
+    if (bytes <= held->size()) return held;
+    const Result<Memory> larger = shared_memory(std::max(bytes, 2 * held->size()));
+    if (!larger) return larger.error();
+    *held = *larger;
+    return held;
   }
 
   /// The id of a pool that has a file descriptor. The driver maps it once, until it is released.
@@ -246,7 +250,7 @@ class Session : public std::enable_shared_from_this<Session> {
   u64 restarts_ = 0;
   bool restart_is_free_ = false;
   Text last_failure_;
-  Memory stage_;
+  std::weak_ptr<Memory> stage_;
 };
 
 /// Names a pool, a step or an execution in the driver, which frees it when this goes away.

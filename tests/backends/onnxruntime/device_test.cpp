@@ -236,6 +236,12 @@ TEST_CASE("what would crash a kernel, or make it read out of bounds, is an error
   }
 }
 
+TEST_CASE("ONNX Runtime declines a ConvTranspose that it would get wrong") {
+  const Model model = onnx_model(R"(g (float[1,1,2] x) => (float[] y) <float[1,1,2] w = {1, 2}> {
+    y = ConvTranspose<dilations = [2], output_padding = [1]>(x, w) })");
+  CHECK_ERROR(sg::compile(model, sg::DeviceSet{runtime()}), unsupported, "output_padding");
+}
+
 TEST_CASE("Resize takes an axis that is counted from the end") {
   const Model model = onnx_model(R"(g (float[1,n] x) => (float[] y) <float[1] twice = {2}> {
     y = Resize<axes = [-1]>(x, "", twice) })");

@@ -87,11 +87,6 @@ inline Result<Node> read_convolution(OnnxOperation op) {
   if (!forward && (op->has("output_shape") || op->get_string("auto_pad").starts_with("SAME"))) {
     return declined("the pads must be explicit");
   }
-  const Dims strides = op->get_ints("strides");
-  for (std::size_t axis = 0; const i64 extra : op->get_ints("output_padding")) {
-    const i64 stride = axis < strides.size() ? strides[axis++] : 1;
-    if (extra >= stride) return declined("output_padding must be less than the stride");
-  }
   if (op.input(2) &&
       !holds(op.input(2), forward ? weights.shape()[0] : weights.shape()[1] * groups)) {
     return declined("the bias must be a constant with one value for each channel");

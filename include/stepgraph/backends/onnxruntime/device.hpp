@@ -35,7 +35,7 @@ class Device {
   /// ONNX Runtime cannot be asked which kernels it has: one that it lacks fails `prepare()`.
   Support supports(OperationView<onnx::Op> op) const { return detail::ort::support_for(op); }
   Support supports_control_flow(OperationView<onnx::Op> op) const {
-    return costs(detail::ort::cost_of(op));
+    return detail::ort::support_for(op);
   }
 
   Result<detail::ort::Step> prepare(StepModel<onnx::Op> step, PrepareContext& context) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -41,6 +42,23 @@ inline bool is_fused(OpView op) {
     if (activates && is(source, {"Add", "BatchNormalization"}) && is_fused(*source)) return true;
   }
   return false;
+}
+
+/// Whether the kernel would read out of bounds, here or in a graph within.
+inline bool has_faulty_kernel(OpView op) {
+  const auto within = [](OpStep graph) {
+    return std::ranges::any_of(graph.operations(), has_faulty_kernel);
+  };
+  if (op.kind() == OperationKind::if_then_else)
+    return within(op.then_branch()) || within(op.else_branch());
+  if (op.kind() == OperationKind::while_loop) return within(op.condition()) || within(op.body());
+  if (!op->is("ConvTranspose") || op->has("output_shape") ||
+      op->get_string("auto_pad").starts_with("SAME"))
+    return false;
+  const std::vector<i64> extra = op->get_ints("output_padding");
+  std::vector<i64> strides = op->get_ints("strides");
+  strides.resize(extra.size(), 1);
+  return !std::ranges::equal(extra, strides, std::less());
 }
 
 inline Cost cost_of(OpView op);
@@ -88,6 +106,8 @@ inline std::vector<OpView> quantised_group(OpView dequantise) {
 }
 
 inline Support support_for(OpView op) {
+  if (has_faulty_kernel(op)) return unsupported("needs an output_padding below the stride");
+  if (op.kind() != OperationKind::ordinary) return costs(cost_of(op));
   const std::vector<OpView> group =
       op->is("DequantizeLinear") ? quantised_group(op) : std::vector<OpView>();
   if (group.empty()) return costs(cost_of(op));

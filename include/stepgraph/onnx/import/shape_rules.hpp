@@ -178,6 +178,9 @@ inline Inference infer_types(const onnx::Op& op, const pb::OpSchema& schema, pb:
   pb::TypeProto::Tensor& first = *result.types[0].mutable_tensor_type();
   if (first.has_shape() && inputs[0]->has_rank()) refine(op, node, inputs, *first.mutable_shape());
   correct_shapes(op, inputs, result.types);
+  // Older releases of libonnx, such as ONNX Runtime's, take these scores for a scalar.
+  const bool gives_scores = op.is("Attention") && node.output_size() > 3 && !node.output(3).empty();
+  result.defies_libonnx |= gives_scores;
   for (std::size_t i = 0; i < claimed.size(); ++i) {
     // A shape that is claimed whole gets folded into whatever reads it.
     const bool is_whole = fixed_sizes(claimed[i].tensor_type().shape()).has_value();

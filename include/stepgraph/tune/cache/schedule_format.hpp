@@ -228,7 +228,7 @@ inline bool is_consistent(const SavedSchedule& saved) {
     if (each.device != interpreted && !each.costs[*each.device]) return false;
     --listed;
   }
-  return listed == 0 && saved.parts.size() != 0;
+  return listed == 0 && saved.operations.empty() == (saved.parts.size() == 0);
 }
 
 /// Makes `saved` fit the model as this release imports it, if it is that model's. Gives, for each

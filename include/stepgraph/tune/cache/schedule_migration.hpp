@@ -39,7 +39,12 @@ inline std::string saved_name(Operation operation) {
 class Aligner {
  public:
   Aligner(const std::vector<SavedOperation>& saved, Graph graph, const CostTable& answers)
-      : saved_(saved), graph_(graph), answers_(answers) {
+      : saved_(saved),
+        graph_(graph),
+        answers_(answers),
+        first_interpreted_(static_cast<std::size_t>(
+            std::ranges::find(saved, std::optional(interpreted), &SavedOperation::device) -
+            saved.begin())) {
     for (u32 id = 0; id < graph.operation_count(); ++id)
       names_.push_back(saved_name(graph.operation(id)));
   }
@@ -47,6 +52,8 @@ class Aligner {
   /// For each of the model's operations, its position among the saved ones, or `none`.
   std::vector<u32> align() const {
     const std::size_t present = names_.size();
+    std::vector<u32> positions(present, none);
+    if (saved_.empty()) return positions;
     std::vector<std::vector<Move>> moves(saved_.size() + 1);
     std::vector<i64> scores(present + 1, unreached);
     std::vector<i64> before(present + 1, unreached);
@@ -58,16 +65,13 @@ class Aligner {
       };
       for (std::size_t column = first; column <= last; ++column) {
         const std::array<i64, 3> ways{
-            row != 0 && column != 0 ? above(column - 1) + likeness(saved_[row - 1], column - 1)
-                                    : unreached,
-            above(column) - (may_be_gap_before(column) ? 0 : 4),
-            column != first ? scores[column - 1] : unreached};
+            row != 0 && column != 0 ? above(column - 1) + likeness(row - 1, column - 1) : unreached,
+            above(column) - gap_penalty(column), column != first ? scores[column - 1] : unreached};
         const auto* best = std::ranges::max_element(ways);
         scores[column] = row == 0 && column == 0 ? 0 : *best;
         moves[row].push_back(static_cast<Move>(best - ways.begin()));
       }
     }
-    std::vector<u32> positions(present, none);
     for (std::size_t row = saved_.size(), column = present; row != 0 && column != 0;) {
       const Move move = moves[row][column - band(row).first];
       if (move != Move::added) --row;
@@ -89,17 +93,23 @@ class Aligner {
             std::min<u64>(diagonal(row + 1) + reach, names_.size())};
   }
 
-  bool may_be_gap_before(std::size_t id) const {
-    const GraphData& data = graph_.data();
-    return id == names_.size() || data.operations[id].follows_folded ||
-           (id != 0 && data.operations[id].graph != data.operations[id - 1].graph);
+  /// For a saved operation that would have stood just before this one.
+  i64 gap_penalty(std::size_t id) const {
+    const Vector<OperationRecord>& operations = graph_.data().operations;
+    if (id < names_.size() && operations[id].follows_folded) return 0;
+    const bool ends_graph =
+        id == names_.size() || (id != 0 && operations[id].graph != operations[id - 1].graph);
+    return ends_graph ? 4 : 6;
   }
 
   /// With no names, the costs and the devices' refusals are all that tell operations apart.
-  i64 likeness(const SavedOperation& saved, std::size_t id) const {
+  i64 likeness(std::size_t position, std::size_t id) const {
+    const SavedOperation& saved = saved_[position];
+    const bool is_nested = graph_.data().operations[id].graph != 0;
     const bool is_ordinary = graph_.data().operations[id].kind == OperationKind::ordinary;
     if (!saved.name.empty()) return saved.name == names_[id] ? 100 : -100;
     if (saved.device == interpreted && is_ordinary) return -100;
+    if (saved.device ? is_nested && position <= first_interpreted_ : !is_nested) return -100;
     i64 score = 1;
     for (u32 device = 0; device < answers_.device_count(); ++device) {
       if (saved.costs[device].has_value() != answers_.supports(id, device)) continue;
@@ -113,6 +123,8 @@ class Aligner {
   const std::vector<SavedOperation>& saved_;
   Graph graph_;
   const CostTable& answers_;
+  std::size_t
+      first_interpreted_;  // Up to this one, an operation with a device is in the main graph.
   std::vector<std::string> names_;
 };
 
