@@ -20,6 +20,7 @@ LAYERS = [
     "onnx",
     "backends",
     "testing",
+    "implementation",
 ]
 UMBRELLA = "stepgraph/stepgraph.hpp"
 IMPLEMENTATION = "stepgraph/implementation.hpp"

@@ -227,7 +227,8 @@ class GraphBuilder {
     STEPGRAPH_TRY(check_writers(data_));
     STEPGRAPH_TRY(check_order(data_));
     STEPGRAPH_TRY(check_states(data_));
-    if (!inlined_states_.empty()) name_inlined_states();
+    while (!inlined_states_.empty() && rename_inlined_states()) {
+    }
     STEPGRAPH_TRY(check_names(data_));
     for (Nested& each : nested_) embed(data_, each);
     pass_constants_inward(data_);
@@ -266,7 +267,8 @@ class GraphBuilder {
   }
 
   /// A state whose name is taken gets "#2", "#3" and so on. This builder's own keep theirs.
-  constexpr void name_inlined_states() {
+  /// Says whether any did, since its new name may be taken too.
+  constexpr bool rename_inlined_states() {
     Vector<u8> is_inlined(data_.operands.size());
     for (const u32 id : inlined_states_) is_inlined[id] = 1;
     Vector<std::string_view> names;
@@ -277,10 +279,13 @@ class GraphBuilder {
     std::size_t at = names.size();
     for (const u32 id : inlined_states_) names.push_back(data_.operands[id].name);
     const Vector<u32> repeats = count_repeats(names);
+    bool renamed = false;
     for (const u32 id : inlined_states_) {
-      if (const u32 before = repeats[at++]; before != 0)
-        data_.operands[id].name.append(concat("#", before + 1));
+      const u32 before = repeats[at++];
+      if (before != 0) data_.operands[id].name.append(concat("#", before + 1));
+      renamed = renamed || before != 0;
     }
+    return renamed;
   }
 
   constexpr Status check_totals() const {

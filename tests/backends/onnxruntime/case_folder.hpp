@@ -13,7 +13,9 @@
 #include <vector>
 
 #include "stepgraph/backends/onnxruntime/device.hpp"
+#include "stepgraph/backends/onnxruntime/objects.hpp"
 #include "stepgraph/onnx/load.hpp"
+#include "stepgraph/onnx/tensor_file.hpp"
 
 namespace case_folder {
 

@@ -20,7 +20,7 @@ STEPGRAPH_DECL Support Device::supports(OperationView<onnx::Op> op) const {
 
 STEPGRAPH_DECL Support Device::supports_control_flow(OperationView<onnx::Op> op) const {
   if (!detail::ort::Opsets().admit(op)) return unsupported("its graphs need different opsets");
-  return costs(detail::ort::cost_of(op));
+  return detail::ort::support_for(op);
 }
 
 STEPGRAPH_DECL Result<detail::ErasedStep<Status>> Device::prepare(StepModel<onnx::Op> step,

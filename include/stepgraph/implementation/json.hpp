@@ -1,0 +1,4 @@
+// The definitions of the part `json`, for the one file that compiles them.
+#pragma once
+
+#include "stepgraph/tune/impl/schedule_file.hpp"
