@@ -1,4 +1,4 @@
-"""Runs the stepgraph program as a user does, for its tests. Its path is in the variable STEPGRAPH."""
+"""Runs the stepgraph program as a user does. Its path is in the variable STEPGRAPH."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import onnx.parser
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+from onnx import numpy_helper
 
 DEVICES = Path(__file__).resolve().parents[2] / "examples" / "devices"
 BOTH = ["--devices", "onednn,onnxruntime"]

@@ -2,6 +2,7 @@
 
 import json
 import unittest
+from typing import Any
 
 import numpy as np
 import onnx
@@ -129,7 +130,7 @@ class Surroundings(Program):
         model = parse(f"g (float[2] t0) => ({outputs}) {{ {chain(300, 'Add(t{0}, w{0})')} }}")
         for k in range(300):
             model.graph.initializer.append(numpy_helper.from_array(np.ones(2, "f"), f"w{k}"))
-        separately = {"all_tensors_to_one_file": False, "size_threshold": 0}
+        separately: dict[str, Any] = {"all_tensors_to_one_file": False, "size_threshold": 0}
         onnx.save(model, self.folder / "m.onnx", save_as_external_data=True, **separately)
         np.save(self.folder / "x.npy", X[0])
         run = ["run", "m.onnx", "--input", "t0=x.npy", "--outputs", "out", "--no-fallback"]
@@ -142,7 +143,7 @@ class Files(Program):
     def test_no_output_replaces_an_input(self) -> None:
         model = parse("g (float[1, 2] x) => (float[] y) { y = Add(x, w) }")
         model.graph.initializer.append(numpy_helper.from_array(X, "w"))
-        external = {"location": "w.bin", "size_threshold": 0}
+        external: dict[str, Any] = {"location": "w.bin", "size_threshold": 0}
         onnx.save(model, self.folder / "m.onnx", save_as_external_data=True, **external)
         onnx.save_tensor(numpy_helper.from_array(X), self.folder / "output_0.pb")
         (self.folder / "link").symlink_to("m.onnx")

@@ -1,4 +1,4 @@
-// An operator that passes one input on, and stands before a node that ONNX Runtime cannot be
+// An operator that passes one input on, and stands beside a node that ONNX Runtime cannot be
 // trusted with. It hides the value and its shape from inference and folding, and it fails the run
 // where the node's kernel would crash or read out of bounds.
 #pragma once

@@ -224,6 +224,10 @@ class StepWriter {
     if (op->is("Resize")) count_axes_from_the_front(node, op.input(0).type());
     rename_within(node, captured, [this] { return fresh_name(); });
     add_results(scope, node, op);
+    for (const Operand output : op.outputs()) {
+      if (!definition.defies_inference || !output || is_object(output.type())) continue;
+      names_[output.id()] = add_guard(scope, Hazard::none, {names_[output.id()]}, op);
+    }
     opsets_[definition.domain] = std::max(opsets_[definition.domain], definition.opset);
     opsets_.insert(definition.imports.begin(), definition.imports.end());
     if (definition.domain.empty()) {

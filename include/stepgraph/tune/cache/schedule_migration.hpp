@@ -66,7 +66,8 @@ class Aligner {
       for (std::size_t column = first; column <= last; ++column) {
         const std::array<i64, 3> ways{
             row != 0 && column != 0 ? above(column - 1) + likeness(row - 1, column - 1) : unreached,
-            above(column) - gap_penalty(column), column != first ? scores[column - 1] : unreached};
+            row != 0 ? above(column) - gap_penalty(row - 1, column) : unreached,
+            column != first ? scores[column - 1] : unreached};
         const auto* best = std::ranges::max_element(ways);
         scores[column] = row == 0 && column == 0 ? 0 : *best;
         moves[row].push_back(static_cast<Move>(best - ways.begin()));
@@ -93,10 +94,16 @@ class Aligner {
             std::min<u64>(diagonal(row + 1) + reach, names_.size())};
   }
 
+  bool may_share_graph(std::size_t position, std::size_t id) const {
+    const bool is_nested = graph_.data().operations[id].graph != 0;
+    return saved_[position].device ? !is_nested || position > first_interpreted_ : is_nested;
+  }
+
   /// For a saved operation that would have stood just before this one.
-  i64 gap_penalty(std::size_t id) const {
+  i64 gap_penalty(std::size_t position, std::size_t id) const {
     const Vector<OperationRecord>& operations = graph_.data().operations;
-    if (id < names_.size() && operations[id].follows_folded) return 0;
+    if (id < names_.size() && operations[id].follows_folded && may_share_graph(position, id))
+      return 0;
     const bool ends_graph =
         id == names_.size() || (id != 0 && operations[id].graph != operations[id - 1].graph);
     return ends_graph ? 4 : 6;
@@ -105,11 +112,10 @@ class Aligner {
   /// With no names, the costs and the devices' refusals are all that tell operations apart.
   i64 likeness(std::size_t position, std::size_t id) const {
     const SavedOperation& saved = saved_[position];
-    const bool is_nested = graph_.data().operations[id].graph != 0;
     const bool is_ordinary = graph_.data().operations[id].kind == OperationKind::ordinary;
     if (!saved.name.empty()) return saved.name == names_[id] ? 100 : -100;
     if (saved.device == interpreted && is_ordinary) return -100;
-    if (saved.device ? is_nested && position <= first_interpreted_ : !is_nested) return -100;
+    if (!may_share_graph(position, id)) return -100;
     i64 score = 1;
     for (u32 device = 0; device < answers_.device_count(); ++device) {
       if (saved.costs[device].has_value() != answers_.supports(id, device)) continue;
