@@ -226,6 +226,10 @@ class StepWriter {
     if (op->is("Resize")) count_axes_from_the_front(node, op.input(0).type());
     rename_within(node, captured, [this] { return fresh_name(); });
     add_results(scope, node, op);
+    for (const Operand output : op.outputs()) {
+      if (!definition.defies_inference || !output || is_object(output.type())) continue;
+      names_[output.id()] = add_guard(scope, Hazard::none, {names_[output.id()]}, op);
+    }
     if (definition.domain.empty()) {
       needed_opset_ =
           std::max(needed_opset_, definition.since != 0 ? definition.since : definition.opset);
