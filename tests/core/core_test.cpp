@@ -65,6 +65,26 @@ TEST_CASE("a source operand map tells graphs apart") {
   CHECK(maps_operands<sg::SparseStorage>());
 }
 
+TEST_CASE("a dense source operand map keeps its values as its graphs grow in turn") {
+  const auto key = [](std::uint32_t graph, std::uint32_t operand) {
+    return sg::SourceOperandIndex{sg::SourceModelIndex(graph), sg::OperandIndex(operand)};
+  };
+  sg::SourceOperandMap<std::unique_ptr<std::uint32_t>> map;
+  for (std::uint32_t operand = 0; operand < 40; operand += 2) {
+    for (const std::uint32_t graph : {3U, 0U, 1U}) {
+      map[key(graph, operand)] = std::make_unique<std::uint32_t>((100 * graph) + operand);
+    }
+  }
+  CHECK(map.size() == 60);
+  for (std::uint32_t graph = 0; graph < 5; ++graph) {
+    for (std::uint32_t operand = 0; operand < 100; ++operand) {
+      const auto* found = map.find(key(graph, operand));
+      REQUIRE((found != nullptr) == (graph != 2 && graph != 4 && operand < 40 && operand % 2 == 0));
+      if (found != nullptr) CHECK(**found == (100 * graph) + operand);
+    }
+  }
+}
+
 TEST_CASE("regions are checked, and listeners hear when the last one goes") {
   int released = 0;
   sg::Memory region;

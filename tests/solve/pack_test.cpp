@@ -139,7 +139,7 @@ std::uint64_t greedy_size(Buffers buffers) {
   return size;
 }
 
-TEST_CASE("pack: buffers that take no room are at offset 0") {
+TEST_CASE("pack: buffers that take no memory are at offset 0") {
   CHECK(checked_pack({}).outcome() == PackOutcome::optimal);
   const Packing result = checked_pack({{0, 4, 8}, {2, 2, 100}, {0, 4, 0, 64}, {4, 5, 8}});
   CHECK(result.size() == 8);

@@ -93,6 +93,14 @@ TEST_CASE("a static plan loops") {
   CHECK(pair.run({{90}, {5}}) == Ints{95, 100});
 }
 
+TEST_CASE("a static plan finds an operand's locations") {
+  constexpr sg::ScheduleView schedule = sg::StaticPlan<bounded_loop, Adder, Cpu>::schedule();
+  constexpr auto carried = schedule.locations({sg::SourceModelIndex(2), sg::OperandIndex(0)});
+  REQUIRE(carried.size() == 2);
+  CHECK(schedule.location(carried[0]).offset() != schedule.location(carried[1]).offset());
+  CHECK(schedule.locations({sg::SourceModelIndex(3), sg::OperandIndex(0)}).empty());
+}
+
 TEST_CASE("a static plan keeps state") {
   Pair<counting::accumulate> pair;
   CHECK(pair.run({{1, 2}}) == Ints{2, 3});

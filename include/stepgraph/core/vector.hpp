@@ -12,6 +12,12 @@
 
 namespace stepgraph::detail {
 
+/// Such elements are assigned into their storage. `std::construct_at` goes through several calls,
+/// which constant evaluation pays for.
+template <class T>
+concept PlainElement = std::is_trivially_copyable_v<T> && std::is_copy_assignable_v<T> &&
+                       std::is_default_constructible_v<T>;
+
 template <class T>
 class Vector {
  public:
@@ -61,8 +67,12 @@ class Vector {
   constexpr void push_back(T&& value) {
     if (size_ == capacity_) [[unlikely]]
       grow(size_ + 1);
-    std::construct_at(data_ + size_, static_cast<T&&>(value));
-    ++size_;
+    if constexpr (PlainElement<T>) {
+      data_[size_++] = value;
+    } else {
+      std::construct_at(data_ + size_, static_cast<T&&>(value));
+      ++size_;
+    }
   }
   template <class... Arguments>
   constexpr T& emplace_back(Arguments&&... arguments) {
@@ -71,18 +81,41 @@ class Vector {
   }
   constexpr void pop_back() {
     --size_;
-    data_[size_].~T();
+    if constexpr (!PlainElement<T>) data_[size_].~T();
   }
-  constexpr void clear() { shrink(0); }
+  /// Removes the last element, and returns it.
+  constexpr T take_back() {
+    static_assert(PlainElement<T>);
+    return data_[--size_];
+  }
+  /// Keeps the first `size` elements. It has at least that many.
+  constexpr void truncate(std::size_t size) {
+    if constexpr (!std::is_trivially_destructible_v<T>) {
+      while (size_ > size) pop_back();
+    }
+    size_ = size;
+  }
+  constexpr void clear() { truncate(0); }
 
   constexpr void resize(std::size_t size) {
-    shrink(size);
-    for (reserve(size); size_ < size; ++size_) std::construct_at(data_ + size_);
+    if constexpr (PlainElement<T>) {
+      resize(size, T());
+    } else {
+      if (size <= size_) return truncate(size);
+      for (reserve(size); size_ < size; ++size_) std::construct_at(data_ + size_);
+    }
   }
   /// `value` is not one of its own elements.
   constexpr void resize(std::size_t size, const T& value) {
-    shrink(size);
-    for (reserve(size); size_ < size; ++size_) std::construct_at(data_ + size_, value);
+    if (size <= size_) return truncate(size);
+    reserve(size);
+    if constexpr (PlainElement<T>) {
+      const T copy = value;
+      for (T *to = data_ + size_, *const last = data_ + size; to != last; ++to) *to = copy;
+      size_ = size;
+    } else {
+      for (; size_ < size; ++size_) std::construct_at(data_ + size_, value);
+    }
   }
   constexpr void reserve(std::size_t size) {
     if (size > capacity_) grow(size);
@@ -97,7 +130,13 @@ class Vector {
   }
   constexpr void append(const T* first, const T* last) {
     reserve(size_ + static_cast<std::size_t>(last - first));
-    for (; first != last; ++first, ++size_) std::construct_at(data_ + size_, *first);
+    if constexpr (PlainElement<T>) {
+      T* to = data_ + size_;
+      size_ += static_cast<std::size_t>(last - first);
+      while (first != last) *to++ = *first++;
+    } else {
+      for (; first != last; ++first, ++size_) std::construct_at(data_ + size_, *first);
+    }
   }
 
   constexpr void swap(Vector& other) noexcept {
@@ -119,26 +158,39 @@ class Vector {
   }
 
  private:
-  constexpr void shrink(std::size_t size) {
-    if constexpr (!std::is_trivially_destructible_v<T>) {
-      while (size_ > size) pop_back();
-    }
-    if (size_ > size) size_ = size;
-  }
-
-  constexpr void grow(std::size_t needed) {
+  /// Out of line, so that `push_back()` is small enough to be inlined.
+  [[gnu::noinline]] constexpr void grow(std::size_t needed) {
     const std::size_t capacity = needed > 2 * capacity_ ? needed : 2 * capacity_;
-    T* const moved = std::allocator<T>().allocate(capacity);
+    T* const moved = allocate(capacity);
     const std::size_t size = size_;
-    for (std::size_t i = 0; i < size; ++i) std::construct_at(moved + i, static_cast<T&&>(data_[i]));
+    T* const from = data_;
+    for (std::size_t i = 0; i < size; ++i) {
+      if constexpr (PlainElement<T>) {
+        moved[i] = from[i];
+      } else {
+        std::construct_at(moved + i, static_cast<T&&>(from[i]));
+      }
+    }
     if (data_ != nullptr) free();
     data_ = moved;
     size_ = size;
     capacity_ = capacity;
   }
 
+  /// Constant evaluation can assign only to elements that have been made.
+  static constexpr T* allocate(std::size_t capacity) {
+    if constexpr (PlainElement<T>) {
+      if (std::is_constant_evaluated()) return new T[capacity];
+    }
+    return std::allocator<T>().allocate(capacity);
+  }
+
   constexpr void free() {
-    clear();
+    if constexpr (PlainElement<T>) {
+      if (std::is_constant_evaluated()) return delete[] data_;
+    } else {
+      clear();
+    }
     std::allocator<T>().deallocate(data_, capacity_);
   }
 

@@ -4,13 +4,18 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <iterator>  // Boost 1.74 needs it first when exceptions are off.
 #include <map>
-#include <numeric>
 #include <optional>
 #include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
+
+#include <boost/container/flat_set.hpp>
+#include <range/v3/range/conversion.hpp>
+#include <range/v3/view/indices.hpp>
+#include <range/v3/view/map.hpp>
 
 #include "stepgraph/report/verdicts.hpp"
 #include "stepgraph/schedule/lay_out.hpp"
@@ -67,7 +72,7 @@ class Trials {
 
 /// Searches the sets of labels that one device refuses.
 class Ranker {
-  using Set = std::vector<u32>;  // Ascending places in `gaps_`.
+  using Set = boost::container::flat_set<u32>;  // Of places in `gaps_`.
 
  public:
   Ranker(const PlanView& plan, u32 device, Trials& trials)
@@ -82,8 +87,7 @@ class Ranker {
     if (gaps_.empty()) return {};
     present_ = plan_.price(plan_.schedule().estimate());
     present_ = std::min(present_, price({}));
-    Set all(gaps_.size());
-    std::iota(all.begin(), all.end(), 0U);
+    const auto all = ranges::to<Set>(ranges::views::indices(count(gaps_)));
     if (plan_.placement() == Placement::cost && !is_better(price(all), present_)) return {};
     for (const u32 gap : all) price({gap});
     const Set needed = strip(all);
@@ -165,7 +169,7 @@ class Ranker {
     const double best = price(set);
     for (std::size_t at = set.size(); at-- > 0 && !trials_.cut_short();) {
       Set without = set;
-      without.erase(without.begin() + static_cast<std::ptrdiff_t>(at));
+      without.erase(without.nth(at));
       if (!is_better(best, price(without))) set = std::move(without);
     }
     return set;
@@ -175,9 +179,9 @@ class Ranker {
   Set extend(const Set& set, const Set& choices) {
     Set best = set;
     for (const u32 gap : choices) {
-      if (trials_.cut_short() || std::ranges::binary_search(set, gap)) continue;
+      if (trials_.cut_short() || set.contains(gap)) continue;
       Set larger = set;
-      larger.insert(std::ranges::lower_bound(larger, gap), gap);
+      larger.insert(gap);
       best = better_of(best, larger);
     }
     return best;
@@ -185,8 +189,7 @@ class Ranker {
 
   /// The best singles, then each set that beats all the smaller ones. The best set always stays.
   std::vector<MissingOperations> select(std::size_t most) {
-    std::vector<Set> sets;
-    for (const auto& [set, outcome] : tried_) sets.push_back(set);
+    auto sets = ranges::to_vector(tried_ | ranges::views::keys);
     std::ranges::sort(sets, [&](const Set& a, const Set& b) {
       return std::tuple(a.size(), price(a), a) < std::tuple(b.size(), price(b), b);
     });

@@ -9,6 +9,7 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/type_relations.hpp"
+#include "stepgraph/schedule/operand_locations.hpp"
 #include "stepgraph/schedule/partition.hpp"
 #include "stepgraph/schedule/step_writer.hpp"
 
@@ -35,17 +36,17 @@ class Flattener {
   constexpr void run() {
     const GraphRecord& main = data_.graphs[0];
     for (u32 i = 0; i < count(main.inputs); ++i) {
-      table().hold(main.inputs[i], argument(LocationKind::model_input, i, main.inputs[i], host));
+      table().record(main.inputs[i], argument(LocationKind::model_input, i, main.inputs[i], host));
     }
     for (u32 i = 0; i < count(main.outputs); ++i) {
-      table().steer(main.outputs[i],
-                    argument(LocationKind::model_output, i, main.outputs[i], host));
+      table().prefer_slot(main.outputs[i],
+                          argument(LocationKind::model_output, i, main.outputs[i], host));
     }
     const u32 first_state = count(out_.slots);
     for (u32 i = 0; i < count(data_.states); ++i) {
       const StateRecord& state = data_.states[i];
       const u32 current = carry(state.current, state.next);
-      table().hold(state.current, current);
+      table().record(state.current, current);
       for (const u32 slot : {current, current + 1}) {
         out_.slots[slot].kind = LocationKind::state;
         out_.slots[slot].position = i;
@@ -53,12 +54,13 @@ class Flattener {
     }
     write_graph(0, 1);
     for (u32 i = 0; i < count(main.outputs); ++i) {
-      writer_.deliver(main.outputs[i], count(main.inputs) + i);
+      writer_.copy_to(main.outputs[i], count(main.inputs) + i);
     }
     for (u32 i = 0; i < count(data_.states); ++i) {
-      writer_.deliver(data_.states[i].next, first_state + (2 * i) + 1);
+      writer_.copy_to(data_.states[i].next, first_state + (2 * i) + 1);
     }
     for (const u32 space : table().spaces()) out_.arenas.push_back({.device = space});
+    list_operand_slots(data_, table(), out_);
   }
 
  private:
@@ -79,13 +81,13 @@ class Flattener {
   constexpr u32 carry(u32 current, u32 next) {
     const u32 producer = data_.operands[next].producer;
     const u32 made_in = producer == none ? host : table().space_of(device_of(producer));
-    const u32 space = table().can_steer(next, made_in) ? made_in : host;
+    const u32 space = table().can_prefer_slot(next, made_in) ? made_in : host;
     const u32 first = table().make(current, space);
     const u32 second = table().make(current, space);
     out_.slots[first].twin = second;
     out_.slots[second].twin = first;
     out_.slots[first].swapped = out_.slots[second].swapped = true;
-    table().steer(next, second);
+    table().prefer_slot(next, second);
     return first;
   }
 
@@ -112,8 +114,8 @@ class Flattener {
   /// An input that is declared narrower than its argument gets a copy, which checks the shape.
   constexpr void pass(u32 outer, u32 inner) {
     if (narrows(outer, inner)) {
-      const u32 from = writer_.bring(outer, host);
-      writer_.copy({from, outer}, {table().place(inner, host), inner});
+      const u32 from = writer_.ensure_in(outer, host);
+      writer_.copy({from, outer}, {table().slot_to_write(inner, host), inner});
     } else if (data_.operands[inner].constant == none) {
       table().inherit(inner, outer);
     }
@@ -122,22 +124,24 @@ class Flattener {
   constexpr void write_if(u32 id, double runs) {
     const OperationRecord& operation = data_.operations[id];
     const auto inputs = data_.reads[id];
-    const Use condition{writer_.bring(inputs[0], host), inputs[0]};
+    const Use condition{writer_.ensure_in(inputs[0], host), inputs[0]};
     // Later steps rely on any copy of an outer operand, so none may be made within a branch.
     for (const u32 branch : {operation.first, operation.second}) {
       for (u32 i = 1; i < count(inputs); ++i) {
-        if (narrows(inputs[i], data_.graphs[branch].inputs[i - 1])) writer_.bring(inputs[i], host);
+        if (narrows(inputs[i], data_.graphs[branch].inputs[i - 1]))
+          writer_.ensure_in(inputs[i], host);
       }
     }
     Vector<u32> results;
-    for (const u32 output : data_.writes[id]) results.push_back(table().place(output, host));
+    for (const u32 output : data_.writes[id])
+      results.push_back(table().slot_to_write(output, host));
     const auto write_branch = [&](u32 index) {
       const GraphRecord& branch = data_.graphs[index];
       writer_.enter(index, runs / 2);
       for (u32 i = 0; i < count(branch.inputs); ++i) pass(inputs[i + 1], branch.inputs[i]);
-      for (u32 i = 0; i < count(results); ++i) table().steer(branch.outputs[i], results[i]);
+      for (u32 i = 0; i < count(results); ++i) table().prefer_slot(branch.outputs[i], results[i]);
       write_graph(index, runs / 2);
-      for (u32 i = 0; i < count(results); ++i) writer_.deliver(branch.outputs[i], results[i]);
+      for (u32 i = 0; i < count(results); ++i) writer_.copy_to(branch.outputs[i], results[i]);
     };
     const u32 test = writer_.control(StepKind::if_then_else, CallKind::branch, id, control_cost,
                                      std::span(&condition, 1), {});
@@ -146,7 +150,7 @@ class Flattener {
     out_.calls[test].target = writer_.next_call();
     write_branch(operation.second);
     out_.calls[skip].target = writer_.next_call();
-    writer_.land();
+    writer_.mark_barrier();
     writer_.enter(operation.graph, runs);
   }
 
@@ -189,7 +193,7 @@ class Flattener {
       const bool shared = covers(type_of(inner), type_of(outer));
       if (!shared) pass(outer, inner);
       for (const u32 space : table().spaces()) {
-        if (is_read_in(inner, space)) writer_.bring(shared ? outer : inner, space);
+        if (is_read_in(inner, space)) writer_.ensure_in(shared ? outer : inner, space);
       }
       if (shared) pass(outer, inner);
     }
@@ -197,11 +201,11 @@ class Flattener {
 
   /// A stack grows row by row, so it can only be written into a slot of its own type.
   constexpr Use stack_for(u32 output) {
-    const u32 steered = table().steered(output, host);
-    const bool direct = steered != none && out_.slots[steered].operand == output;
-    const u32 slot = direct ? steered : table().make(output, host);
+    const u32 preferred = table().preferred_slot(output, host);
+    const bool direct = preferred != none && out_.slots[preferred].operand == output;
+    const u32 slot = direct ? preferred : table().make(output, host);
     out_.slots[slot].shared = true;
-    table().hold(output, slot);
+    table().record(output, slot);
     return {slot, output};
   }
 
@@ -220,8 +224,8 @@ class Flattener {
       const bool changes = body.outputs[i] != body.inputs[i];
       const u32 slot =
           changes ? carry(body.inputs[i], body.outputs[i]) : table().make(body.inputs[i], host);
-      writer_.deliver(data_.reads[id][i], slot);
-      table().hold(body.inputs[i], slot);
+      writer_.copy_to(data_.reads[id][i], slot);
+      table().record(body.inputs[i], slot);
       carried.push_back({slot, body.inputs[i]});
       if (changes) swapped.push_back(carried.back());
     }
@@ -229,20 +233,20 @@ class Flattener {
     for (u32 i = loop.carried; i < count(outputs); ++i) stacks.push_back(stack_for(outputs[i]));
 
     const u32 head = writer_.next_call();
-    writer_.land();
+    writer_.mark_barrier();
     writer_.enter(loop.first, trips + runs);
     for (u32 i = 0; i < loop.carried; ++i) pass(body.inputs[i], condition.inputs[i]);
     write_graph(loop.first, trips + runs);
-    const Use verdict{writer_.bring(condition.outputs[0], host), condition.outputs[0]};
+    const Use goes_on{writer_.ensure_in(condition.outputs[0], host), condition.outputs[0]};
     const u32 test = writer_.control(StepKind::while_loop, CallKind::loop, id, control_cost,
-                                     std::span(&verdict, 1), stacks);
+                                     std::span(&goes_on, 1), stacks);
     write_graph(loop.second, trips);
     for (u32 i = 0; i < count(outputs); ++i) {
       const u32 result = body.outputs[i];
       if (i >= loop.carried) {
-        writer_.copy({writer_.bring(result, host), result}, stacks[i - loop.carried], test);
+        writer_.copy({writer_.ensure_in(result, host), result}, stacks[i - loop.carried], test);
       } else if (result != body.inputs[i]) {
-        writer_.deliver(result, out_.slots[carried[i].slot].twin);
+        writer_.copy_to(result, out_.slots[carried[i].slot].twin);
       }
     }
     const u32 back = writer_.control(StepKind::go_to, CallKind::jump, id, {}, {}, swapped);
@@ -252,7 +256,7 @@ class Flattener {
     writer_.enter(loop.graph, runs);
     for (u32 i = 0; i < loop.carried; ++i) {
       if (data_.readers[outputs[i]].empty() && !data_.operands[outputs[i]].is_output) continue;
-      writer_.copy(carried[i], {table().place(outputs[i], host), outputs[i]});
+      writer_.copy(carried[i], {table().slot_to_write(outputs[i], host), outputs[i]});
     }
   }
 

@@ -6,10 +6,10 @@
 
 #include "stepgraph/core/limits.hpp"
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/schedule/make_placement_problem.hpp"
 #include "stepgraph/schedule/options.hpp"
 #include "stepgraph/schedule/parts.hpp"
 #include "stepgraph/schedule/pins.hpp"
-#include "stepgraph/schedule/pose.hpp"
 #include "stepgraph/schedule/refine.hpp"
 #include "stepgraph/solve/place.hpp"
 
@@ -69,10 +69,10 @@ class Partitioner {
       weight_[id] = weigh(id);
       placed.weight = add(placed.weight, weight_[id]);
     }
-    const Poser poser(data_, costs_, options_.objective, graph);
-    PlacementProblem problem = poser.pose(room_, weight_);
-    const JaggedArray& nodes = poser.nodes();
+    const JaggedArray nodes = nodes_of(data_, data_.graphs[graph]);
     if (nodes.size() == 0) return;
+    PlacementProblem problem =
+        make_placement_problem(data_, costs_, options_.objective, graph, nodes, room_, weight_);
     for (u32 node = 0; node < nodes.size(); ++node) {
       if (nodes[node].size() == 1) offer_to_interpret(problem, node, nodes[node][0]);
     }

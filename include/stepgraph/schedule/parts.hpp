@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "stepgraph/core/dense_source_operand_map.hpp"
 #include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/core/vector.hpp"
@@ -136,12 +137,12 @@ constexpr Result<Boundaries> boundaries_of(const GraphData& data, const CostTabl
     STEPGRAPH_TRY(check_part(data, costs, parts, part, found.part_of));
   }
   STEPGRAPH_TRY(check_cover(data, parts, found.part_of));
-  Vector<u32> listed_in(data.operands.size(), none);
+  SourceOperandMap<u32> listed_in(data, none);
   for (u32 part = 0; part < parts.size(); ++part) {
     for (const u32 operation : parts.operations(part)) {
       for (const u32 id : data.reads[operation]) {
-        if (id == none || listed_in[id] == part) continue;
-        listed_in[id] = part;
+        if (id == none || listed_in.by_id(id) == part) continue;
+        listed_in.by_id(id) = part;
         const OperandRecord& operand = data.operands[id];
         const bool inside = operand.producer != none && found.part_of[operand.producer] == part;
         if (operand.constant == none && !inside) found.inputs.push(id);

@@ -6,6 +6,7 @@
 
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/cost.hpp"
+#include "stepgraph/core/index.hpp"
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/vector.hpp"
 
@@ -109,6 +110,13 @@ struct ArenaRecord {
   friend constexpr bool operator==(const ArenaRecord&, const ArenaRecord&) = default;
 };
 
+struct OperandSlots {
+  SourceOperandIndex operand{};
+  Range slots{};  // In `ids`.
+
+  friend constexpr bool operator==(const OperandSlots&, const OperandSlots&) = default;
+};
+
 template <template <class> class Array>
 struct Records {
   Array<StepRecord> steps{};
@@ -118,6 +126,7 @@ struct Records {
   Array<u32> ids{};
   Array<ArenaRecord> arenas{};  // The host's is the first.
   bool overlap = false;
+  Array<OperandSlots> operand_slots{};  // For each operand, by ascending `SourceOperandIndex`.
 };
 
 template <class T>

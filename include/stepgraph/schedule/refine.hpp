@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "stepgraph/core/dense_source_operand_map.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/nodes.hpp"
 #include "stepgraph/solve/order.hpp"
@@ -17,13 +18,13 @@ class StepOrderer {
 
   constexpr void reorder(Vector<u32>& operations) {
     if (operations.size() < 3) return;
-    value_of_.resize(data_.operands.size(), none);
+    if (value_of_.size() == 0) value_of_ = {data_, none};
     OrderProblem problem;
     Vector<u32> operands;
     Vector<u32> uses;
     const auto value = [&](u32 operand) {
-      if (operand != none && value_of_[operand] != none) return value_of_[operand];
-      if (operand != none) value_of_[operand] = count(operands);
+      if (operand != none && value_of_.by_id(operand) != none) return value_of_.by_id(operand);
+      if (operand != none) value_of_.by_id(operand) = count(operands);
       operands.push_back(operand);
       uses.push_back(0);
       return count(operands) - 1;
@@ -33,7 +34,7 @@ class StepOrderer {
       for (const u32 input : data_.reads[id]) {
         if (input == none || data_.operands[input].producer == none) continue;
         problem.reads.push(value(input));
-        ++uses[value_of_[input]];
+        ++uses[value_of_.by_id(input)];
       }
       for (const u32 output : data_.writes[id]) {
         if (output != none) problem.writes.push(value(output));
@@ -51,7 +52,7 @@ class StepOrderer {
       const bool counts = id != none && !data_.operands[id].is_output;
       problem.value_bytes.push_back(counts ? data_.operands[id].type.nominal_bytes() : 0);
       problem.kept.push_back(counts && uses[i] < data_.readers[id].size() ? 1 : 0);
-      if (id != none) value_of_[id] = none;
+      if (id != none) value_of_.by_id(id) = none;
     }
     const Vector<u32> before = operations;
     operations.clear();
@@ -60,7 +61,7 @@ class StepOrderer {
 
  private:
   const GraphData& data_;
-  Vector<u32> value_of_;
+  SourceOperandMap<u32> value_of_;
 };
 
 /// The fewest steps make a chain in which each waits for the one before. This cuts off the work of

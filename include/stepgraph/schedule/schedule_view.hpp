@@ -140,6 +140,18 @@ class ScheduleView {
   constexpr Step step(std::uint32_t index) const { return {all_, index}; }
   constexpr std::uint32_t location_count() const { return detail::count(all_.slots); }
   constexpr Location location(std::uint32_t index) const { return {all_, index}; }
+  /// Every place where an operand is, as indexes for `location()`: one in each space that it is
+  /// copied to, and both buffers of a carried value or a state. An input or an output of a nested
+  /// graph may share a location with an operand outside it. There are none for an operand that
+  /// stays within a prepared step, or that is not in the model. It takes O(log operands) time.
+  constexpr std::span<const std::uint32_t> locations(SourceOperandIndex operand) const {
+    for (auto rest = all_.operand_slots; !rest.empty();) {
+      const std::size_t half = rest.size() / 2;
+      if (rest[half].operand == operand) return rest[half].slots.of(all_.ids);
+      rest = rest[half].operand < operand ? rest.subspan(half + 1) : rest.first(half);
+    }
+    return {};
+  }
   constexpr bool overlaps() const { return all_.overlap; }
 
   /// Of the host's arena, or of the one in a device's own memory.
@@ -173,7 +185,8 @@ class ScheduleView {
     };
     return same(a.all_.steps, b.all_.steps) && same(a.all_.calls, b.all_.calls) &&
            same(a.all_.slots, b.all_.slots) && same(a.all_.uses, b.all_.uses) &&
-           same(a.all_.ids, b.all_.ids) && same(a.all_.arenas, b.all_.arenas);
+           same(a.all_.ids, b.all_.ids) && same(a.all_.arenas, b.all_.arenas) &&
+           same(a.all_.operand_slots, b.all_.operand_slots);
   }
 
   /// For the library.
@@ -198,7 +211,7 @@ class Schedule {
 
   constexpr ScheduleView view() const {
     return ScheduleView({data_.steps, data_.calls, data_.slots, data_.uses, data_.ids, data_.arenas,
-                         data_.overlap});
+                         data_.overlap, data_.operand_slots});
   }
 
   /// For the library.

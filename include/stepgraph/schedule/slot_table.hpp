@@ -1,8 +1,7 @@
 // Which slot holds each operand in each memory space, while a schedule is being written.
 #pragma once
 
-#include <cstddef>
-
+#include "stepgraph/core/dense_source_operand_map.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
@@ -21,8 +20,7 @@ class SlotTable {
       column_.push_back(costs.device(device).link ? count(spaces_) : 0);
       if (costs.device(device).link) spaces_.push_back(device);
     }
-    held_.resize(data.operands.size() * spaces_.size(), none);
-    wanted_.resize(held_.size(), none);
+    while (maps_.size() < spaces_.size()) maps_.emplace_back(data, Entry());
   }
 
   constexpr const Vector<u32>& spaces() const { return spaces_; }
@@ -30,17 +28,17 @@ class SlotTable {
   constexpr u32 space_of(u32 device) const { return spaces_[column(device)]; }
 
   /// `none` if the operand is not in that space yet.
-  constexpr u32 held(u32 operand, u32 space) const { return held_[at(operand, space)]; }
-  constexpr u32 held_anywhere(u32 operand) const {
+  constexpr u32 slot_in(u32 operand, u32 space) const { return at(operand, space).slot; }
+  constexpr u32 any_slot(u32 operand) const {
     for (const u32 space : spaces_) {
-      if (held(operand, space) != none) return held(operand, space);
+      if (slot_in(operand, space) != none) return slot_in(operand, space);
     }
     return none;
   }
-  constexpr void hold(u32 operand, u32 slot) { held_[at(operand, slots_[slot].device)] = slot; }
+  constexpr void record(u32 operand, u32 slot) { at(operand, slots_[slot].device).slot = slot; }
   /// A nested graph's input is wherever its argument is. Copies made later are its own.
   constexpr void inherit(u32 inner, u32 outer) {
-    for (const u32 space : spaces_) held_[at(inner, space)] = held(outer, space);
+    for (const u32 space : spaces_) at(inner, space).slot = slot_in(outer, space);
   }
 
   /// A new slot with the operand's type.
@@ -53,36 +51,44 @@ class SlotTable {
     return count(slots_) - 1;
   }
 
-  constexpr bool can_steer(u32 operand, u32 space) const {
-    return data_.operands[operand].producer != none && wanted_[at(operand, space)] == none;
+  constexpr bool can_prefer_slot(u32 operand, u32 space) const {
+    return data_.operands[operand].producer != none && at(operand, space).preferred == none;
   }
   /// Asks that the operand be written straight into `slot`, if it ever comes to that space.
-  constexpr void steer(u32 operand, u32 slot) {
+  constexpr void prefer_slot(u32 operand, u32 slot) {
     slots_[slot].shared = true;
-    if (can_steer(operand, slots_[slot].device)) wanted_[at(operand, slots_[slot].device)] = slot;
+    if (can_prefer_slot(operand, slots_[slot].device))
+      at(operand, slots_[slot].device).preferred = slot;
   }
-  constexpr u32 steered(u32 operand, u32 space) const { return wanted_[at(operand, space)]; }
+  constexpr u32 preferred_slot(u32 operand, u32 space) const {
+    return at(operand, space).preferred;
+  }
 
   /// The slot into which the operand is about to be written.
-  constexpr u32 place(u32 operand, u32 space) {
-    const u32 slot =
-        steered(operand, space) != none ? steered(operand, space) : make(operand, space);
-    hold(operand, slot);
+  constexpr u32 slot_to_write(u32 operand, u32 space) {
+    const u32 slot = preferred_slot(operand, space) != none ? preferred_slot(operand, space)
+                                                            : make(operand, space);
+    record(operand, slot);
     return slot;
   }
 
  private:
+  struct Entry {
+    u32 slot = none;
+    u32 preferred = none;
+  };
+
   constexpr u32 column(u32 device) const { return device == none ? 0 : column_[device]; }
-  constexpr std::size_t at(u32 operand, u32 space) const {
-    return (operand * spaces_.size()) + column(space);
+  constexpr Entry& at(u32 operand, u32 space) { return maps_[column(space)].by_id(operand); }
+  constexpr const Entry& at(u32 operand, u32 space) const {
+    return maps_[column(space)].by_id(operand);
   }
 
   const GraphData& data_;
   Vector<SlotRecord>& slots_;
   Vector<u32> spaces_;
   Vector<u32> column_;
-  Vector<u32> held_;
-  Vector<u32> wanted_;
+  Vector<SourceOperandMap<Entry>> maps_;  // For each of `spaces_`.
 };
 
 }  // namespace stepgraph::detail

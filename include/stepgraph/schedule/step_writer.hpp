@@ -1,4 +1,4 @@
-// Appends steps to a schedule, with the copies that bring their inputs.
+// Appends steps to a schedule, with the copies that their inputs need.
 #pragma once
 
 #include <span>
@@ -24,28 +24,28 @@ class StepWriter {
     runs_ = runs;
   }
   /// The next step is one that control flow comes to.
-  constexpr void land() { barrier_ = true; }
+  constexpr void mark_barrier() { barrier_ = true; }
 
   /// The operand's slot in a space, after any copies that it takes to get it there.
-  constexpr u32 bring(u32 operand, u32 space) {
-    if (table_.held(operand, space) != none) return table_.held(operand, space);
+  constexpr u32 ensure_in(u32 operand, u32 space) {
+    if (table_.slot_in(operand, space) != none) return table_.slot_in(operand, space);
     if (data_.operands[operand].constant != none) {
       const u32 slot = table_.make(operand, space);
       out_.slots[slot].kind = LocationKind::constant;
-      table_.hold(operand, slot);
+      table_.record(operand, slot);
       return slot;
     }
-    const u32 from = space == host ? table_.held_anywhere(operand) : bring(operand, host);
-    const u32 to = table_.place(operand, space);
+    const u32 from = space == host ? table_.any_slot(operand) : ensure_in(operand, host);
+    const u32 to = table_.slot_to_write(operand, space);
     copy({from, operand}, {to, operand});
     return to;
   }
 
   /// Makes sure that `slot` has the operand's value.
-  constexpr void deliver(u32 operand, u32 slot) {
+  constexpr void copy_to(u32 operand, u32 slot) {
     const u32 space = out_.slots[slot].device;
-    if (table_.held(operand, space) == slot) return;
-    const u32 from = bring(operand, host);
+    if (table_.slot_in(operand, space) == slot) return;
+    const u32 from = ensure_in(operand, host);
     if (from != slot) copy({from, operand}, {slot, out_.slots[slot].operand});
   }
 
@@ -60,7 +60,7 @@ class StepWriter {
     CallRecord& made = call(stack_of_loop == none ? CallKind::copy : CallKind::append, none,
                             std::span(&from, 1), std::span(&to, 1));
     made.target = stack_of_loop;
-    if (device != host) prefer(costs_.device(device).preference);
+    if (device != host) add_preference(costs_.device(device).preference);
   }
 
   /// Returns the call, whose target is set later.
@@ -80,7 +80,7 @@ class StepWriter {
     const u32 device = parts.device(part);
     const DeviceProfile& profile = costs_.device(device);
     const auto operations = parts.operations(part);
-    for (const u32 operand : boundaries.inputs[part]) bring(operand, table_.space_of(device));
+    for (const u32 operand : boundaries.inputs[part]) ensure_in(operand, table_.space_of(device));
     Cost cost = profile.launch;
     for (const u32 id : operations) cost = cost + costs_.cost(id, device);
     begin_step(StepKind::execute, device, operations, cost);
@@ -133,11 +133,12 @@ class StepWriter {
                              MemoryPreference preference) {
     const u32 space = table_.space_of(out_.steps.back().device);
     uses_.clear();
-    for (const u32 id : inputs) uses_.push_back({id == none ? none : bring(id, space), id});
-    for (const u32 id : outputs) uses_.push_back({id == none ? none : table_.place(id, space), id});
+    for (const u32 id : inputs) uses_.push_back({id == none ? none : ensure_in(id, space), id});
+    for (const u32 id : outputs)
+      uses_.push_back({id == none ? none : table_.slot_to_write(id, space), id});
     const std::span<const Use> both = uses_;
     CallRecord& made = call(kind, operation, both.first(inputs.size()), both.last(outputs.size()));
-    prefer(preference);
+    add_preference(preference);
     if (scratch_bytes == 0) return;
     made.scratch = table_.make(none, space);
     out_.slots[made.scratch].bytes = scratch_bytes;
@@ -145,7 +146,7 @@ class StepWriter {
   }
 
   /// For all that the last call touches.
-  constexpr void prefer(MemoryPreference preference) {
+  constexpr void add_preference(MemoryPreference preference) {
     for (u32 i = out_.calls.back().reads.begin; i < count(out_.uses); ++i) {
       if (out_.uses[i].slot == none) continue;
       SlotRecord& slot = out_.slots[out_.uses[i].slot];

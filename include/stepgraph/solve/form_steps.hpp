@@ -32,12 +32,12 @@ class Sequencer {
     for (u32 unit = 0; unit < size_; ++unit) used |= bit(device_[unit]);
     if (used == 0) return {};
     if (used == bit(device_[0])) {
-      return {indexes(1, device_[0]), indexes(size_, 0), launch(device_[0])};
+      return {Vector<u32>(1, device_[0]), Vector<u32>(size_), launch(device_[0])};
     }
     Steps result = sweep(true, chains(true), {});
     if (__builtin_popcountll(used) == 2) return result;
 
-    Vector<u64> given_order = words(size_);
+    Vector<u64> given_order(size_);
     for (u32 unit = 0; unit < size_; ++unit) given_order[unit] = size_ - unit;
     tighten(sweep(false, given_order, result.device), given_order, result);
     const Steps in_order = sweep(true, given_order, {});
@@ -61,7 +61,7 @@ class Sequencer {
   /// For each unit, the dearest chain of launches that starts with it. A free launch counts a
   /// little.
   constexpr Vector<u64> chains(bool forward) const {
-    Vector<u64> chain = words(size_);
+    Vector<u64> chain(size_);
     for (u32 i = 0; i < size_; ++i) {
       const u32 unit = forward ? size_ - 1 - i : i;
       const u64 own = add(multiply(launch(device_[unit]), 64), 1);
@@ -91,10 +91,10 @@ class Sequencer {
   /// from the other end: it is followed in reverse, less the steps that turn out to be empty.
   constexpr Steps sweep(bool forward, const Vector<u64>& priority,
                         std::span<const u32> script) const {
-    Steps steps{{}, indexes(size_, 0), 0};
-    Vector<u32> waits = indexes(size_, 0);  // Once a unit is ready, the next ready one.
-    Vector<u32> ready = indexes(problem_.devices.size(), none);
-    Vector<u64> urgency = words(problem_.devices.size());
+    Steps steps{{}, Vector<u32>(size_), 0};
+    Vector<u32> waits(size_);  // Once a unit is ready, the next ready one.
+    Vector<u32> ready(problem_.devices.size(), none);
+    Vector<u64> urgency(problem_.devices.size());
     const auto release = [&](u32 unit) {
       const u32 device = device_[unit];
       waits[unit] = ready[device];
@@ -117,7 +117,7 @@ class Sequencer {
         }
       }
       urgency[device] = 0;
-      append(steps.device, device);
+      steps.device.push_back(device);
       steps.launches = add(steps.launches, launch(device));
     }
     return steps;
@@ -136,11 +136,11 @@ constexpr Steps sequence(const Graph& graph, const u32* node_device) {
   }
   const Units units(graph, node_device);
   const JaggedArray before = units.before();
-  const JaggedArray after = invert(before, before.size());
-  Vector<u32> unit_device = indexes(before.size(), 0);
+  const JaggedArray after = before.inverted(before.size());
+  Vector<u32> unit_device(before.size());
   for (u32 unit = 0; unit < before.size(); ++unit) unit_device[unit] = units.device(unit);
   Steps steps = Sequencer(graph.problem, before, after, unit_device.data()).best();
-  Vector<u32> step_of = indexes(graph.nodes, 0);
+  Vector<u32> step_of(graph.nodes);
   for (u32 node = 0; node < graph.nodes; ++node) step_of[node] = steps.step_of[units.unit_of(node)];
   steps.step_of.swap(step_of);
   return steps;
@@ -152,7 +152,7 @@ constexpr PlacementSolution to_solution(const Steps& steps, u64 cost) {
     step_of.push(step);
     step_of.close();
   }
-  return {invert(step_of, count(steps.device)), steps.device, cost};
+  return {step_of.inverted(count(steps.device)), steps.device, cost};
 }
 
 }  // namespace placing

@@ -5,20 +5,20 @@
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/order_problem.hpp"
 #include "stepgraph/solve/order_search.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/solve/sorted_indexes.hpp"
 
 namespace stepgraph::detail {
 namespace ordering {
 
 /// Runs `nodes`, then takes them all back. A node that is harmless within `limit` runs early.
-constexpr Order follow(Progress& progress, const Array<u32>& nodes, u64 limit) {
+constexpr Order follow(Progress& progress, const Vector<u32>& nodes, u64 limit) {
   Order order;
-  Array<u32> woken;
+  Vector<u32> woken;
   for (const u32 node : nodes) {
     if (progress.node(node).place == none) continue;
     order.append(progress, node, limit == 0 ? nullptr : &woken);
     while (!woken.empty()) {
-      const u32 next = woken.pop();
+      const u32 next = woken.take_back();
       if (progress.harmless(next, limit)) order.append(progress, next, &woken);
     }
   }
@@ -26,18 +26,18 @@ constexpr Order follow(Progress& progress, const Array<u32>& nodes, u64 limit) {
   return order;
 }
 
-/// Sethi and Ullman's rule: of a node's inputs, first compute the one that needs the most room
+/// Sethi and Ullman's rule: of a node's inputs, first compute the one that needs the most bytes
 /// beyond its result. That is known only along edges that nothing else shares, so whatever depends
 /// on a shared value goes before whatever does not.
-constexpr Array<u32> hungriest_first(const Progress& progress) {
+constexpr Vector<u32> greatest_need_first(const Progress& progress) {
   struct Inputs {
     u64 bytes = 0;
     u64 most_extra = 0;  ///< The most that one of them needs beyond its result.
     u64 need = 0;        ///< What that one needs.
     bool shared = false;
   };
-  Array<Inputs> inputs(progress.size());
-  Array<u64> keys(progress.size());
+  Vector<Inputs> inputs(progress.size());
+  Vector<u64> keys(progress.size());
   for (u32 n = 0; n < progress.size(); ++n) {
     const Inputs& own = inputs[n];
     const u64 result = progress.node(n).writes;
@@ -56,33 +56,33 @@ constexpr Array<u32> hungriest_first(const Progress& progress) {
       theirs.need = need;
     }
   }
-  return packing::sorted_indexes(keys);
+  return sorted_indexes(keys);
 }
 
 /// Depth first from the nodes that nothing follows, so that each runs only when it is needed. A
 /// node's inputs are computed in the order that their writers have in `preference`.
-constexpr Array<u32> on_demand(const Progress& progress, const Array<u32>& preference) {
-  const u32 length = progress.size();
-  Array<u32> next(length + 1);
+constexpr Vector<u32> on_demand(const Progress& progress, const Vector<u32>& preference) {
+  const u32 length = count(progress);
+  Vector<u32> next(length + 1);
   for (u32 n = 0; n < length; ++n) next[n + 1] = next[n] + progress.node(n).waiting;
-  Array<u32> writers(next[length]);
-  Array<u32> ends(length);
+  Vector<u32> writers(next[length]);
+  Vector<u32> ends(length);
   for (u32 n = 0; n < length; ++n) ends[n] = next[n];
   for (const u32 n : preference) {
     for (const u32 follower : progress.followers(n)) writers[ends[follower]++] = n;
   }
-  Array<bool> seen(length);
-  Array<u32> order;
-  Array<u32> stack;
+  Vector<bool> seen(length);
+  Vector<u32> order;
+  Vector<u32> stack;
   for (u32 root = 0; root < length; ++root) {
-    if (progress.followers(root).first == progress.followers(root).last) stack.push(root);
+    if (progress.followers(root).first == progress.followers(root).last) stack.push_back(root);
     while (!stack.empty()) {
       const u32 node = stack.back();
       if (next[node] == ends[node]) {
-        order.push(stack.pop());
+        order.push_back(stack.take_back());
       } else if (const u32 writer = writers[next[node]++]; !seen[writer]) {
         seen[writer] = true;
-        stack.push(writer);
+        stack.push_back(writer);
       }
     }
   }
@@ -92,8 +92,8 @@ constexpr Array<u32> on_demand(const Progress& progress, const Array<u32>& prefe
 /// Wherever two orders have run the same nodes, the same bytes are alive. So between any two such
 /// points, `best` can take the stretch of `other` if that is lower.
 constexpr void splice(Order& best, const Order& other) {
-  const u32 length = best.nodes.size();
-  Array<u32> position(length);
+  const u32 length = count(best.nodes);
+  Vector<u32> position(length);
   for (u32 i = 0; i < length; ++i) position[best.nodes[i]] = i;
   for (u32 first = 0, end = 1, furthest = 0; end <= length; ++end) {
     if (position[other.nodes[end - 1]] > furthest) furthest = position[other.nodes[end - 1]];
@@ -109,7 +109,7 @@ constexpr void splice(Order& best, const Order& other) {
 }
 
 /// Splices in the order `nodes`, with its harmless nodes brought forward.
-constexpr void offer(Progress& progress, Order& best, const Array<u32>& nodes) {
+constexpr void offer(Progress& progress, Order& best, const Vector<u32>& nodes) {
   const Order eager = follow(progress, nodes, unlimited);
   splice(best, eager);
   // Running a node early can itself make the peak.
@@ -137,7 +137,7 @@ constexpr bool has_choice(const Progress& progress) {
 }
 
 /// Empty if it finds no order with a lower peak than `given`.
-constexpr Array<u32> better_order(const OrderProblem& problem, const Array<u32>& given) {
+constexpr Vector<u32> better_order(const OrderProblem& problem, const Vector<u32>& given) {
   constexpr u32 large = 250'000;  // Nodes. A larger graph gets the first heuristic only.
   constexpr u64 most_effort = 4'000'000;
   Progress progress(problem);
@@ -146,7 +146,7 @@ constexpr Array<u32> better_order(const OrderProblem& problem, const Array<u32>&
   const u64 given_peak = best.peak();
   const u64 least_peak = largest_node(problem, progress);
   if (given_peak <= least_peak) return {};
-  offer(progress, best, on_demand(progress, hungriest_first(progress)));
+  offer(progress, best, on_demand(progress, greatest_need_first(progress)));
   const auto go_on = [&] { return given.size() <= large && best.peak() > least_peak; };
   if (go_on()) offer(progress, best, on_demand(progress, given));
   if (go_on()) offer(progress, best, given);
@@ -154,7 +154,7 @@ constexpr Array<u32> better_order(const OrderProblem& problem, const Array<u32>&
   if (go_on()) {
     OrderSearch(progress, best).improve(least_peak, effort < most_effort ? effort : most_effort);
   }
-  Array<u32> better;
+  Vector<u32> better;
   if (best.peak() < given_peak) better.swap(best.nodes);
   return better;
 }
@@ -164,15 +164,15 @@ constexpr Array<u32> better_order(const OrderProblem& problem, const Array<u32>&
 /// A runnable order whose peak of live bytes is below the given order's, or else the given order.
 /// It takes O(n log n) time in the size of the graph.
 constexpr Vector<u32> order_for_memory(const OrderProblem& problem) {
-  packing::Array<u32> order(problem.reads.size());
+  Vector<u32> order(problem.reads.size());
   for (u32 n = 0; n < order.size(); ++n) order[n] = n;
   u64 total = 0;
   for (const u64 bytes : problem.value_bytes) total = add(total, bytes);
   if (total != unlimited) {
-    packing::Array<u32> better = ordering::better_order(problem, order);
+    Vector<u32> better = ordering::better_order(problem, order);
     if (!better.empty()) order.swap(better);
   }
-  return {order.begin(), order.end()};
+  return order;
 }
 
 }  // namespace stepgraph::detail

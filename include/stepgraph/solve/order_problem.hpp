@@ -4,7 +4,6 @@
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/solve/pack/array.hpp"
 
 namespace stepgraph::detail {
 
@@ -19,8 +18,6 @@ struct OrderProblem {
 };
 
 namespace ordering {
-
-using packing::Array;
 
 /// A run of ids that a range-based loop can walk.
 struct Ids {
@@ -70,21 +67,20 @@ class Progress {
     for (u32 n = 0; n < size(); ++n) {
       if (nodes_[n].waiting == 0) add_ready(n);
     }
-    start_ = {
-        .nodes = nodes_.copy(), .values = values_.copy(), .ready = ready_.copy(), .live = live_};
+    start_ = {.nodes = nodes_, .values = values_, .ready = ready_, .live = live_};
   }
 
   /// Takes every node back.
   constexpr void restart() {
     for (u32 n = 0; n < nodes_.size(); ++n) nodes_[n] = start_.nodes[n];
     for (u32 v = 0; v < values_.size(); ++v) values_[v] = start_.values[v];
-    ready_ = start_.ready.copy();
+    ready_ = start_.ready;
     live_ = start_.live;
   }
 
-  constexpr u32 size() const { return nodes_.size(); }
+  constexpr u32 size() const { return count(nodes_); }
   constexpr const Node& node(u32 n) const { return nodes_[n]; }
-  constexpr const Array<u32>& ready() const { return ready_; }
+  constexpr const Vector<u32>& ready() const { return ready_; }
 
   /// The values that a node reads, once each.
   constexpr Ids inputs(u32 n) const {
@@ -106,7 +102,7 @@ class Progress {
   }
 
   /// Runs a ready node. Those that may have become harmless are added to `woken`, if it is given.
-  constexpr void run(u32 n, Array<u32>* woken = nullptr) {
+  constexpr void run(u32 n, Vector<u32>* woken = nullptr) {
     remove_ready(n);
     live_ += nodes_[n].writes - nodes_[n].frees;
     for (const u32 v : inputs(n)) {
@@ -114,12 +110,12 @@ class Progress {
       value.reader_sum -= n;
       if (--value.readers != 1) continue;
       nodes_[value.reader_sum].frees += value.bytes;
-      if (woken != nullptr) woken->push(value.reader_sum);
+      if (woken != nullptr) woken->push_back(value.reader_sum);
     }
     for (const u32 follower : followers(n)) {
       if (--nodes_[follower].waiting != 0) continue;
       add_ready(follower);
-      if (woken != nullptr) woken->push(follower);
+      if (woken != nullptr) woken->push_back(follower);
     }
   }
 
@@ -147,14 +143,14 @@ class Progress {
   };
 
   struct Start {
-    Array<Node> nodes;
-    Array<Value> values;
-    Array<u32> ready;
+    Vector<Node> nodes;
+    Vector<Value> values;
+    Vector<u32> ready;
     u64 live = 0;
   };
 
   constexpr void link(const JaggedArray& reads) {
-    Array<u32> distinct;
+    Vector<u32> distinct;
     for (u32 n = 0; n < size(); ++n) {
       for (const u32 v : reads[n]) {
         if (v == none || values_[v].seen_by == n) continue;
@@ -162,13 +158,13 @@ class Progress {
         value.seen_by = n;
         ++value.readers;
         value.reader_sum += n;
-        distinct.push(v);
+        distinct.push_back(v);
         ++nodes_[n].first_follower;
         if (value.writer != none) ++nodes_[value.writer].end_link;
       }
     }
     // The two fields hold counts so far. Writers come first, so theirs are positions by their use.
-    links_ = Array<u32>(2 * distinct.size());
+    links_ = Vector<u32>(2 * distinct.size());
     const u32* input = distinct.begin();
     for (u32 n = 0, next = 0; n < size(); ++n) {
       Node& node = nodes_[n];
@@ -187,29 +183,29 @@ class Progress {
   }
 
   constexpr void add_ready(u32 n) {
-    nodes_[n].place = ready_.size();
-    ready_.push(n);
+    nodes_[n].place = count(ready_);
+    ready_.push_back(n);
   }
 
   constexpr void remove_ready(u32 n) {
-    const u32 last = ready_.pop();
+    const u32 last = ready_.take_back();
     nodes_[last].place = nodes_[n].place;
     if (last != n) ready_[nodes_[n].place] = last;
     nodes_[n].place = none;
   }
 
-  Array<Node> nodes_;
-  Array<Value> values_;
-  Array<u32> links_;
-  Array<u32> ready_;
+  Vector<Node> nodes_;
+  Vector<Value> values_;
+  Vector<u32> links_;
+  Vector<u32> ready_;
   u64 live_ = 0;
   Start start_;
 };
 
 /// A runnable order, and the bytes alive at each of its steps.
 struct Order {
-  Array<u32> nodes;
-  Array<u64> usage;
+  Vector<u32> nodes;
+  Vector<u64> usage;
 
   constexpr u64 peak(u32 first = 0, u32 end = none) const {
     u64 most = 0;
@@ -219,9 +215,9 @@ struct Order {
     return most;
   }
 
-  constexpr void append(Progress& progress, u32 node, Array<u32>* woken = nullptr) {
-    nodes.push(node);
-    usage.push(progress.usage(node));
+  constexpr void append(Progress& progress, u32 node, Vector<u32>* woken = nullptr) {
+    nodes.push_back(node);
+    usage.push_back(progress.usage(node));
     progress.run(node, woken);
   }
 };

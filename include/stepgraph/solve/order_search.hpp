@@ -34,7 +34,7 @@ class OrderSearch {
     const u64 mixed = (node + u64{1}) * 0x9E3779B97F4A7C15U;
     return (mixed ^ (mixed >> 29U)) * 0xBF58476D1CE4E5B9U;
   }
-  constexpr u32 slot() const { return static_cast<u32>(set_ >> 32U) % failed_.size(); }
+  constexpr u32 slot() const { return static_cast<u32>(set_ >> 32U) % count(failed_); }
 
   constexpr void adopt_best() {
     for (u32 i = 0; i < rank_.size(); ++i) rank_[best_.nodes[i]] = i;
@@ -60,8 +60,8 @@ class OrderSearch {
     set_ ^= fingerprint(node);
     work_ += 8 + progress_.node(node).end_link - progress_.node(node).first_link;
     if (path_.nodes.size() < rank_.size()) return;
-    best_.nodes = path_.nodes.copy();
-    best_.usage = path_.usage.copy();
+    best_.nodes = path_.nodes;
+    best_.usage = path_.usage;
     adopt_best();
     u32 within = 0;
     while (within < rank_.size() && path_.usage[within] <= limit_) ++within;
@@ -70,8 +70,8 @@ class OrderSearch {
 
   /// Gives the rank from which to try the others.
   constexpr u32 retreat() {
-    const u32 node = path_.nodes.pop();
-    path_.usage.pop();
+    const u32 node = path_.nodes.take_back();
+    path_.usage.pop_back();
     progress_.undo(node);
     set_ ^= fingerprint(node);
     return rank_[node] + 1;
@@ -80,8 +80,8 @@ class OrderSearch {
   Progress& progress_;
   Order& best_;
   Order path_;
-  Array<u32> rank_;    ///< Each node's position in the best order.
-  Array<u64> failed_;  ///< Fingerprints of sets. A clash only loses an improvement.
+  Vector<u32> rank_;    ///< Each node's position in the best order.
+  Vector<u64> failed_;  ///< Fingerprints of sets. A clash only loses an improvement.
   u64 set_ = 0;
   u64 limit_ = 0;
   u64 work_ = 0;

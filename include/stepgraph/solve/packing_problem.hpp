@@ -11,7 +11,7 @@
 
 namespace stepgraph {
 
-/// Bytes that are alive over `[lower, upper)`. With no bytes or no lifetime, it takes no room.
+/// Bytes that are alive over `[lower, upper)`. With no bytes or no lifetime, it takes no memory.
 struct Buffer {
   std::uint64_t lower = 0;
   std::uint64_t upper = 0;
@@ -52,7 +52,7 @@ class Packing {
                     std::uint64_t lower_bound, PackOutcome outcome)
       : offsets_(std::move(offsets)), size_(size), lower_bound_(lower_bound), outcome_(outcome) {}
 
-  /// One for each buffer, in their order. A buffer that takes no room is at its pin, or at 0.
+  /// One for each buffer, in their order. A buffer that takes no memory is at its pin, or at 0.
   constexpr std::span<const std::uint64_t> offsets() const { return offsets_; }
   /// The bytes that the arena needs.
   constexpr std::uint64_t size() const { return size_; }

@@ -1,5 +1,4 @@
 // Decides which device runs each node, and in which steps.
-// The solver's functions outside its inner loops are `cold`, which makes them quicker to compile.
 #pragma once
 
 #include "stepgraph/core/vector.hpp"
@@ -40,31 +39,31 @@ namespace placing {
 constexpr Vector<u32> heaviest_first(const Graph& graph) {
   JaggedArray classes;
   for (const u64 weight : graph.problem.node_weight) {
-    const u32 bits = Tariff::bits(weight);
+    const u32 bits = CapacityPrices::bits(weight);
     const u64 fraction = bits > 4 ? (weight >> (bits - 4)) % 8 : weight % 8;
     classes.push((65 * 8) - 1 - ((bits * 8) + static_cast<u32>(fraction)));
     classes.close();
   }
-  const JaggedArray nodes = invert(classes, 65 * 8);
+  const JaggedArray nodes = classes.inverted(65 * 8);
   Vector<u32> order;
   for (u32 weight_class = 0; weight_class < nodes.size(); ++weight_class) {
-    for (const u32 node : nodes[weight_class]) append(order, node);
+    for (const u32 node : nodes[weight_class]) order.push_back(node);
   }
   return order;
 }
 
 /// If the rule runs out of room, treats the problem as bin packing.
-constexpr void follow_rule(const Graph& graph, Assigner& assigner, Taste taste, u64 seed,
+constexpr void follow_rule(const Graph& graph, Assigner& assigner, Rule rule, u64 seed,
                            Search& search) {
   Vector<u32> node_device;
-  bool found = assigner.complete(taste, seed, {}, node_device);
+  bool found = assigner.complete(rule, seed, {}, node_device);
   if (!found) {
     const Vector<u32> order = heaviest_first(graph);
     const u32 attempts = 2 + (4096 / (graph.nodes + 128));
     for (u32 attempt = 0; !found && attempt < attempts; ++attempt) {
-      const Taste packing = attempt == 0   ? Taste::preferred
-                            : attempt == 1 ? Taste::roomiest
-                                           : Taste::random;
+      const Rule packing = attempt == 0   ? Rule::preferred
+                           : attempt == 1 ? Rule::most_room
+                                          : Rule::random;
       found = assigner.complete(packing, attempt, order, node_device);
     }
   }
@@ -75,21 +74,21 @@ constexpr void follow_rule(const Graph& graph, Assigner& assigner, Taste taste, 
 
 /// The problem has at most 64 devices. The same problem and options give the same outcome.
 constexpr PlaceOutcome place(const PlacementProblem& problem, const PlaceOptions& options) {
-  using placing::Taste;
+  using placing::Rule;
   const placing::Graph graph(problem);
   placing::Assigner assigner(graph);
   if (assigner.stuck_node() != none) return {{}, assigner.stuck_node()};
   placing::Search search(graph, assigner);
-  const Taste taste = options.rule == PlacementRule::random    ? Taste::random
-                      : options.rule == PlacementRule::fastest ? Taste::fastest
-                                                               : Taste::preferred;
-  placing::follow_rule(graph, assigner, taste, options.seed, search);
+  const Rule rule = options.rule == PlacementRule::random    ? Rule::random
+                    : options.rule == PlacementRule::fastest ? Rule::fastest
+                                                             : Rule::preferred;
+  placing::follow_rule(graph, assigner, rule, options.seed, search);
   const bool has_choice =
       options.rule == PlacementRule::cost && graph.devices > 1 && graph.nodes != 0;
   for (u32 device = 0; has_choice && device < graph.devices; ++device) {
-    search.consider(placing::indexes(graph.nodes, device));
+    search.consider(Vector<u32>(graph.nodes, device));
   }
-  if (has_choice) placing::follow_rule(graph, assigner, Taste::fastest, 0, search);
+  if (has_choice) placing::follow_rule(graph, assigner, Rule::fastest, 0, search);
   if (!search.found()) return {{}, assigner.stuck_node()};
   if (has_choice && options.effort != 0) search.improve(options.effort);
   return {search.solution(), none};

@@ -203,6 +203,7 @@ struct Baked {
   std::array<Use, Of.uses> uses;
   std::array<u32, Of.ids> ids;
   std::array<ArenaRecord, 1> arenas;
+  std::array<OperandSlots, Of.operands> operand_slots;
   std::array<OperandFacts, Of.operands> operands;
   std::array<i64, Of.numbers> numbers;
   std::array<float, Of.scales> scales;
@@ -234,6 +235,7 @@ constexpr Baked<Op, Of> bake() {
           to_array<Of.uses>(records.uses),
           to_array<Of.ids>(records.ids),
           to_array<1>(records.arenas),
+          to_array<Of.operands>(records.operand_slots),
           to_array<Of.operands>(pools.operands),
           to_array<Of.numbers>(pools.numbers),
           to_array<Of.scales>(pools.scales),

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/occupancy.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
+#include "stepgraph/solve/sorted_indexes.hpp"
 
 namespace stepgraph::detail::packing {
 
@@ -27,16 +28,16 @@ constexpr u64 tightest_gap(const Item& item, const Extents& used) {
 
 /// An offset for each item, or nothing if the budget does not cover it. It also gives up where
 /// memory is so fragmented that the work is quadratic.
-constexpr Array<u64> pack_greedily(const Timeline& line, Budget& budget) {
+constexpr Vector<u64> pack_greedily(const Timeline& line, Budget& budget) {
   constexpr u64 least_work_per_item = 400;
   constexpr u64 most_work_per_item = 10'000;
   constexpr u64 reserve = 200'000;  // A small effort is better spent on the search.
   if (budget.left() < reserve + (least_work_per_item * line.items.size())) return {};
-  Array<u64> keys(line.items.size());
+  Vector<u64> keys(line.items.size());
   for (u32 i = 0; i < keys.size(); ++i) keys[i] = ~line.items[i].top(0);
   Occupancy occupancy(line.sections(), budget);
   occupancy.occupy_pins(line);
-  Array<u64> offsets(line.items.size());
+  Vector<u64> offsets(line.items.size());
   u64 allowed = budget.spent() + (1000 * most_work_per_item);
   for (const u32 i : sorted_indexes(keys)) {
     allowed += most_work_per_item;
@@ -64,7 +65,7 @@ constexpr u64 lowest_gap(const Item& item, const Extents& used) {
 
 /// Makes a packing that ignored the pins into one that keeps them: from its bottom up, each other
 /// item takes the lowest place that is free.
-constexpr void fit_around_pins(const Timeline& line, Array<u64>& offsets, Budget& budget) {
+constexpr void fit_around_pins(const Timeline& line, Vector<u64>& offsets, Budget& budget) {
   Occupancy occupancy(line.sections(), budget);
   occupancy.occupy_pins(line);
   for (const u32 i : sorted_indexes(offsets)) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
 
@@ -14,7 +14,7 @@ struct Extent {
 };
 
 /// Ascending, with a gap between each and the next.
-using Extents = Array<Extent>;
+using Extents = Vector<Extent>;
 
 /// The addresses in use, under a tree over the sections. Touching extents are joined, so a query
 /// costs about as much as there are gaps, however many items are stacked between them.
@@ -32,7 +32,7 @@ class Occupancy {
 
   /// The addresses in use at any time in the item's life.
   constexpr const Extents& during(const Item& item) {
-    found_.truncate(0);
+    found_.clear();
     u32 from = leaves_ + item.first;
     u32 to = leaves_ + item.end;
     for (u32 a = from, b = to; a < b; a /= 2, b /= 2) {
@@ -61,7 +61,7 @@ class Occupancy {
 
   /// Whether that added an address.
   constexpr bool insert(Extents& set, Extent extent) {
-    const u32 length = set.size();
+    const u32 length = count(set);
     u32 at = 0;
     for (u32 limit = length; at < limit;) {
       const u32 middle = (at + limit) / 2;
@@ -79,7 +79,7 @@ class Occupancy {
       if (set[after].end > extent.end) extent.end = set[after].end;
     }
     if (after == at) {
-      set.push({});
+      set.push_back({});
       for (u32 i = length; i > at; --i) set[i] = set[i - 1];
     } else if (after > at + 1) {
       for (u32 i = after; i < length; ++i) set[i - after + at + 1] = set[i];
@@ -94,7 +94,7 @@ class Occupancy {
     budget_.spend(4);
     if (set.empty()) return;
     budget_.spend(2 * (u64{set.size()} + found_.size()));
-    merged_.truncate(0);
+    merged_.clear();
     const Extent* a = set.begin();
     const Extent* b = found_.begin();
     const Extent* const a_end = set.end();
@@ -103,19 +103,19 @@ class Occupancy {
     while (a != a_end || b != b_end) {
       const Extent next = b == b_end || (a != a_end && a->begin < b->begin) ? *a++ : *b++;
       if (next.begin > run.end) {
-        merged_.push(run);
+        merged_.push_back(run);
         run = next;
       } else if (next.end > run.end) {
         run.end = next.end;
       }
     }
-    merged_.push(run);
+    merged_.push_back(run);
     found_.swap(merged_);
   }
 
   u32 leaves_;
-  Array<Extents> throughout_;  ///< For each node, in use in all of its sections.
-  Array<Extents> sometime_;    ///< For each node, in use by an item at or below it.
+  Vector<Extents> throughout_;  ///< For each node, in use in all of its sections.
+  Vector<Extents> sometime_;    ///< For each node, in use by an item at or below it.
   Extents found_;
   Extents merged_;
   Budget& budget_;

@@ -12,7 +12,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
 #include "stepgraph/solve/pack/unplaced.hpp"
@@ -53,7 +53,7 @@ class PartialPacking {
 
   /// Takes every choice back. The capacity is at least the timeline's bound, and below 2^63.
   constexpr void restart(u64 capacity) {
-    while (!trail_.empty()) undo(trail_.pop());
+    while (!trail_.empty()) undo(trail_.take_back());
     capacity_ = capacity;
     too_high_ = none;
     unchecked_ = {.first = 0, .end = line_.sections()};
@@ -77,8 +77,8 @@ class PartialPacking {
 
   /// Rules out that `upper` lies beneath its neighbour `lower`. Both are unplaced.
   constexpr void stack(u32 lower, u32 upper) {
-    supports_.truncate(0);
-    supports_.push(lower);
+    supports_.clear();
+    supports_.push_back(lower);
     block(upper);
   }
 
@@ -96,10 +96,10 @@ class PartialPacking {
   /// Takes back choices up to the latest that caused the dead end, and rules that one out. False if
   /// none did, which proves that the capacity cannot be met.
   constexpr bool backjump() {
-    supports_.truncate(0);
+    supports_.clear();
     u64 height = 0;  // What the supports were blamed for, all due to one placement.
     while (!trail_.empty()) {
-      const Entry entry = trail_.pop();
+      const Entry entry = trail_.take_back();
       undo(entry);
       if (entry.change == Change::place && !supports_.empty()) {
         blame_top(entry.item, height);
@@ -115,14 +115,14 @@ class PartialPacking {
       if (entry.change == Change::lift) {
         blame_supports(entry.item, cause);
       } else {
-        supports_.push(entry.item);
+        supports_.push_back(entry.item);
         if (cause > height) height = cause;
       }
     }
     return false;
   }
 
-  /// The entries that it holds to take choices back, for the caller to limit.
+  /// The entries that it holds to take choices back, which the search limits.
   constexpr u64 footprint() const { return u64{trail_.size()} + facts_.size(); }
 
  private:
@@ -151,7 +151,7 @@ class PartialPacking {
   constexpr u64 top(u32 item) const { return slots_[item].floor + line_.items[item].size; }
 
   constexpr void record(Change change, u32 item, u64 old) {
-    trail_.push({.old = old, .item = item, .change = change});
+    trail_.push_back({.old = old, .item = item, .change = change});
     budget_.spend(3);
   }
 
@@ -169,7 +169,7 @@ class PartialPacking {
       unplaced_.set_placed(entry.item, false);
     } else if (entry.change == Change::block) {
       slot.block = none;
-      facts_.truncate(blocks_.pop().first);
+      facts_.truncate(blocks_.take_back().first);
     } else if (entry.change == Change::unblock) {
       slot.block = static_cast<u32>(entry.old);
     } else {
@@ -186,18 +186,18 @@ class PartialPacking {
 
   /// Blocks the item on `supports_`, because of the floors now blamed.
   constexpr void block(u32 item) {
-    const u32 first = facts_.size();
+    const u32 first = count(facts_);
     for (const u32 other : blamed_) {
       u64& blamed = slots_[other].blamed;
-      if (blamed != 0) facts_.push({.floor = blamed, .item = other});
+      if (blamed != 0) facts_.push_back({.floor = blamed, .item = other});
       blamed = 0;
     }
     budget_.spend(blamed_.size());
-    blamed_.truncate(0);
-    const u32 supports = facts_.size();
-    for (const u32 other : supports_) facts_.push({.item = other});
-    slots_[item].block = blocks_.size();
-    blocks_.push({.item = item, .first = first, .supports = supports, .end = facts_.size()});
+    blamed_.clear();
+    const u32 supports = count(facts_);
+    for (const u32 other : supports_) facts_.push_back({.item = other});
+    slots_[item].block = count(blocks_);
+    blocks_.push_back({.item = item, .first = first, .supports = supports, .end = count(facts_)});
     record(Change::block, item, 0);
   }
 
@@ -205,7 +205,7 @@ class PartialPacking {
   constexpr void blame(u32 item, u64 floor) {
     u64& blamed = slots_[item].blamed;
     if (floor <= blamed) return;
-    if (blamed == 0) blamed_.push(item);
+    if (blamed == 0) blamed_.push_back(item);
     blamed = floor;
   }
 
@@ -215,7 +215,7 @@ class PartialPacking {
 
   constexpr void begin_walk(u32 item) {
     slots_[item].visit = ++walks_;
-    frontier_.truncate(0);
+    frontier_.clear();
   }
 
   /// Adds the supports of a blocked item to the frontier, unless this walk has seen them.
@@ -223,7 +223,7 @@ class PartialPacking {
     const Block& block = blocks_[slots_[item].block];
     for (u32 k = block.supports; k < block.end; ++k) {
       Slot& slot = slots_[facts_[k].item];
-      if (slot.visit != walks_) frontier_.push(facts_[k].item);
+      if (slot.visit != walks_) frontier_.push_back(facts_[k].item);
       slot.visit = walks_;
     }
     budget_.spend(block.end - block.supports + frontier_.size());
@@ -244,7 +244,7 @@ class PartialPacking {
       }
       item = *lowest;
       *lowest = frontier_.back();
-      frontier_.pop();
+      frontier_.pop_back();
       if (top(item) > floor) floor = top(item);
     }
     return floor;
@@ -259,7 +259,7 @@ class PartialPacking {
       budget_.spend(block.supports - block.first);
       walk_from(item);
       for (more = false; !more && !frontier_.empty();) {
-        item = frontier_.pop();
+        item = frontier_.take_back();
         more = top(item) < floor;
         if (!more) blame_top(item, floor);
       }
@@ -294,7 +294,7 @@ class PartialPacking {
       u32& witness = witnesses_[s];
       if (unplaced_.contains(witness) && slots_[witness].floor + section.bytes <= limit) continue;
       u64 lowest = unlimited;
-      const Array<u32>& items = unplaced_.within(s, s + 1);
+      const Vector<u32>& items = unplaced_.within(s, s + 1);
       for (const u32 item : items) {
         if (slots_[item].floor >= lowest) continue;
         lowest = slots_[item].floor;
@@ -313,22 +313,22 @@ class PartialPacking {
   const Timeline& line_;
   Unplaced& unplaced_;
   Budget& budget_;
-  Array<Slot> slots_;
+  Vector<Slot> slots_;
   /// For each section, an item that was last seen low enough for the rest to fit above it.
-  Array<u32> witnesses_;
+  Vector<u32> witnesses_;
   u64 capacity_ = 0;
   SectionRange unchecked_;
   u32 overfull_ = none;
   u32 too_high_ = none;  ///< An item whose floor leaves it no room, or is above its pin.
 
-  Array<Entry> trail_;
-  Array<Block> blocks_;
-  Array<Fact> facts_;
+  Vector<Entry> trail_;
+  Vector<Block> blocks_;
+  Vector<Fact> facts_;
 
   u64 walks_ = 0;
-  Array<u32> blamed_;
-  Array<u32> supports_;
-  Array<u32> frontier_;
+  Vector<u32> blamed_;
+  Vector<u32> supports_;
+  Vector<u32> frontier_;
 };
 
 }  // namespace stepgraph::detail::packing

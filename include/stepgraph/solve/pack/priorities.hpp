@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
 
@@ -43,15 +43,15 @@ class Priorities {
     }
   }
 
-  constexpr Array<u64> values() const {
-    Array<u64> sums(weights_.size() + 1);
+  constexpr Vector<u64> values() const {
+    Vector<u64> sums(weights_.size() + 1);
     u64* const before = sums.begin();
     u32 section = 0;
     for (const u64 weight : weights_) {
       before[section + 1] = before[section] + weight;
       ++section;
     }
-    Array<u64> result(boosts_.size());
+    Vector<u64> result(boosts_.size());
     u64* value = result.begin();
     const u64* boost = boosts_.begin();
     for (const Item& item : line_->items) {
@@ -61,9 +61,9 @@ class Priorities {
   }
 
   /// Doubles the weight of the sections that `offsets` overfill, and boosts their items at random.
-  constexpr void blame_sections(const Array<u64>& offsets, u64 target, Random& random) {
+  constexpr void blame_sections(const Vector<u64>& offsets, u64 target, Random& random) {
     constexpr u64 heaviest = u64{1} << 35U;
-    Array<u32> overfull_before(weights_.size() + 1);
+    Vector<u32> overfull_before(weights_.size() + 1);
     u32 overfull_until = 0;
     for (u32 section = 0, i = 0; section < weights_.size(); ++section) {
       for (; i < line_->starts[section + 1]; ++i) {
@@ -82,7 +82,7 @@ class Priorities {
   }
 
   /// Boosts the items that `offsets` put past the target.
-  constexpr void blame_items(const Array<u64>& offsets, u64 target, Random& random) {
+  constexpr void blame_items(const Vector<u64>& offsets, u64 target, Random& random) {
     for (u32 i = 0; i < boosts_.size(); ++i) {
       if (line_->items[i].top(offsets[i]) > target) boosts_[i] += random.below(2 * doubling);
     }
@@ -91,8 +91,8 @@ class Priorities {
  private:
   const Timeline* line_;
   Measure measure_;
-  Array<u64> weights_;  ///< For each section.
-  Array<u64> boosts_;   ///< For each item.
+  Vector<u64> weights_;  ///< For each section.
+  Vector<u64> boosts_;   ///< For each item.
 };
 
 }  // namespace stepgraph::detail::packing

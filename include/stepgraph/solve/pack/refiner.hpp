@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/greedy.hpp"
 #include "stepgraph/solve/pack/priorities.hpp"
@@ -19,13 +19,13 @@ class Refiner {
       : line_(line), budget_(budget), priorities_(line, Measure::area, true) {}
 
   /// The offsets of the next skyline. `capacity` may be `unlimited`.
-  constexpr Array<u64> next(u64 capacity) {
+  constexpr Vector<u64> next(u64 capacity) {
     budget_.spend(100 + (20 * u64{line_.items.size()}));
     if (series_ >= 2 && random_.below(2) == 0) return pack_by(varied_best());
     if (passes_ == 8 * luby((series_ / 3) + 1)) begin_series();
     if (passes_++ != 0) blame(capacity);
     last_ = pack_by(priorities_.values());
-    return last_.copy();
+    return last_;
   }
 
  private:
@@ -49,32 +49,32 @@ class Refiner {
     }
   }
 
-  constexpr Array<u64> pack_by(Array<u64> priorities) {
-    Array<u64> offsets = pack_skyline(line_, priorities, budget_);
+  constexpr Vector<u64> pack_by(Vector<u64> priorities) {
+    Vector<u64> offsets = pack_skyline(line_, priorities, budget_);
     if (!line_.pins.empty()) fit_around_pins(line_, offsets, budget_);
     const u64 height = line_.height(offsets);
     if (height > best_height_) return offsets;
     best_height_ = height;
     best_priorities_.swap(priorities);
     for (u32 i = 0, ties = 0; i < offsets.size(); ++i) {
-      if (line_.items[i].top(offsets[i]) == height && random_.below(++ties) == 0) summit_ = i;
+      if (line_.items[i].top(offsets[i]) == height && random_.below(++ties) == 0) highest_ = i;
     }
     return offsets;
   }
 
-  /// Boosts neighbours of the summit: a random few, or all that start or end near it.
-  constexpr Array<u64> varied_best() {
-    const Item& summit = line_.items[summit_];
+  /// Boosts neighbours of the highest item: a random few, or all that start or end near it.
+  constexpr Vector<u64> varied_best() {
+    const Item& highest = line_.items[highest_];
     const u32 reach = (1U << random_.below(8)) - 1;
     const u32 boost = doubling << random_.below(5);
     const u32 one_in = random_.below(2) == 0 ? 0 : 1U << random_.below(6);
-    Array<u64> priorities = best_priorities_.copy();
+    Vector<u64> priorities = best_priorities_;
     for (u32 i = 0; i < priorities.size(); ++i) {
       const Item& item = line_.items[i];
-      if (item.first >= summit.end || item.end <= summit.first) continue;
+      if (item.first >= highest.end || item.end <= highest.first) continue;
       if (one_in != 0) {
         if (random_.below(one_in) == 0) priorities[i] += random_.below(boost);
-      } else if (item.first + reach >= summit.first || item.end <= summit.end + reach) {
+      } else if (item.first + reach >= highest.first || item.end <= highest.end + reach) {
         priorities[i] += boost;
       }
     }
@@ -88,11 +88,11 @@ class Refiner {
   u64 series_ = 0;
   u64 passes_ = 0;  ///< In this series.
   Priorities priorities_;
-  Array<u64> last_;  ///< The offsets that this series found last.
+  Vector<u64> last_;  ///< The offsets that this series found last.
 
   u64 best_height_ = unlimited;
-  Array<u64> best_priorities_;
-  u32 summit_ = 0;  ///< An item at the top of the best skyline.
+  Vector<u64> best_priorities_;
+  u32 highest_ = 0;  ///< An item at the top of the best skyline.
 };
 
 }  // namespace stepgraph::detail::packing

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/partial.hpp"
 #include "stepgraph/solve/pack/priorities.hpp"
@@ -56,8 +56,8 @@ class Search {
   }
 
   /// After `Verdict::found`.
-  constexpr Array<u64> offsets() const {
-    Array<u64> result(priorities_.size());
+  constexpr Vector<u64> offsets() const {
+    Vector<u64> result(priorities_.size());
     for (u32 i = 0; i < result.size(); ++i) result[i] = partial_.slot(i).floor;
     return result;
   }
@@ -85,7 +85,7 @@ class Search {
     if (failure_weight_ >> 58U == 0) return;
     failure_weight_ >>= 40U;
     for (u64& weight : failures_) weight >>= 40U;
-    stale_.add(0, failures_.size());
+    stale_.add(0, count(failures_));
   }
 
   constexpr bool more_urgent(u32 a, u32 b) const {
@@ -99,8 +99,8 @@ class Search {
     const SectionRange changed = unplaced_.take_changed();
     stale_.add(changed.first, changed.end);
     if (stale_.first == none) return winners_[1];
-    u32 first = failures_.size() + stale_.first;
-    u32 last = failures_.size() + stale_.end - 1;
+    u32 first = count(failures_) + stale_.first;
+    u32 last = count(failures_) + stale_.end - 1;
     stale_ = {};
     while (last > 1) {
       first = first > 1 ? first / 2 : 1;
@@ -174,11 +174,11 @@ class Search {
   PartialPacking partial_;
   Random random_;
   u64 attempts_ = 0;
-  Array<u64> priorities_;  ///< For each item.
-  Array<u64> failures_;    ///< For each section.
+  Vector<u64> priorities_;  ///< For each item.
+  Vector<u64> failures_;    ///< For each section.
   u64 failure_weight_ = 1024;
-  Array<u32> winners_;  ///< A tournament between the sections, by urgency.
-  SectionRange stale_;  ///< Where the tournament is out of date.
+  Vector<u32> winners_;  ///< A tournament between the sections, by urgency.
+  SectionRange stale_;   ///< Where the tournament is out of date.
 };
 
 }  // namespace stepgraph::detail::packing

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
 
@@ -12,8 +12,8 @@ namespace stepgraph::detail::packing {
 /// The items not yet placed, under a tree that knows their highest priority and earliest end.
 class Waiting {
  public:
-  constexpr Waiting(const Timeline& line, const Array<u64>& priorities, Budget& budget)
-      : leaves_(line.items.size()), nodes_(2 * leaves_), budget_(budget) {
+  constexpr Waiting(const Timeline& line, const Vector<u64>& priorities, Budget& budget)
+      : leaves_(count(line.items)), nodes_(2 * leaves_), budget_(budget) {
     for (u32 i = 0; i < leaves_; ++i) {
       nodes_[leaves_ + i] = {.priority = priorities[i] + 1, .end = line.items[i].end};
     }
@@ -24,20 +24,20 @@ class Waiting {
   constexpr u32 take(u32 from, u32 to, u32 end) {
     const Node* const node = nodes_.begin();
     for (from += leaves_, to += leaves_; from < to; from = (from + 1) / 2, to /= 2) {
-      if (from % 2 == 1 && node[from].end <= end) open_.push(from);
-      if (to % 2 == 1 && node[to - 1].end <= end) open_.push(to - 1);
+      if (from % 2 == 1 && node[from].end <= end) open_.push_back(from);
+      if (to % 2 == 1 && node[to - 1].end <= end) open_.push_back(to - 1);
     }
     u32 best = 0;
     u32 visits = 0;
     while (!open_.empty()) {
-      u32 at = open_.pop();
+      u32 at = open_.take_back();
       if (best != 0 && visits > most_visits) continue;
       for (; at < leaves_ && node[at].priority > node[best].priority; ++visits) {
         at = (2 * at) + (node[(2 * at) + 1].priority > node[2 * at].priority ? 1 : 0);
         if (node[at].end > end) {
           at ^= 1U;
         } else if (node[at ^ 1U].end <= end) {
-          open_.push(at ^ 1U);
+          open_.push_back(at ^ 1U);
         }
       }
       if (node[at].priority > node[best].priority) best = at;
@@ -71,39 +71,39 @@ class Waiting {
   }
 
   u32 leaves_;
-  Array<Node> nodes_;
-  Array<u32> open_;
+  Vector<Node> nodes_;
+  Vector<u32> open_;
   Budget& budget_;
 };
 
 /// A level stretch of the skyline.
-struct Ledge {
+struct Segment {
   u32 first = 0;
   u32 end = 0;
   u64 height = unlimited;
 };
 
 /// An offset for each item. It spends from the budget, but always finishes.
-constexpr Array<u64> pack_skyline(const Timeline& line, const Array<u64>& priorities,
-                                  Budget& budget) {
+constexpr Vector<u64> pack_skyline(const Timeline& line, const Vector<u64>& priorities,
+                                   Budget& budget) {
   Waiting waiting(line, priorities, budget);
-  Array<u64> offsets(line.items.size());
-  // Valleys do not affect each other, so a cursor takes the leftmost. The ledges on each side of it
-  // are a stack, with a wall at the bottom.
-  Array<Ledge> left(1);
-  Array<Ledge> right(1);
-  Ledge here{.first = 0, .end = line.sections(), .height = 0};
-  for (u32 remaining = offsets.size(); remaining != 0;) {
-    if (left.back().height == here.height) here.first = left.pop().first;
-    if (right.back().height == here.height) here.end = right.pop().end;
+  Vector<u64> offsets(line.items.size());
+  // Valleys do not affect each other, so a cursor takes the leftmost. The segments on each side of
+  // it are a stack, with a wall at the bottom.
+  Vector<Segment> left(1);
+  Vector<Segment> right(1);
+  Segment here{.first = 0, .end = line.sections(), .height = 0};
+  for (u32 remaining = count(offsets); remaining != 0;) {
+    if (left.back().height == here.height) here.first = left.take_back().first;
+    if (right.back().height == here.height) here.end = right.take_back().end;
     const u64 left_height = left.back().height;
     const u64 right_height = right.back().height;
     if (left_height < here.height) {
-      right.push(here);
-      here = left.pop();
+      right.push_back(here);
+      here = left.take_back();
     } else if (right_height < here.height) {
-      left.push(here);
-      here = right.pop();
+      left.push_back(here);
+      here = right.take_back();
     } else if (const u32 i = waiting.take(line.starts[here.first], line.starts[here.end], here.end);
                i == none) {
       here.height = left_height < right_height ? left_height : right_height;
@@ -111,8 +111,8 @@ constexpr Array<u64> pack_skyline(const Timeline& line, const Array<u64>& priori
       const Item& item = line.items[i];
       offsets[i] = item.aligned(here.height);
       --remaining;
-      if (here.first < item.first) left.push({here.first, item.first, here.height});
-      if (item.end < here.end) right.push({item.end, here.end, here.height});
+      if (here.first < item.first) left.push_back({here.first, item.first, here.height});
+      if (item.end < here.end) right.push_back({item.end, here.end, here.height});
       here = {.first = item.first, .end = item.end, .height = offsets[i] + item.size};
     }
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/greedy.hpp"
 #include "stepgraph/solve/pack/refiner.hpp"
@@ -33,7 +33,7 @@ class Solver {
   }
 
   /// For each item.
-  constexpr const Array<u64>& offsets() const { return offsets_; }
+  constexpr const Vector<u64>& offsets() const { return offsets_; }
   constexpr u64 size() const { return size_; }
 
   constexpr PackOutcome outcome() const {
@@ -48,7 +48,7 @@ class Solver {
   }
   constexpr bool done() { return settled() || budget_.exhausted(); }
 
-  constexpr void offer(Array<u64> offsets) {
+  constexpr void offer(Vector<u64> offsets) {
     if (offsets.empty()) return;
     const u64 size = line_.height(offsets);
     if (size >= size_) return;
@@ -90,7 +90,7 @@ class Solver {
   Budget budget_;
   u64 bound_;  ///< No packing is smaller. It rises as the search proves sizes impossible.
   u64 size_ = unlimited;
-  Array<u64> offsets_;
+  Vector<u64> offsets_;
   Refiner refiner_;
 };
 

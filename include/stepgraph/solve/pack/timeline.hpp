@@ -5,12 +5,13 @@
 #include <span>
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/packing_problem.hpp"
+#include "stepgraph/solve/sorted_indexes.hpp"
 
 namespace stepgraph::detail::packing {
 
-/// A buffer that takes room, alive over the sections `[first, end)`.
+/// A buffer that takes memory, alive over the sections `[first, end)`.
 struct Item {
   u32 first = 0;
   u32 end = 0;
@@ -28,19 +29,19 @@ struct Item {
 };
 
 struct Timeline {
-  Array<Item> items;  ///< By first section.
-  Array<u32> starts;  ///< For each section and one past them, how many items start before it.
-  Array<u64> load;    ///< For each section, the sum of its items' sizes.
-  Array<u64> pins;    ///< The offsets of the pinned items, which do not overlap.
-  u64 least = 0;      ///< The most live bytes without padding, or the top of the highest pin.
-  u64 bound = 0;      ///< No packing is smaller. At least `least`.
-  u64 step = 0;       ///< Divides the size of every packing that has no needless gap.
-  u64 area = 0;       ///< The sum of the items' lengths in sections.
-  u64 pairs = 0;      ///< How many pairs of items conflict.
+  Vector<Item> items;  ///< By first section.
+  Vector<u32> starts;  ///< For each section and one past them, how many items start before it.
+  Vector<u64> load;    ///< For each section, the sum of its items' sizes.
+  Vector<u64> pins;    ///< The offsets of the pinned items, which do not overlap.
+  u64 least = 0;       ///< The most live bytes without padding, or the top of the highest pin.
+  u64 bound = 0;       ///< No packing is smaller. At least `least`.
+  u64 step = 0;        ///< Divides the size of every packing that has no needless gap.
+  u64 area = 0;        ///< The sum of the items' lengths in sections.
+  u64 pairs = 0;       ///< How many pairs of items conflict.
 
-  constexpr u32 sections() const { return load.size(); }
+  constexpr u32 sections() const { return count(load); }
 
-  constexpr u64 height(const Array<u64>& offsets) const {
+  constexpr u64 height(const Vector<u64>& offsets) const {
     u64 highest = 0;
     const u64* offset = offsets.begin();
     for (const Item& item : items) {
@@ -60,21 +61,21 @@ constexpr u64 common_divisor(u64 a, u64 b) {
   return b;
 }
 
-/// The buffers that take room, by birth, not yet given their sections.
-constexpr Array<Item> make_items(std::span<const Buffer> buffers) {
+/// The buffers that take memory, by birth, not yet given their sections.
+constexpr Vector<Item> make_items(std::span<const Buffer> buffers) {
   const Buffer* const buffer = buffers.data();
-  Array<u64> births(count(buffers));
+  Vector<u64> births(count(buffers));
   u64 grain = 0;
   u32 length = 0;
   for (u32 i = 0; i < births.size(); ++i) {
-    const bool takes_room = buffer[i].size != 0 && buffer[i].lower != buffer[i].upper;
-    births[i] = takes_room ? buffer[i].lower : unlimited;
-    if (!takes_room) continue;
+    const bool takes_memory = buffer[i].size != 0 && buffer[i].lower != buffer[i].upper;
+    births[i] = takes_memory ? buffer[i].lower : unlimited;
+    if (!takes_memory) continue;
     ++length;
     grain = common_divisor(grain, buffer[i].alignment);
   }
-  const Array<u32> by_birth = sorted_indexes(births);
-  Array<Item> items(length);
+  const Vector<u32> by_birth = sorted_indexes(births);
+  Vector<Item> items(length);
   const u32* next = by_birth.begin();
   for (Item& item : items) {
     item.buffer = *next++;
@@ -87,8 +88,8 @@ constexpr Array<Item> make_items(std::span<const Buffer> buffers) {
 }
 
 constexpr void add_pin(Timeline& line, Item& item, u64 offset) {
-  item.pin = line.pins.size();
-  line.pins.push(offset);
+  item.pin = count(line.pins);
+  line.pins.push_back(offset);
   line.step = common_divisor(line.step, offset);
   if (item.top(offset) > line.least) line.least = item.top(offset);
 }
@@ -99,8 +100,8 @@ constexpr Timeline make_timeline(std::span<const Buffer> buffers) {
   Timeline line;
   line.items = make_items(buffers);
   Item* const item = line.items.begin();
-  const u32 length = line.items.size();
-  Array<u64> deaths(length);
+  const u32 length = count(line.items);
+  Vector<u64> deaths(length);
   for (u32 i = 0; i < length; ++i) {
     const Buffer& source = buffer[item[i].buffer];
     deaths[i] = source.upper;
@@ -113,7 +114,7 @@ constexpr Timeline make_timeline(std::span<const Buffer> buffers) {
   u64 padding = 0;
   u64 most_padding = 0;
   u64 most_load = 0;
-  line.starts.push(0);
+  line.starts.push_back(0);
   for (const u32 dying : sorted_indexes(deaths)) {
     const u32 born_before = born;
     for (; born < length && buffer[item[born].buffer].lower < deaths[dying]; ++born) {
@@ -123,8 +124,8 @@ constexpr Timeline make_timeline(std::span<const Buffer> buffers) {
       padding += item[born].padding;
     }
     if (born != born_before) {
-      line.starts.push(born);
-      line.load.push(load);
+      line.starts.push_back(born);
+      line.load.push_back(load);
       if (load - padding > line.least) line.least = load - padding;
       if (load > most_load) most_load = load;
     }

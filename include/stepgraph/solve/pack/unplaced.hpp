@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
-#include "stepgraph/solve/pack/array.hpp"
+#include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
 
@@ -34,7 +34,7 @@ class Unplaced {
         placed_(line.items.size()),
         sections_(line.sections()),
         members_(static_cast<u32>(line.area)),
-        left_(line.items.size()) {
+        left_(count(line.items)) {
     for (const Item& item : line.items) {
       for (u32 s = item.first; s < item.end; ++s) ++sections_[s].end;
     }
@@ -59,17 +59,17 @@ class Unplaced {
   constexpr const Section& section(u32 index) const { return sections_[index]; }
 
   /// The unplaced items alive in any of the sections `[first, end)`. Valid until the next call.
-  constexpr const Array<u32>& within(u32 first, u32 end) {
+  constexpr const Vector<u32>& within(u32 first, u32 end) {
     const bool* const placed = placed_.begin();
     const Section& section = sections_[first];
-    found_.truncate(0);
+    found_.clear();
     for (u32 k = section.first; k < section.end; ++k) {
-      if (!placed[members_[k]]) found_.push(members_[k]);
+      if (!placed[members_[k]]) found_.push_back(members_[k]);
     }
     const u32 later = line_.starts[first + 1];
     const u32 last = line_.starts[end];
     for (u32 i = later; i < last; ++i) {
-      if (!placed[i]) found_.push(i);
+      if (!placed[i]) found_.push_back(i);
     }
     budget_.spend(4 + section.end - section.first + last - later);
     return found_;
@@ -95,12 +95,12 @@ class Unplaced {
  private:
   const Timeline& line_;
   Budget& budget_;
-  Array<bool> placed_;
-  Array<Section> sections_;
-  Array<u32> members_;
+  Vector<bool> placed_;
+  Vector<Section> sections_;
+  Vector<u32> members_;
   u32 left_;
   SectionRange changed_;
-  Array<u32> found_;
+  Vector<u32> found_;
 };
 
 }  // namespace stepgraph::detail::packing

@@ -10,14 +10,14 @@ namespace stepgraph::detail::placing {
 
 /// Which of the devices left to a node is tried first. `hinted` follows a given placement, but
 /// gives up a device once it is full, so as not to scatter small nodes over its last room.
-enum class Taste : u8 { preferred, fastest, random, roomiest, hinted };
+enum class Rule : u8 { preferred, fastest, random, most_room, hinted };
 
 /// Keeps the set of devices left to each node, draws the consequences of each choice through the
 /// groups, and backtracks when a node has none left.
 class Assigner {
  public:
   constexpr explicit Assigner(const Graph& graph)
-      : graph_(graph), left_(words(graph.nodes, ~u64{0})), room_(words(graph.devices)) {
+      : graph_(graph), left_(graph.nodes, ~u64{0}), room_(graph.devices) {
     u64 total_room = 0;
     for (u32 device = 0; device < graph.devices; ++device) {
       room_[device] = graph.problem.devices[device].weight_capacity;
@@ -54,7 +54,7 @@ class Assigner {
 
   /// Decides the nodes in `order`, or in their own order if that is empty. Backtracks only so far.
   /// `node_device` gets the answer, and is left alone on failure.
-  constexpr bool complete(Taste taste, u64 seed, std::span<const u32> order,
+  constexpr bool complete(Rule rule, u64 seed, std::span<const u32> order,
                           Vector<u32>& node_device) {
     const auto node_at = [&](u32 position) { return order.empty() ? position : order[position]; };
     Vector<u32> choices;  // Three numbers each: position, device and length of the trail.
@@ -68,19 +68,19 @@ class Assigner {
         continue;
       }
       const u32 device =
-          taste == Taste::hinted ? follow(node, node_device[node]) : choose(node, taste, seed);
-      append(choices, position);
-      append(choices, device);
-      append(choices, count(trail_));
+          rule == Rule::hinted ? follow(node, node_device[node]) : choose(node, rule, seed);
+      choices.push_back(position);
+      choices.push_back(device);
+      choices.push_back(count(trail_));
       alive = narrow(node, bit(device)) && propagate();
       // The latest choice is taken back for free, so that running out of room is no setback.
       for (bool latest = true; !alive && !choices.empty() && (latest || patience != 0);
            latest = false) {
         const u64 start = work_;
-        undo(pop(choices));
+        undo(choices.take_back());
         if (!latest) patience -= work_ - start < patience ? work_ - start : patience;
-        const u64 others = ~bit(pop(choices));
-        position = pop(choices);
+        const u64 others = ~bit(choices.take_back());
+        position = choices.take_back();
         alive = narrow(node_at(position), others) && propagate();
         if (!alive && stuck_ == none) stuck_ = failed_;
       }
@@ -91,15 +91,15 @@ class Assigner {
   }
 
   /// Moves `node` to `device` with as few other changes to `node_device` as its groups allow.
-  /// Capacities are left to the caller. Appends each node that changed.
+  /// It does not check capacities. Appends each node that changed.
   constexpr bool move(u32 node, u32 device, Vector<u32>& node_device, Vector<u32>& changes) {
     bool alive = narrow(node, bit(device)) && propagate();
     for (std::size_t entry = 0; alive && entry < trail_.size(); entry += 2) {
       const auto other = static_cast<u32>(trail_[entry]);
       if ((left_[other] & bit(node_device[other])) != 0) continue;
       const u32 choice =
-          (left_[other] & bit(device)) != 0 ? device : choose(other, Taste::fastest, 0);
-      append(changes, other);
+          (left_[other] & bit(device)) != 0 ? device : choose(other, Rule::fastest, 0);
+      changes.push_back(other);
       node_device[other] = choice;
       alive = narrow(other, bit(choice)) && propagate();
     }
@@ -108,11 +108,6 @@ class Assigner {
   }
 
  private:
-  static constexpr u32 pop(Vector<u32>& stack) {
-    const u32 top = stack.back();
-    stack.pop_back();
-    return top;
-  }
   static constexpr bool single(u64 mask) { return (mask & (mask - 1)) == 0; }
 
   constexpr bool fits(u32 node, u32 device) const {
@@ -123,18 +118,18 @@ class Assigner {
   }
 
   constexpr void read(Vector<u32>& node_device) const {
-    node_device = indexes(graph_.nodes, 0);
+    node_device = Vector<u32>(graph_.nodes);
     for (u32 node = 0; node < graph_.nodes; ++node) node_device[node] = lowest(left_[node]);
   }
 
-  constexpr u32 choose(u32 node, Taste taste, u64 seed) const {
+  constexpr u32 choose(u32 node, Rule rule, u64 seed) const {
     u32 choice = lowest(left_[node]);
     u64 best = unlimited;
-    for (u64 rest = left_[node]; taste != Taste::preferred && rest != 0; rest &= rest - 1) {
+    for (u64 rest = left_[node]; rule != Rule::preferred && rest != 0; rest &= rest - 1) {
       const u32 device = lowest(rest);
-      const u64 key = taste == Taste::fastest  ? graph_.node_cost(node, device)
-                      : taste == Taste::random ? mix(mix(seed) + (u64{node} * 64) + device)
-                                               : unlimited - room_[device];
+      const u64 key = rule == Rule::fastest  ? graph_.node_cost(node, device)
+                      : rule == Rule::random ? mix(mix(seed) + (u64{node} * 64) + device)
+                                             : unlimited - room_[device];
       if (key < best) {
         best = key;
         choice = device;
@@ -159,8 +154,8 @@ class Assigner {
       return false;
     }
     if (single(now) && limited(lowest(now))) room_[lowest(now)] -= graph_.problem.node_weight[node];
-    append(trail_, node);
-    append(trail_, old);
+    trail_.push_back(node);
+    trail_.push_back(old);
     left_[node] = now;
     return true;
   }
@@ -190,10 +185,8 @@ class Assigner {
 
   constexpr void undo(std::size_t length) {
     while (trail_.size() > length) {
-      const u64 old = trail_.back();
-      trail_.pop_back();
-      const auto node = static_cast<u32>(trail_.back());
-      trail_.pop_back();
+      const u64 old = trail_.take_back();
+      const auto node = static_cast<u32>(trail_.take_back());
       const u32 device = lowest(left_[node]);
       if (single(left_[node]) && limited(device)) room_[device] += graph_.problem.node_weight[node];
       left_[node] = old;

@@ -13,7 +13,7 @@ class KeyTable {
     if (cells_.size() < std::size_t{most_keys} * 4) {
       std::size_t size = 16;
       while (size < std::size_t{most_keys} * 4) size *= 2;
-      cells_ = words(size);
+      cells_ = Vector<u64>(size);
       mask_ = size - 1;
     }
     layer_ += bit(32);
@@ -67,7 +67,7 @@ constexpr u64 select(u64* scores, u32 size, u32 rank) {
 }
 
 /// Sets `kept` to 0 for the `quota` lowest scores, the earlier of equal ones. `quota` is at least
-/// 1 and below `size`, and `scores` has room for as many again.
+/// 1 and below `size`, and `scores` is twice that long.
 constexpr void keep_lowest(u64* scores, u32 size, u32 quota, u32* kept) {
   for (u32 i = 0; i < size; ++i) scores[size + i] = scores[i];
   const u64 limit = select(scores + size, size, quota - 1);

@@ -1,12 +1,13 @@
-// What the choices so far leave for the rest of a route, and how one more choice changes that.
+// What the choices so far leave for the rest of a visit order, and how one more choice changes
+// that.
 #pragma once
 
 #include <span>
 
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/solve/place/capacity_prices.hpp"
 #include "stepgraph/solve/place/graph.hpp"
-#include "stepgraph/solve/place/route.hpp"
-#include "stepgraph/solve/place/tariff.hpp"
+#include "stepgraph/solve/place/visit_order.hpp"
 
 namespace stepgraph::detail::placing {
 
@@ -19,34 +20,35 @@ struct Beam {
   Vector<u32> placements;
 };
 
-/// Works on states. A state is a row of words that ends with the route's slots. A node joins the
-/// first step of its device that is late enough, or else gets a new step, so parallel branches
+/// Works on states. A state is a row of words that ends with the visit order's slots. A node joins
+/// the first step of its device that is late enough, or else gets a new step, so parallel branches
 /// share launches. Only the last eight steps are remembered.
 class Frontier {
  public:
-  static constexpr u32 cost_at = 0;  ///< Of the cheapest way here, with its tolls.
-  static constexpr u32 toll_at = 1;
+  static constexpr u32 cost_at = 0;  ///< Of the cheapest way here, with its prices.
+  static constexpr u32 price_at = 1;
   static constexpr u32 steps_at = 2;  ///< A byte each, the latest lowest: the device plus one.
   static constexpr u32 slots_at = 3;
 
-  constexpr Frontier(const Graph& graph, const Route& route, const Tariff& tariff, const Beam& beam)
+  constexpr Frontier(const Graph& graph, const VisitOrder& visit_order,
+                     const CapacityPrices& prices, const Beam& beam)
       : graph_(graph),
-        route_(route),
-        tariff_(tariff),
+        visit_order_(visit_order),
+        prices_(prices),
         beam_(beam),
         known_(beam.placements.data()),
-        stride_(slots_at + route.slots) {}
+        stride_(slots_at + visit_order.slots) {}
 
   /// Makes the node at `position` the current one. Returns the work of one `advance()`.
   constexpr u64 visit(u32 position) {
-    begin_ = route_.touches.data() + route_.starts[position];
-    end_ = route_.touches.data() + route_.starts[position + 1];
+    begin_ = visit_order_.touches.data() + visit_order_.starts[position];
+    end_ = visit_order_.touches.data() + visit_order_.starts[position + 1];
     return 16 + stride_ + (4 * static_cast<u64>(end_ - begin_));
   }
 
   /// The part of an arc's cost that no state changes. Its lowest bits break ties.
   constexpr u64 fixed_cost(u32 node, u32 device) const {
-    u64 cost = tariff_.scaled(graph_.node_cost(node, device)) + (u64{device} * 4);
+    u64 cost = prices_.scaled(graph_.node_cost(node, device)) + (u64{device} * 4);
     for (const Touch* touch = begin_; touch != end_; ++touch) {
       if (touch->slot == none) cost = add(cost, untracked(touch->item, node, device));
     }
@@ -61,7 +63,7 @@ class Frontier {
       const u64 made = row[slots_at + touch->slot] >> age_shift;
       if (made < age) age = made;
     }
-    u64 cost = age == window && rides_along(device) ? 0 : join_step(row, device, age);
+    u64 cost = age == window && shares_group_step(device) ? 0 : join_step(row, device, age);
     for (const Touch* touch = begin_; touch != end_; ++touch) {
       if (touch->slot == none) continue;
       u64& slot = row[slots_at + touch->slot];
@@ -71,7 +73,7 @@ class Frontier {
         slot = choice;
       } else {
         if (touch->first && graph_.visits_host(touch->item)) slot = shared;
-        cost += bring(slot, touch->item, device);
+        cost += ensure_in(slot, touch->item, device);
         if (touch->first) slot |= age << age_shift;
         if (!touch->timed) slot &= memories;
       }
@@ -99,8 +101,8 @@ class Frontier {
 
   /// What it would cost to touch an item on `device`. A group that rules this out costs the most.
   constexpr u64 reach_cost(u64 slot, u32 item, u32 device) const {
-    if (item < graph_.values) return bring(slot, item, device);
-    return (slot == taken) == (owner(item) == device) ? 0 : Tariff::whole;
+    if (item < graph_.values) return ensure_in(slot, item, device);
+    return (slot == taken) == (owner(item) == device) ? 0 : CapacityPrices::whole;
   }
 
  private:
@@ -117,14 +119,14 @@ class Frontier {
   static constexpr u64 memories = bit(age_shift) - 1;
 
   constexpr u64 launch(u32 device) const {
-    return tariff_.scaled(graph_.problem.devices[device].launch);
+    return prices_.scaled(graph_.problem.devices[device].launch);
   }
   constexpr u64 link(u32 value, u32 device) const {
-    return tariff_.scaled(graph_.copy_cost(value, device));
+    return prices_.scaled(graph_.copy_cost(value, device));
   }
 
   /// Makes a value available to a device, and returns what that costs.
-  constexpr u64 bring(u64& slot, u32 value, u32 device) const {
+  constexpr u64 ensure_in(u64& slot, u32 value, u32 device) const {
     const bool own = (graph_.own_memory & bit(device)) != 0;
     if ((slot & memories) == 0) slot |= own ? alone | device : shared;
     u64 cost = 0;
@@ -147,9 +149,9 @@ class Frontier {
     const std::span<const u32> users = graph_.users[item];
     u64 slot = graph_.visits_host(item) ? shared : 0;
     for (std::size_t i = 0; i < users.size() && i < 16; ++i) {
-      if (users[i] != node) bring(slot, item, known_[users[i]]);
+      if (users[i] != node) ensure_in(slot, item, known_[users[i]]);
     }
-    return bring(slot, item, device);
+    return ensure_in(slot, item, device);
   }
 
   /// Finds or makes a step on `device` no older than `age`, and sets `age` to that step's.
@@ -173,7 +175,7 @@ class Frontier {
   }
 
   /// Whether the node only feeds later nodes of a group that `device` takes, and so has their step.
-  constexpr bool rides_along(u32 device) const {
+  constexpr bool shares_group_step(u32 device) const {
     bool grouped = false;
     for (const Touch* touch = begin_; touch != end_; ++touch) {
       if (touch->waits) return false;
@@ -186,8 +188,8 @@ class Frontier {
   constexpr u32 owner(u32 item) const { return graph_.problem.group_device[item - graph_.values]; }
 
   const Graph& graph_;
-  const Route& route_;
-  const Tariff& tariff_;
+  const VisitOrder& visit_order_;
+  const CapacityPrices& prices_;
   const Beam& beam_;
   const u32* known_;
   u32 stride_;

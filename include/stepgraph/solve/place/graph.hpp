@@ -22,20 +22,13 @@ constexpr u64 mix(u64 x) {
   return x ^ (x >> 31U);
 }
 
-/// Out of line, so that the solver's many arrays share one copy of the code that makes them.
-constexpr Vector<u32> indexes(std::size_t size, u32 value) { return Vector<u32>(size, value); }
-constexpr Vector<u64> words(std::size_t size, u64 value = 0) { return Vector<u64>(size, value); }
-constexpr void append(Vector<u32>& list, u32 item) { list.push_back(item); }
-constexpr void append(Vector<u64>& list, u64 item) { list.push_back(item); }
-constexpr JaggedArray invert(const JaggedArray& lists, u32 items) { return lists.inverted(items); }
-
 struct Graph {
   constexpr explicit Graph(const PlacementProblem& source)
       : problem(source),
         nodes(source.reads.size()),
         devices(count(source.devices)),
         values(count(source.values)),
-        groups_of(invert(source.groups, nodes)) {
+        groups_of(source.groups.inverted(nodes)) {
     for (u32 node = 0; node < nodes; ++node) {
       for (const u32 value : problem.reads[node]) {
         const u32 producer = problem.values[value].producer;
@@ -43,8 +36,8 @@ struct Graph {
       }
       before.close();
     }
-    after = invert(before, nodes);
-    const JaggedArray readers = invert(problem.reads, values);
+    after = before.inverted(nodes);
+    const JaggedArray readers = problem.reads.inverted(values);
     for (u32 value = 0; value < values; ++value) {
       if (const u32 first = origin(value); first != none) users.push(first);
       users.add(readers[value]);

@@ -5,7 +5,7 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/beam.hpp"
-#include "stepgraph/solve/place/tariff.hpp"
+#include "stepgraph/solve/place/capacity_prices.hpp"
 #include "stepgraph/solve/place/trellis.hpp"
 
 namespace stepgraph::detail::placing {
@@ -14,13 +14,13 @@ namespace stepgraph::detail::placing {
 /// path that fits, guided by the lower bounds that the prices give.
 class Paths {
  public:
-  constexpr Paths(const Trellis& trellis, Tariff& tariff)
+  constexpr Paths(const Trellis& trellis, CapacityPrices& prices)
       : trellis_(trellis),
-        tariff_(tariff),
+        prices_(prices),
         nodes_(count(trellis.order)),
         states_(count(trellis.first_arc) - 1),
-        limits_(count(tariff.limits)),
-        factors_(words(limits_ + 1, 16)) {}
+        limits_(count(prices.limits)),
+        factors_(limits_ + 1, 16) {}
 
   constexpr u64 work() const { return work_; }
 
@@ -28,36 +28,36 @@ class Paths {
   constexpr void cheapest(Vector<u32>& node_device) {
     tables_ = 1;
     fill_tables();
-    loads_ = words(limits_);
+    loads_ = Vector<u64>(limits_);
     if (ahead_[0] == unlimited) return;
     const Arc* arcs = trellis_.arcs.data();
     const u64* ahead = ahead_.data();
     u32 state = 0;
     for (const u32 node : trellis_.order) {
-      const u64 weight = limits_ == 0 ? 0 : tariff_.weight(node);
+      const u64 weight = limits_ == 0 ? 0 : prices_.weight(node);
       const Arc* arc = arcs + trellis_.first_arc[state];
-      while (join(arc->cost + tariff_.toll(arc->device, weight), ahead[arc->to]) != ahead[state])
+      while (join(arc->cost + prices_.price(arc->device, weight), ahead[arc->to]) != ahead[state])
         ++arc;
       node_device[node] = arc->device;
       state = arc->to;
-      if (weight == 0 || tariff_.limit_of[arc->device] == none) continue;
-      u64& load = loads_[tariff_.limit_of[arc->device]];
+      if (weight == 0 || prices_.limit_of[arc->device] == none) continue;
+      u64& load = loads_[prices_.limit_of[arc->device]];
       load = add(load, weight);
     }
   }
 
-  /// Subgradient ascent. Leaves the prices that gave the highest bound in the tariff.
+  /// Subgradient ascent. Leaves the prices that gave the highest bound in `prices`.
   constexpr void tune_prices(u32 rounds, Vector<u32>& scratch) {
-    Vector<u64> best_rates = words(limits_);
+    Vector<u64> best_rates(limits_);
     u64 best_bound = 0;
-    u64 stride = tariff_.full_price() == 0 ? Tariff::whole / 4 : tariff_.full_price() / 4;
+    u64 stride = prices_.full_price() == 0 ? CapacityPrices::whole / 4 : prices_.full_price() / 4;
     bool overshot = false;
     for (u32 round = 0; round < rounds; ++round) {
       cheapest(scratch);
-      const u64 bound = add(ahead_[0], bit(62) - tariff_.full_price());
+      const u64 bound = add(ahead_[0], bit(62) - prices_.full_price());
       if (bound > best_bound) {
         best_bound = bound;
-        for (u32 i = 0; i < limits_; ++i) best_rates[i] = tariff_.limits[i].rate;
+        for (u32 i = 0; i < limits_; ++i) best_rates[i] = prices_.limits[i].rate;
         if (round != 0 && !overshot && stride < top_price) stride *= 2;
       } else {
         overshot = true;
@@ -65,20 +65,20 @@ class Paths {
       }
       if (!move_prices(stride)) break;
     }
-    for (u32 i = 0; i < limits_; ++i) tariff_.limits[i].rate = best_rates[i];
+    for (u32 i = 0; i < limits_; ++i) prices_.limits[i].rate = best_rates[i];
   }
 
   /// Carries `width` partial paths at a time. Returns how many whole ones fit: see `read()`.
-  constexpr u32 search(u32 width, bool frugal, u32 devices) {
-    choose_factors(frugal);
+  constexpr u32 search(u32 width, bool low_effort, u32 devices) {
+    choose_factors(low_effort);
     fill_tables();
     const std::size_t most = std::size_t{width} * devices;
     const u32 stride = loads_at + limits_;
-    Vector<u64> labels = words(std::size_t{width} * stride);
-    Vector<u64> next = words((most + 1) * stride);
-    Vector<u64> scores = words(most * 2);
-    Vector<u32> kept = indexes(most, 0);
-    grain_ = Tariff::bits(width);
+    Vector<u64> labels(std::size_t{width} * stride);
+    Vector<u64> next((most + 1) * stride);
+    Vector<u64> scores(most * 2);
+    Vector<u32> kept(most);
+    grain_ = CapacityPrices::bits(width);
     u32 size = 1;
     for (u32 position = 0; position < nodes_ && size != 0; ++position) {
       table_.reset(size * devices);
@@ -87,7 +87,7 @@ class Paths {
                scores.data());
       }
       const u32 found = table_.size();
-      const u32 quota = position + 1 == nodes_ && width > finalists ? finalists : width;
+      const u32 quota = position + 1 == nodes_ && width > most_results ? most_results : width;
       for (u32 label = 0; label < found; ++label) kept[label] = found > quota ? none : 0;
       if (found > quota) keep_lowest(scores.data(), found, quota, kept.data());
       size = 0;
@@ -95,15 +95,15 @@ class Paths {
         if (kept[label] == none) continue;
         u64* row = &labels[std::size_t{size++} * stride];
         for (u32 at = 0; at < stride; ++at) row[at] = next[(std::size_t{label} * stride) + at];
-        append(history_, row[history_at]);
+        history_.push_back(row[history_at]);
         row[history_at] = history_.size();
       }
     }
     return size;
   }
 
-  constexpr void read(u32 finalist, Vector<u32>& node_device) const {
-    u64 entry = history_.size() - finalist;
+  constexpr void read(u32 result, Vector<u32>& node_device) const {
+    u64 entry = history_.size() - result;
     for (u32 position = nodes_; position-- > 0;) {
       const u64 choice = history_[static_cast<std::size_t>(entry - 1)];
       node_device[trellis_.order[position]] = static_cast<u32>(choice % 64);
@@ -112,8 +112,8 @@ class Paths {
   }
 
  private:
-  static constexpr u64 top_price = Tariff::whole * 8;
-  static constexpr u32 finalists = 4;
+  static constexpr u64 top_price = CapacityPrices::whole * 8;
+  static constexpr u32 most_results = 4;
 
   // A label is a partial path, as a row of words that ends with its load on each limit.
   static constexpr u32 cost_at = 0;
@@ -126,11 +126,13 @@ class Paths {
     return rest == unlimited ? rest : arc < bit(62) - rest ? arc + rest : bit(62);
   }
 
-  static constexpr u64 units(const Tariff::Limit& limit) { return limit.room >> limit.shift; }
+  static constexpr u64 units(const CapacityPrices::Limit& limit) {
+    return limit.room >> limit.shift;
+  }
 
   /// How far a limit's load is from its room, in thousandths of the room.
   constexpr u64 gap(u32 index) const {
-    const Tariff::Limit& limit = tariff_.limits[index];
+    const CapacityPrices::Limit& limit = prices_.limits[index];
     const u64 load = loads_[index];
     if (load <= limit.room && limit.rate == 0) return 0;
     const u64 distance = load > limit.room ? load - limit.room : limit.room - load;
@@ -142,7 +144,7 @@ class Paths {
     u64 widest = 0;
     for (u32 i = 0; i < limits_; ++i) widest = gap(i) > widest ? gap(i) : widest;
     for (u32 i = 0; i < limits_ && widest != 0; ++i) {
-      Tariff::Limit& limit = tariff_.limits[i];
+      CapacityPrices::Limit& limit = prices_.limits[i];
       const u64 change = stride / widest * gap(i) / (units(limit) + 1);
       const u64 top = top_price / (units(limit) + 1);
       if (loads_[i] > limit.room) {
@@ -157,12 +159,12 @@ class Paths {
   /// A path that has used more or less room than the best one gets a tighter bound from other
   /// prices, and the highest tells when the rest cannot fit. The first tables vary all the prices
   /// together, and the others vary one of them.
-  constexpr void choose_factors(bool frugal) {
+  constexpr void choose_factors(bool low_effort) {
     constexpr std::array<u64, 10> factors{16, 1024, 0, 20, 12, 17, 15, 32, 8, 96};
-    const u32 joint = frugal ? 4 : count(factors);
-    const u32 own = frugal || limits_ == 1 || limits_ > 4 ? 0 : 4;
+    const u32 joint = low_effort ? 4 : count(factors);
+    const u32 own = low_effort || limits_ == 1 || limits_ > 4 ? 0 : 4;
     tables_ = joint + (own * limits_);
-    factors_ = words(std::size_t{limits_} * tables_, 16);
+    factors_ = Vector<u64>(std::size_t{limits_} * tables_, 16);
     for (u32 limit = 0; limit < limits_; ++limit) {
       u64* row = factors_.data() + (std::size_t{limit} * tables_);
       for (u32 i = 0; i < joint; ++i) row[i] = factors[i];
@@ -173,23 +175,23 @@ class Paths {
   /// For each state and each table, the cheapest way to the end.
   constexpr void fill_tables() {
     if (ahead_.size() != std::size_t{states_} * tables_)
-      ahead_ = words(std::size_t{states_} * tables_);
+      ahead_ = Vector<u64>(std::size_t{states_} * tables_);
     u64* ahead = ahead_.data();
     const Arc* arcs = trellis_.arcs.data();
     const u32* first_arc = trellis_.first_arc.data();
     for (u32 position = nodes_, state = states_ - 1; position-- > 0;) {
-      const u64 weight = limits_ == 0 ? 0 : tariff_.weight(trellis_.order[position]);
+      const u64 weight = limits_ == 0 ? 0 : prices_.weight(trellis_.order[position]);
       for (const u32 first = trellis_.first_state[position]; state > first;) {
         u64* best = ahead + (std::size_t{--state} * tables_);
         for (u32 table = 0; table < tables_; ++table) best[table] = unlimited;
         for (u32 index = first_arc[state]; index < first_arc[state + 1]; ++index) {
           const Arc& arc = arcs[index];
-          const u64 toll = tariff_.toll(arc.device, weight);
+          const u64 price = prices_.price(arc.device, weight);
           const u64* factor =
-              factors_.data() + (toll == 0 ? 0 : tariff_.limit_of[arc.device] * tables_);
+              factors_.data() + (price == 0 ? 0 : prices_.limit_of[arc.device] * tables_);
           const u64* rest = ahead + (std::size_t{arc.to} * tables_);
           for (u32 table = 0; table < tables_; ++table) {
-            const u64 total = join(arc.cost + (toll * factor[table] / 16), rest[table]);
+            const u64 total = join(arc.cost + (price * factor[table] / 16), rest[table]);
             if (total < best[table]) best[table] = total;
           }
         }
@@ -201,7 +203,7 @@ class Paths {
   /// A lower bound on the whole path's cost, plus a constant that keeps it positive.
   constexpr u64 bound(const u64* label) const {
     const u64* ahead = ahead_.data() + (label[state_at] * tables_);
-    const Tariff::Limit* limits = tariff_.limits.data();
+    const CapacityPrices::Limit* limits = prices_.limits.data();
     const u64* factors = factors_.data();
     u64 highest = 0;
     for (u32 table = 0; table < tables_; ++table) {
@@ -219,13 +221,13 @@ class Paths {
   /// Of the labels with one state and much the same loads, only the best bound stays.
   constexpr void extend(const u64* label, u32 node, u64* next, u64* scores) {
     const u32 stride = loads_at + limits_;
-    const u64 weight = tariff_.weight(node);
+    const u64 weight = prices_.weight(node);
     const auto state = static_cast<u32>(label[state_at]);
     for (u32 index = trellis_.first_arc[state]; index < trellis_.first_arc[state + 1]; ++index) {
       const Arc& arc = trellis_.arcs[index];
-      const u32 limit = tariff_.limit_of[arc.device];
+      const u32 limit = prices_.limit_of[arc.device];
       work_ += 16 + (limits_ * (tables_ + 2));
-      if (limit != none && weight > tariff_.limits[limit].room - label[loads_at + limit]) continue;
+      if (limit != none && weight > prices_.limits[limit].room - label[loads_at + limit]) continue;
       const u32 fresh = table_.size();
       u64* row = next + (std::size_t{fresh} * stride);
       row[cost_at] = add(label[cost_at], arc.cost);
@@ -234,7 +236,7 @@ class Paths {
       u64 key = mix(arc.to);
       for (u32 i = 0; i < limits_; ++i) {
         row[loads_at + i] = label[loads_at + i] + (i == limit ? weight : 0);
-        const u32 bits = Tariff::bits(tariff_.limits[i].room);
+        const u32 bits = CapacityPrices::bits(prices_.limits[i].room);
         key = mix(key + (row[loads_at + i] >> (bits > grain_ ? bits - grain_ : 0)));
       }
       const u64 score = bound(row);
@@ -249,7 +251,7 @@ class Paths {
   }
 
   const Trellis& trellis_;
-  Tariff& tariff_;
+  CapacityPrices& prices_;
   u32 nodes_;
   u32 states_;
   u32 limits_;

@@ -7,12 +7,12 @@
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/form_steps.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
+#include "stepgraph/solve/place/capacity_prices.hpp"
+#include "stepgraph/solve/place/contiguous_split.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/place/paths.hpp"
-#include "stepgraph/solve/place/pipeline.hpp"
-#include "stepgraph/solve/place/route.hpp"
-#include "stepgraph/solve/place/tariff.hpp"
 #include "stepgraph/solve/place/trellis.hpp"
+#include "stepgraph/solve/place/visit_order.hpp"
 
 namespace stepgraph::detail::placing {
 
@@ -53,14 +53,14 @@ class Search {
     // Small problems stop gaining long before the default effort is spent.
     const u64 enough = multiply(multiply(graph_.nodes + 20, graph_.nodes + 20), 1000);
     effort_ = add(work_, effort < enough ? effort : enough);
-    Tariff tariff(graph_, assigner_);
+    CapacityPrices prices(graph_, assigner_);
     const Vector<u32> order = depth_first_order(graph_);
-    frugal_ = effort / graph_.size < 1000;
-    if (!tariff.limits.empty()) start_with_limits(order, tariff);
-    Beam beam{.width = frugal_ ? 4U : 8U, .placements = {}};
-    widen(order, tariff, beam);
-    if (work_ < effort_) vary(order, tariff, beam);
-    if (work_ < effort_) polish();
+    low_effort_ = effort / graph_.size < 1000;
+    if (!prices.limits.empty()) start_with_limits(order, prices);
+    Beam beam{.width = low_effort_ ? 4U : 8U, .placements = {}};
+    widen(order, prices, beam);
+    if (work_ < effort_) vary(order, prices, beam);
+    if (work_ < effort_) search_locally();
   }
 
  private:
@@ -68,7 +68,7 @@ class Search {
 
   constexpr bool feasible(const u32* node_device) const {
     const PlacementProblem& problem = graph_.problem;
-    Vector<u64> loads = words(graph_.devices);
+    Vector<u64> loads(graph_.devices);
     u64* load = loads.data();
     const u64* weight = problem.node_weight.data();
     for (u32 node = 0; node < graph_.nodes; ++node) {
@@ -90,38 +90,39 @@ class Search {
   }
 
   /// Prices room by the nodes' own costs, so that the first trellis holds paths that nearly fit.
-  constexpr void start_with_limits(std::span<const u32> order, Tariff& tariff) {
-    tariff.fit(cost_);
-    Vector<u32> node_device = indexes(graph_.nodes, 0);
-    if (Pipeline(graph_, order, tariff).cut(assigner_, node_device)) repair(order, node_device);
-    tariff.fit(cost_);
-    const Trellis trellis = without_copies(graph_, order, tariff);
-    Paths paths(trellis, tariff);
-    paths.tune_prices(tariff.limits.size() == 1 ? 12 : 24, node_device);
+  constexpr void start_with_limits(std::span<const u32> order, CapacityPrices& prices) {
+    prices.fit(cost_);
+    Vector<u32> node_device(graph_.nodes);
+    if (ContiguousSplit(graph_, order, prices).cut(assigner_, node_device))
+      repair(order, node_device);
+    prices.fit(cost_);
+    const Trellis trellis = without_copies(graph_, order, prices);
+    Paths paths(trellis, prices);
+    paths.tune_prices(prices.limits.size() == 1 ? 12 : 24, node_device);
     work_ += paths.work();
   }
 
   constexpr void repair(std::span<const u32> order, Vector<u32>& hint) {
     work_ += graph_.size * 4;
-    if (assigner_.complete(Taste::hinted, 0, order, hint)) consider(hint);
+    if (assigner_.complete(Rule::hinted, 0, order, hint)) consider(hint);
   }
 
   /// Makes wider and wider passes. Prices need several narrow ones to settle first.
-  constexpr void widen(std::span<const u32> order, Tariff& tariff, Beam& beam) {
-    const Route route(graph_, order, slots());
-    const u32 patience = tariff.limits.empty() ? 1 : 4;
+  constexpr void widen(std::span<const u32> order, CapacityPrices& prices, Beam& beam) {
+    const VisitOrder visit_order(graph_, order, slots());
+    const u32 patience = prices.limits.empty() ? 1 : 4;
     for (u32 repeats = 0, idle = 0; idle < patience;) {
       const u64 start = work_;
       const u64 former = cost_;
-      const u64 price = tariff.full_price();
-      const bool exhaustive = pass(route, tariff, beam);
+      const u64 price = prices.full_price();
+      const bool exhaustive = pass(visit_order, prices, beam);
       const u64 passes_left = work_ < effort_ ? (effort_ - work_) / (work_ - start) : 0;
-      if (passes_left == 0 || (exhaustive && tariff.limits.empty())) return;
+      if (passes_left == 0 || (exhaustive && prices.limits.empty())) return;
       const bool settled =
-          tariff.full_price() <= price + (price / 8) && tariff.full_price() >= price - (price / 8);
+          prices.full_price() <= price + (price / 8) && prices.full_price() >= price - (price / 8);
       if (passes_left < 12 || beam.width >= widest) {
         idle += cost_ < former ? 0 : exhaustive ? patience : 1;
-        if (cost_ == former) tariff.shake(passes_);
+        if (cost_ == former) prices.perturb(passes_);
       } else if (settled || exhaustive || ++repeats == 3) {
         beam.width *= 4;
         repeats = 0;
@@ -130,59 +131,59 @@ class Search {
   }
 
   /// A trellis only estimates how branches share launches, so try other ways of estimating that.
-  constexpr void vary(const Vector<u32>& order, Tariff& tariff, Beam& beam) {
-    Vector<u32> given = indexes(graph_.nodes, 0);
+  constexpr void vary(const Vector<u32>& order, CapacityPrices& prices, Beam& beam) {
+    Vector<u32> given(graph_.nodes);
     for (u32 node = 0; node < graph_.nodes; ++node) given[node] = node;
     beam.width = beam.width < 64 ? beam.width : 64;
     beam.long_memory = true;
     for (u32 variant = 0; variant < 4 && work_ < effort_; ++variant) {
       beam.late_steps = variant / 2 == 1;
-      const Route route(graph_, variant % 2 == 0 ? order : given, slots());
-      pass(route, tariff, beam);
+      const VisitOrder visit_order(graph_, variant % 2 == 0 ? order : given, slots());
+      pass(visit_order, prices, beam);
     }
   }
 
-  constexpr u32 slots() const { return frugal_ ? 16 : 64; }
+  constexpr u32 slots() const { return low_effort_ ? 16 : 64; }
 
   /// Returns whether the trellis held every placement.
-  constexpr bool pass(const Route& route, Tariff& tariff, Beam& beam) {
-    tariff.fit(cost_);
+  constexpr bool pass(const VisitOrder& visit_order, CapacityPrices& prices, Beam& beam) {
+    prices.fit(cost_);
     remember(beam, 0, best_);
     Trellis trellis;
-    TrellisBuilder(graph_, route, tariff, beam).build(trellis);
-    Paths paths(trellis, tariff);
-    Vector<u32> node_device = indexes(graph_.nodes, 0);
+    TrellisBuilder(graph_, visit_order, prices, beam).build(trellis);
+    Paths paths(trellis, prices);
+    Vector<u32> node_device(graph_.nodes);
     paths.cheapest(node_device);
-    if (tariff.limits.empty()) {
+    if (prices.limits.empty()) {
       consider(node_device);
     } else {
       // Prices that are tuned on a trellis without the paths of earlier prices would swing.
       remember(beam, 1 + (passes_++ % 6), node_device);
-      repair(route.order, node_device);
-      paths.tune_prices(frugal_ ? 10 : tariff.limits.size() == 1 ? 20 : 48, node_device);
+      repair(visit_order.nodes, node_device);
+      paths.tune_prices(low_effort_ ? 10 : prices.limits.size() == 1 ? 20 : 48, node_device);
       paths.cheapest(node_device);
-      repair(route.order, node_device);
-      for (u32 left = paths.search(beam.width * (frugal_ ? 2 : 4), frugal_, graph_.devices);
+      repair(visit_order.nodes, node_device);
+      for (u32 left = paths.search(beam.width * (low_effort_ ? 2 : 4), low_effort_, graph_.devices);
            left-- > 0;) {
         paths.read(left, node_device);
         consider(node_device);
       }
     }
     work_ += trellis.work + paths.work();
-    return !trellis.pruned && !route.overflowed;
+    return !trellis.pruned && !visit_order.overflowed;
   }
 
   constexpr void remember(Beam& beam, std::size_t index, const Vector<u32>& node_device) const {
     std::size_t at = index * graph_.nodes;
     for (const u32 device : node_device) {
-      if (at == beam.placements.size()) append(beam.placements, 0);
+      if (at == beam.placements.size()) beam.placements.push_back(0);
       beam.placements[at++] = device;
     }
   }
 
   /// Local search, judged by the exact cost.
-  constexpr void polish() {
-    const JaggedArray values_of = invert(graph_.users, graph_.nodes);
+  constexpr void search_locally() {
+    const JaggedArray values_of = graph_.users.inverted(graph_.nodes);
     Vector<u32> trial = best_;
     for (bool improved = true; improved && work_ < effort_;) {
       improved = move_nodes(values_of, trial);
@@ -250,7 +251,7 @@ class Search {
   Steps steps_;
   u64 cost_ = unlimited;
   u64 rank_ = 0;
-  bool frugal_ = false;  // There is little effort for each node.
+  bool low_effort_ = false;  // There is little effort for each node.
   u32 passes_ = 0;
   u64 work_ = 0;
   u64 effort_ = 0;

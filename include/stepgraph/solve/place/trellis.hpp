@@ -1,15 +1,15 @@
-// A layered graph whose paths are placements: one layer for each node of a route, and one state
-// for each way in which the choices so far can matter to the rest.
+// A layered graph whose paths are placements: one layer for each node of a visit order, and one
+// state for each way in which the choices so far can matter to the rest.
 #pragma once
 
 #include <span>
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/beam.hpp"
+#include "stepgraph/solve/place/capacity_prices.hpp"
 #include "stepgraph/solve/place/frontier.hpp"
 #include "stepgraph/solve/place/graph.hpp"
-#include "stepgraph/solve/place/route.hpp"
-#include "stepgraph/solve/place/tariff.hpp"
+#include "stepgraph/solve/place/visit_order.hpp"
 
 namespace stepgraph::detail::placing {
 
@@ -33,77 +33,77 @@ struct Trellis {
 
 /// The trellis of a problem whose launches and copies are free, and which has no groups.
 constexpr Trellis without_copies(const Graph& graph, std::span<const u32> order,
-                                 const Tariff& tariff) {
+                                 const CapacityPrices& prices) {
   Trellis trellis;
   trellis.order = order;
   for (u32 position = 0; position <= graph.nodes; ++position) {
-    append(trellis.first_state, position);
-    append(trellis.first_arc, count(trellis.arcs));
+    trellis.first_state.push_back(position);
+    trellis.first_arc.push_back(count(trellis.arcs));
     if (position == graph.nodes) break;
     const u32 node = order[position];
-    for (u64 rest = tariff.devices_left(node); rest != 0; rest &= rest - 1) {
+    for (u64 rest = prices.devices_left(node); rest != 0; rest &= rest - 1) {
       trellis.add_arc(
-          {tariff.scaled(graph.node_cost(node, lowest(rest))), position + 1, lowest(rest)});
+          {prices.scaled(graph.node_cost(node, lowest(rest))), position + 1, lowest(rest)});
     }
   }
-  append(trellis.first_arc, count(trellis.arcs));
+  trellis.first_arc.push_back(count(trellis.arcs));
   return trellis;
 }
 
 class TrellisBuilder {
  public:
-  constexpr TrellisBuilder(const Graph& graph, const Route& route, const Tariff& tariff,
-                           const Beam& beam)
+  constexpr TrellisBuilder(const Graph& graph, const VisitOrder& visit_order,
+                           const CapacityPrices& prices, const Beam& beam)
       : graph_(graph),
-        route_(route),
-        tariff_(tariff),
-        frontier_(graph, route, tariff, beam),
+        visit_order_(visit_order),
+        prices_(prices),
+        frontier_(graph, visit_order, prices, beam),
         known_(beam.placements.data()),
         width_(beam.width),
-        stride_(Frontier::slots_at + route.slots),
+        stride_(Frontier::slots_at + visit_order.slots),
         kept_paths_(count(beam.placements) / graph.nodes),
         most_((width_ + kept_paths_ + 1) * graph.devices),
-        rows_(words(std::size_t{most_} * stride_)),
-        next_rows_(words(rows_.size())),
-        scores_(words(std::size_t{most_} * 2)),
-        kept_(indexes(most_, 0)),
-        band_best_(indexes(width_, 0)),
-        fixed_(words(graph.devices)),
-        path_states_(indexes(kept_paths_, 0)),
-        slot_touch_(indexes(route.slots, none)) {}
+        rows_(std::size_t{most_} * stride_),
+        next_rows_(rows_.size()),
+        scores_(std::size_t{most_} * 2),
+        kept_(most_),
+        band_best_(width_),
+        fixed_(graph.devices),
+        path_states_(kept_paths_),
+        slot_touch_(visit_order.slots, none) {}
 
   constexpr void build(Trellis& trellis) {
-    trellis.order = route_.order;
+    trellis.order = visit_order_.nodes;
     for (u32 position = 0; position < graph_.nodes; ++position) {
       const u32 first_arc = count(trellis.arcs);
       const u32 first_state = count(trellis.first_arc);
-      append(trellis.first_state, first_state);
+      trellis.first_state.push_back(first_state);
       expand(position, trellis);
-      follow_paths(route_.order[position], trellis, first_state);
+      follow_paths(visit_order_.nodes[position], trellis, first_state);
       trellis.pruned = choose_survivors(position) || trellis.pruned;
       keep_survivors(trellis, first_state, first_arc);
     }
-    append(trellis.first_state, count(trellis.first_arc));
-    append(trellis.first_arc, count(trellis.arcs));
-    append(trellis.first_arc, count(trellis.arcs));
+    trellis.first_state.push_back(count(trellis.first_arc));
+    trellis.first_arc.push_back(count(trellis.arcs));
+    trellis.first_arc.push_back(count(trellis.arcs));
     trellis.work = work_;
   }
 
  private:
   static constexpr u32 cost_at = Frontier::cost_at;
-  static constexpr u32 toll_at = Frontier::toll_at;
+  static constexpr u32 price_at = Frontier::price_at;
 
   constexpr void copy_row(const u64* from, u64* to) const {
     for (u32 at = 0; at < stride_; ++at) to[at] = from[at];
   }
 
   constexpr void expand(u32 position, Trellis& trellis) {
-    const u32 node = route_.order[position];
+    const u32 node = visit_order_.nodes[position];
     const u64 work = frontier_.visit(position);
-    const u64 weight = tariff_.weight(node);
+    const u64 weight = prices_.weight(node);
     u64* fixed = fixed_.data();
     u64 devices = 0;
-    for (u64 rest = tariff_.devices_left(node); rest != 0; rest &= rest - 1) {
+    for (u64 rest = prices_.devices_left(node); rest != 0; rest &= rest - 1) {
       fixed[lowest(rest)] = frontier_.fixed_cost(node, lowest(rest));
       work_ += work;
       if (fixed[lowest(rest)] != impossible) devices |= bit(lowest(rest));
@@ -112,7 +112,7 @@ class TrellisBuilder {
     u64* next_rows = next_rows_.data();
     const u64* from = rows_.data();
     for (u32 state = 0; state < states_; ++state, from += stride_) {
-      append(trellis.first_arc, count(trellis.arcs));
+      trellis.first_arc.push_back(count(trellis.arcs));
       for (u64 rest = devices; rest != 0; rest &= rest - 1) {
         const u32 device = lowest(rest);
         const u32 fresh = table_.size();
@@ -121,9 +121,9 @@ class TrellisBuilder {
         work_ += work;
         const u64 cost = frontier_.advance(row, device);
         if (cost == impossible) continue;
-        const u64 toll = tariff_.toll(device, weight);
-        row[toll_at] += toll;
-        row[cost_at] = add(row[cost_at], cost + fixed[device] + toll);
+        const u64 price = prices_.price(device, weight);
+        row[price_at] += price;
+        row[cost_at] = add(row[cost_at], cost + fixed[device] + price);
         const u32 to = table_.number(position + 1 == graph_.nodes ? 0 : frontier_.key(row));
         u64* same = next_rows + (std::size_t{to} * stride_);
         if (row[cost_at] < same[cost_at]) copy_row(row, same);
@@ -148,7 +148,7 @@ class TrellisBuilder {
 
   /// A guide is a guess at the future: all that it can on one device, or else the known placement.
   constexpr u32 guided(u32 guide, u32 node) const {
-    return guide < graph_.devices && tariff_.allows(node, guide) ? guide : known_[node];
+    return guide < graph_.devices && prices_.allows(node, guide) ? guide : known_[node];
   }
 
   /// Each state's cost so far, plus what it takes to go on as the guide says.
@@ -161,9 +161,9 @@ class TrellisBuilder {
       const u64* row = rows + (std::size_t{state} * stride_);
       scores[state] = row[cost_at] + frontier_.switch_cost(row, next_device);
     }
-    for (u32 slot = 0; slot < route_.slots; ++slot) {
+    for (u32 slot = 0; slot < visit_order_.slots; ++slot) {
       if (slot_touch_[slot] == none) continue;
-      const Touch& touch = route_.touches[slot_touch_[slot]];
+      const Touch& touch = visit_order_.touches[slot_touch_[slot]];
       const u32 device = guided(guide, touch.next);
       for (u32 state = 0; state < size; ++state) {
         const u64 held = rows[(std::size_t{state} * stride_) + Frontier::slots_at + slot];
@@ -177,19 +177,19 @@ class TrellisBuilder {
   /// The best scores are all alike, but a path may have to use more room here, or less, to fit.
   constexpr void keep_bands(u32 bands) {
     const u32 size = table_.size();
-    const auto toll = [&](u32 state) {
-      return next_rows_[(std::size_t{state} * stride_) + toll_at];
+    const auto price = [&](u32 state) {
+      return next_rows_[(std::size_t{state} * stride_) + price_at];
     };
     u64 least = unlimited;
     u64 most = 0;
     for (u32 state = 0; state < size; ++state) {
-      least = toll(state) < least ? toll(state) : least;
-      most = toll(state) > most ? toll(state) : most;
+      least = price(state) < least ? price(state) : least;
+      most = price(state) > most ? price(state) : most;
     }
     u32* best = band_best_.data();
     for (u32 band = 0; band < bands; ++band) best[band] = none;
     for (u32 state = 0; state < size; ++state) {
-      u32& other = best[(toll(state) - least) / (((most - least) / bands) + 1)];
+      u32& other = best[(price(state) - least) / (((most - least) / bands) + 1)];
       if (other == none || scores_[state] < scores_[other]) other = state;
     }
     for (u32 band = 0; band < bands; ++band) {
@@ -200,8 +200,9 @@ class TrellisBuilder {
   /// Cost so far would always drop the state that has just paid to move to a better device, so
   /// each guide keeps its own favourites. Returns whether there were too many states.
   constexpr bool choose_survivors(u32 position) {
-    for (u32 index = route_.starts[position]; index < route_.starts[position + 1]; ++index) {
-      const Touch& touch = route_.touches[index];
+    for (u32 index = visit_order_.starts[position]; index < visit_order_.starts[position + 1];
+         ++index) {
+      const Touch& touch = visit_order_.touches[index];
       if (touch.slot == none) continue;
       slot_touch_[touch.slot] = touch.next != none ? index : none;
     }
@@ -210,12 +211,12 @@ class TrellisBuilder {
     u32* kept = kept_.data();
     for (u32 state = 0; state < size; ++state) kept[state] = crowded ? none : 0;
     if (!crowded) return false;
-    // With more devices than room, only the preferred ones are guides.
+    // With more devices than the beam is wide, only the preferred ones are guides.
     const u32 guides = graph_.devices < width_ ? graph_.devices + 1 : width_;
     for (u32 guide = 0; guide < guides; ++guide) {
-      score(guide + 1 == guides ? none : guide, route_.order[position + 1]);
+      score(guide + 1 == guides ? none : guide, visit_order_.nodes[position + 1]);
       const u32 quota = width_ / guides;
-      const u32 bands = tariff_.limits.empty() ? 0 : quota * 3 / 4;
+      const u32 bands = prices_.limits.empty() ? 0 : quota * 3 / 4;
       keep_lowest(scores_.data(), size, quota - bands, kept);
       if (bands != 0) keep_bands(bands);
     }
@@ -256,8 +257,8 @@ class TrellisBuilder {
   }
 
   const Graph& graph_;
-  const Route& route_;
-  const Tariff& tariff_;
+  const VisitOrder& visit_order_;
+  const CapacityPrices& prices_;
   Frontier frontier_;
   const u32* known_;
   u32 width_;

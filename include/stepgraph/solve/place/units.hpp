@@ -15,7 +15,7 @@ namespace stepgraph::detail::placing {
 class Units {
  public:
   constexpr Units(const Graph& graph, const u32* node_device)
-      : graph_(graph), node_device_(node_device), ring_(indexes(graph.nodes, none)) {
+      : graph_(graph), node_device_(node_device), ring_(graph.nodes, none) {
     const PlacementProblem& problem = graph.problem;
     for (u32 group = 0; group < problem.groups.size(); ++group) {
       const std::span<const u32> members = problem.groups[group];
@@ -51,26 +51,26 @@ class Units {
  private:
   constexpr void find_components() {
     members_ = {};
-    unit_of_ = indexes(graph_.nodes, none);
-    Vector<u32> height = indexes(graph_.nodes, none);  // Where a node is in `open`.
-    Vector<u32> low = indexes(graph_.nodes, 0);
-    Vector<u32> edge = indexes(graph_.nodes, 0);
+    unit_of_ = Vector<u32>(graph_.nodes, none);
+    Vector<u32> height(graph_.nodes, none);  // Where a node is in `open`.
+    Vector<u32> low(graph_.nodes);
+    Vector<u32> edge(graph_.nodes);
     Vector<u32> open;
     Vector<u32> path;
     for (u32 root = 0; root < graph_.nodes; ++root) {
-      if (unit_of_[root] == none) append(path, root);
+      if (unit_of_[root] == none) path.push_back(root);
       while (!path.empty()) {
         const u32 node = path.back();
         if (height[node] == none) {
           height[node] = low[node] = count(open);
-          append(open, node);
+          open.push_back(node);
         }
         const u32 next = neighbour(node, edge[node]);
         if (next == none) {
           path.pop_back();
           if (low[node] == height[node]) close_unit(open, height[node]);
         } else if (height[next] == none) {
-          append(path, next);
+          path.push_back(next);
         } else {
           if (unit_of_[next] == none && low[next] < low[node]) low[node] = low[next];
           ++edge[node];

@@ -1,4 +1,4 @@
-// The course of a calibration: survey each device, then race the partitions that look promising.
+// The course of a calibration: survey each device, then time the partitions that look promising.
 #pragma once
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "stepgraph/tune/calibration/candidates.hpp"
-#include "stepgraph/tune/calibration/contest.hpp"
+#include "stepgraph/tune/calibration/plan_comparison.hpp"
 
 namespace stepgraph::detail::tune {
 
@@ -29,12 +29,12 @@ class Calibrator {
         estimates_(estimates),
         budget_(options.budget.microseconds()),
         fallback_(static_cast<u32>(job.options.fallback_device.value_or(job.drivers.size() - 1))),
-        contest_(job, estimates, samples, options),
+        comparison_(job, estimates, samples, options),
         shares_(shares_of(estimates, fallback_)),
         segments_(job.data(), shares_),
         candidates_(Graph(job.data()), job.options.schedule, segments_, fallback_),
-        corrector_(job.data(), estimates, shares_, contest_.muter()),
-        seams_(estimates.device_count()) {}
+        corrector_(job.data(), estimates, shares_, comparison_.stubs()),
+        boundary_costs_(estimates.device_count()) {}
 
   /// With no trials if nothing could be timed.
   Result<Findings> run() && {
@@ -42,43 +42,43 @@ class Calibrator {
     if (best_ == none) return Findings{.notes = std::move(notes_)};
     for (const auto& [device, error] : failures_) {
       if (!job_.options.fallback) return error;
-      set_aside(device, error);
+      exclude(device, error);
     }
-    if (job_.options.schedule.objective == Objective::latency) race_candidates();
-    corrector_.refit(none, raced_[best_].heat.profile);
+    if (job_.options.schedule.objective == Objective::latency) time_candidates();
+    corrector_.refit(none, timed_[best_].trial.profile);
     Findings findings{
-        std::move(costs()), raced_[best_].parts, {}, std::move(notes_), failures_.empty()};
-    for (u32 index = 0; index < count(raced_); ++index) {
-      const Raced& each = raced_[index];
-      if (!each.heat.finished) continue;
+        std::move(costs()), timed_[best_].parts, {}, std::move(notes_), failures_.empty()};
+    for (u32 index = 0; index < count(timed_); ++index) {
+      const TimedPlan& each = timed_[index];
+      if (!each.trial.finished) continue;
       findings.trials.push_back({each.name, each.parts.size(),
-                                 Duration::from_microseconds(each.heat.time), index == best_});
+                                 Duration::from_microseconds(each.trial.time), index == best_});
     }
     return findings;
   }
 
  private:
-  struct Raced {
+  struct TimedPlan {
     std::string name;
     Partition parts;
-    Heat heat;
+    TrialResult trial;
   };
 
   CostTable& costs() { return corrector_.costs(); }
   std::string name_of(u32 device) const { return std::string(estimates_.device(device).name); }
-  double after(double share) const { return contest_.now() + (share * budget_); }
+  double after(double share) const { return comparison_.now() + (share * budget_); }
 
   /// The fallback device sets the time to beat. Its pieces come last, when it is known where the
-  /// others need seams. The most preferred device is the likeliest to be slow to start.
+  /// others need step boundaries. The most preferred device is the likeliest to be slow to start.
   void survey_devices() {
     const Result<Partition> base = candidates_.mostly_on(estimates_, fallback_);
     if (!base) return;
-    const Heat whole = race_device(fallback_, *base);
+    const TrialResult whole = time_device(fallback_, *base);
     for (u32 device = estimates_.device_count(); device-- > 0;) {
       if (device != fallback_) survey(device);
     }
     if (!whole.finished) return;
-    const Heat pieces = surveyed_.empty() ? Heat() : probe(fallback_, *base);
+    const TrialResult pieces = surveyed_.empty() ? TrialResult() : probe(fallback_, *base);
     learn(fallback_, pieces.finished ? pieces.profile : whole.profile, whole.profile);
     surveyed_.push_back(fallback_);
   }
@@ -86,114 +86,116 @@ class Calibrator {
   void survey(u32 device) {
     const Result<Partition> parts = candidates_.mostly_on(estimates_, device);
     if (!parts || !uses(*parts, device)) return;
-    if (best_ != none && contest_.now() > budget_) {
+    if (best_ != none && comparison_.now() > budget_) {
       notes_.push_back("calibration had no time left for " + name_of(device));
       return;
     }
     // In pieces first: a deadline can stop a slow device between two of them.
     const bool in_pieces = estimates_.device(device).takes_whole_steps || job_.data().depth != 0;
-    const Heat pieces = in_pieces ? probe(device, *parts) : Heat();
+    const TrialResult pieces = in_pieces ? probe(device, *parts) : TrialResult();
     if (in_pieces && !pieces.finished) return;
-    const Heat whole = race_device(device, *parts);
+    const TrialResult whole = time_device(device, *parts);
     if (!whole.finished) return;
     learn(device, in_pieces ? pieces.profile : whole.profile, whole.profile);
     surveyed_.push_back(device);
   }
 
   void learn(u32 device, const Profile& pieces, const Profile& whole) {
-    seams_[device] = corrector_.fit_launch(device, pieces, whole);
+    boundary_costs_[device] = corrector_.fit_launch(device, pieces, whole);
     corrector_.measure(device, pieces, 0);
     corrector_.refit(device, whole);
   }
 
-  Heat probe(u32 device, const Partition& whole) {
+  TrialResult probe(u32 device, const Partition& whole) {
     const Result<Partition> opened =
         job_.data().depth == 0 ? whole : candidates_.opened_on(estimates_, device);
     Partition parts = opened ? *opened : whole;
     if (estimates_.device(device).takes_whole_steps) {
-      parts = segments_.split(parts, estimates_, device, seamed_);
+      parts = segments_.split(parts, estimates_, device, boundaries_);
     }
     const std::string name = name_of(device) + " in pieces";
-    Heat heat = settle(device, contest_.time(name, parts, Contest::Entry::probe, after(0.1)));
-    if (heat.finished && opened) note_seams(*opened);
-    return heat;
+    TrialResult trial = note_outcome(
+        device, comparison_.run_trial(name, parts, PlanComparison::Purpose::probe, after(0.1)));
+    if (trial.finished && opened) note_boundaries(*opened);
+    return trial;
   }
 
-  Heat race_device(u32 device, const Partition& parts) {
+  TrialResult time_device(u32 device, const Partition& parts) {
     bool alone = true;
     for (u32 other = 0; other < estimates_.device_count(); ++other) {
       alone = alone && (other == device || !uses(parts, other));
     }
     const std::string name = name_of(device) + (alone ? " alone" : " wherever it can");
-    Heat heat = settle(device, race(name, parts, after(0.3)));
-    if (heat.finished) note_seams(parts);
-    return heat;
+    TrialResult trial = note_outcome(device, time_plan(name, parts, after(0.3)));
+    if (trial.finished) note_boundaries(parts);
+    return trial;
   }
 
-  void note_seams(const Partition& parts) {
-    if (std::ranges::count(seamed_, parts) == 0) seamed_.push_back(parts);
+  void note_boundaries(const Partition& parts) {
+    if (std::ranges::count(boundaries_, parts) == 0) boundaries_.push_back(parts);
   }
 
   /// Deals with a survey that failed or was too slow.
-  Heat settle(u32 device, Result<Heat> heat) {
-    if (!heat) {
+  TrialResult note_outcome(u32 device, Result<TrialResult> trial) {
+    if (!trial) {
       notes_.push_back("calibration could not run " + name_of(device) + ": " +
-                       heat.error().message());
-      if (heat.error().code() != ErrorCode::limit_exceeded)
-        failures_.emplace_back(device, heat.error());
+                       trial.error().message());
+      if (trial.error().code() != ErrorCode::limit_exceeded)
+        failures_.emplace_back(device, trial.error());
       return {};
     }
-    if (!heat->finished) {
+    if (!trial->finished) {
       notes_.push_back("calibration gave up on " + name_of(device) + ", which is too slow");
-      corrector_.measure(device, heat->profile, 1);
+      corrector_.measure(device, trial->profile, 1);
     }
-    return std::move(*heat);
+    return std::move(*trial);
   }
 
   /// The best plan ran, so what it has on the device stays.
-  void set_aside(u32 device, const Error& error) {
-    if (uses(raced_[best_].parts, device)) return;
+  void exclude(u32 device, const Error& error) {
+    if (uses(timed_[best_].parts, device)) return;
     refuse_all(costs(), device, concat("failed in calibration: ", error.cause()));
   }
 
-  const Raced* find(const Partition& parts) const {
-    const auto found = std::ranges::find(raced_, parts, &Raced::parts);
-    return found == raced_.end() ? nullptr : &*found;
+  const TimedPlan* find(const Partition& parts) const {
+    const auto found = std::ranges::find(timed_, parts, &TimedPlan::parts);
+    return found == timed_.end() ? nullptr : &*found;
   }
 
-  Result<Heat> race(const std::string& name, const Partition& parts, double until) {
-    if (const Raced* known = find(parts)) return known->heat;
-    Result<Heat> heat = contest_.time(name, parts, Contest::Entry::candidate, until);
-    STEPGRAPH_TRY(heat);
-    if (heat->won) best_ = count(raced_);
-    raced_.push_back({name, parts, *heat});
-    return heat;
+  Result<TrialResult> time_plan(const std::string& name, const Partition& parts, double until) {
+    if (const TimedPlan* known = find(parts)) return known->trial;
+    Result<TrialResult> trial =
+        comparison_.run_trial(name, parts, PlanComparison::Purpose::candidate, until);
+    STEPGRAPH_TRY(trial);
+    if (trial->won) best_ = count(timed_);
+    timed_.push_back({name, parts, *trial});
+    return trial;
   }
 
-  struct Hopeful {
+  struct Prediction {
     std::string name;
     Partition parts;
     double predicted;
   };
 
   /// The likeliest first.
-  std::vector<Hopeful> hopefuls() {
-    std::vector<Hopeful> found;
+  std::vector<Prediction> predictions() {
+    std::vector<Prediction> found;
     const auto offer = [&](std::string name, Result<Partition> parts) {
       if (!parts || find(*parts) != nullptr) return;
-      if (std::ranges::find(found, *parts, &Hopeful::parts) != found.end()) return;
+      if (std::ranges::find(found, *parts, &Prediction::parts) != found.end()) return;
       const Result<double> predicted = candidates_.predict(costs(), *parts);
-      if (!predicted || *predicted > 1.25 * contest_.best_time()) return;
-      // The costs understate what a seam takes.
-      const double seams = *std::ranges::max_element(seams_) * parts->size();
-      found.push_back({std::move(name), std::move(*parts), *predicted + seams});
+      if (!predicted || *predicted > 1.25 * comparison_.best_time()) return;
+      // The costs understate what a step boundary takes.
+      const double boundary_cost = *std::ranges::max_element(boundary_costs_) * parts->size();
+      found.push_back({std::move(name), std::move(*parts), *predicted + boundary_cost});
     };
     offer("measured costs", candidates_.cheapest(costs()));
     for (const double share : {0.002, 0.01}) {
-      std::vector<double> penalties = seams_;
-      for (double& penalty : penalties) penalty += share * contest_.best_time();
+      std::vector<double> penalties = boundary_costs_;
+      for (double& penalty : penalties) penalty += share * comparison_.best_time();
       offer(share < 0.01 ? "fewer seams" : "fewest seams",
-            candidates_.with_fewer_seams(costs(), penalties));
+            candidates_.with_fewer_steps(costs(), penalties));
     }
     for (const u32 before : surveyed_) {
       for (const u32 then : surveyed_) {
@@ -203,7 +205,7 @@ class Calibrator {
     }
     offer("estimated costs", candidates_.cheapest(trusted_estimates()));
     offer("priority", candidates_.by_priority(trusted_estimates()));
-    std::ranges::sort(found, {}, &Hopeful::predicted);
+    std::ranges::sort(found, {}, &Prediction::predicted);
     return found;
   }
 
@@ -216,23 +218,23 @@ class Calibrator {
     return table;
   }
 
-  /// Each race also corrects the costs, which may then point to a plan that has not run yet.
-  void race_candidates() {
+  /// Each trial also corrects the costs, which may then point to a plan that has not run yet.
+  void time_candidates() {
     // A device that was slow to start does not take the time for choosing among the others.
     const double end = std::max(budget_, std::min(after(0.3), 1.25 * budget_));
-    const auto enter = [&](const std::string& name, const Partition& parts) {
-      const Result<Heat> heat = race(name, parts, std::min(end, after(0.2)));
-      if (heat) corrector_.refit(none, heat->profile);
-      if (!heat) notes_.push_back("calibration could not run a plan: " + heat.error().message());
-      return heat.has_value();
+    const auto try_plan = [&](const std::string& name, const Partition& parts) {
+      const Result<TrialResult> trial = time_plan(name, parts, std::min(end, after(0.2)));
+      if (trial) corrector_.refit(none, trial->profile);
+      if (!trial) notes_.push_back("calibration could not run a plan: " + trial.error().message());
+      return trial.has_value();
     };
-    for (const Hopeful& each : hopefuls()) {
-      if (contest_.now() < end) enter(each.name, each.parts);
+    for (const Prediction& each : predictions()) {
+      if (comparison_.now() < end) try_plan(each.name, each.parts);
     }
-    for (int round = 0; round < 2 && contest_.now() < end; ++round) {
-      corrector_.refit(none, raced_[best_].heat.profile);
-      const Result<Partition> parts = candidates_.with_fewer_seams(costs(), seams_);
-      if (!parts || find(*parts) != nullptr || !enter("corrected costs", *parts)) break;
+    for (int round = 0; round < 2 && comparison_.now() < end; ++round) {
+      corrector_.refit(none, timed_[best_].trial.profile);
+      const Result<Partition> parts = candidates_.with_fewer_steps(costs(), boundary_costs_);
+      if (!parts || find(*parts) != nullptr || !try_plan("corrected costs", *parts)) break;
     }
   }
 
@@ -240,15 +242,16 @@ class Calibrator {
   const CostTable& estimates_;
   double budget_;
   u32 fallback_;
-  Contest contest_;
+  PlanComparison comparison_;
   std::vector<double> shares_;
   Segments segments_;
   Candidates candidates_;
   Corrector corrector_;
-  std::vector<double> seams_;      // For each device, what one more step cost it.
-  std::vector<u32> surveyed_;      // The devices that have been measured in full.
-  std::vector<Partition> seamed_;  // Where those that cannot run everything need seams.
-  std::vector<Raced> raced_;
+  std::vector<double> boundary_costs_;  // For each device, what one more step cost it.
+  std::vector<u32> surveyed_;           // The devices that have been measured in full.
+  std::vector<Partition>
+      boundaries_;  // Where those that cannot run everything need step boundaries.
+  std::vector<TimedPlan> timed_;
   u32 best_ = none;
   std::vector<std::pair<u32, Error>> failures_;
   std::vector<std::string> notes_;

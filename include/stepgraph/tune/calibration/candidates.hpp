@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <range/v3/view/reverse.hpp>
 #include <span>
 #include <utility>
 #include <vector>
@@ -49,7 +50,7 @@ class Candidates {
   }
 
   /// As if each step on a device cost `penalties[device]` microseconds more.
-  Result<Partition> with_fewer_seams(CostTable costs, std::span<const double> penalties) const {
+  Result<Partition> with_fewer_steps(CostTable costs, std::span<const double> penalties) const {
     for (u32 device = 0; device < costs.device_count(); ++device) {
       Cost& launch = costs.device(device).launch;
       launch = launch + Duration::from_microseconds(penalties[device]);
@@ -64,11 +65,11 @@ class Candidates {
 
   /// The same, but with control flow interpreted, so that its steps can be timed.
   Result<Partition> opened_on(const CostTable& costs, u32 device) const {
-    return cheapest(leaning(costs, {device, device, 0}, 1e3));
+    return cheapest(biased(costs, {device, device, 0}, 1e3));
   }
 
   Result<Partition> at(const CostTable& costs, Cut cut) const {
-    return cheapest(leaning(costs, cut, 0.5));
+    return cheapest(biased(costs, cut, 0.5));
   }
 
   /// The best place to go over from one device to the other, if it beats staying on either.
@@ -95,7 +96,7 @@ class Candidates {
   }
 
  private:
-  u32 favourite(u32 operation, Cut cut) const {
+  u32 preferred_device(u32 operation, Cut cut) const {
     const GraphData& data = graph_.data();
     while (data.operations[operation].graph != 0) {
       operation = data.graphs[data.operations[operation].graph].parent;
@@ -104,20 +105,20 @@ class Candidates {
   }
 
   /// Made-up costs, so that placement still sees to groups, capacities and the order of steps.
-  /// Control flow that the favoured device takes whole costs `whole` times its parts.
-  CostTable leaning(CostTable costs, Cut cut, double whole) const {
+  /// Control flow that the preferred device takes whole costs `whole` times its parts.
+  CostTable biased(CostTable costs, Cut cut, double whole) const {
     const GraphData& data = graph_.data();
     for (u32 device = 0; device < costs.device_count(); ++device) {
       DeviceProfile& profile = costs.device(device);
       profile.launch = Duration::from_microseconds(0.1);
       if (profile.link) profile.link = Link{.bytes_per_microsecond = 1e18};
       std::vector<double> prices(data.operations.size());
-      for (auto graph = data.graphs.rbegin(); graph != data.graphs.rend(); ++graph) {
-        for (const u32 id : graph->order) {
+      for (const GraphRecord& graph : data.graphs | ranges::views::reverse) {
+        for (const u32 id : graph.order) {
           const double otherwise = device == fallback_ ? 10 : 1000;
-          prices[id] = device == favourite(id, cut) ? 1 : otherwise;
+          prices[id] = device == preferred_device(id, cut) ? 1 : otherwise;
           if (data.operations[id].kind != OperationKind::ordinary) {
-            const double factor = device == favourite(id, cut) ? whole : 1;
+            const double factor = device == preferred_device(id, cut) ? whole : 1;
             prices[id] = factor * nested_cost(data, id, [&](u32 inner) { return prices[inner]; });
           }
           if (!costs.supports(id, device)) continue;

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/tune/calibration/muting.hpp"
 #include "stepgraph/tune/calibration/runner.hpp"
+#include "stepgraph/tune/calibration/side_effect_stub.hpp"
 
 namespace stepgraph::detail::tune {
 
@@ -57,8 +57,8 @@ struct DeviceTotal {
 class Corrector {
  public:
   Corrector(const GraphData& data, const CostTable& estimates, std::span<const double> shares,
-            const Muter& muter)
-      : data_(data), estimates_(estimates), shares_(shares), muter_(muter), costs_(estimates) {}
+            const SideEffectStubs& stubs)
+      : data_(data), estimates_(estimates), shares_(shares), stubs_(stubs), costs_(estimates) {}
 
   CostTable& costs() { return costs_; }
 
@@ -72,11 +72,11 @@ class Corrector {
     }
     const DeviceTotal many(pieces, device);
     const DeviceTotal few(whole, device);
-    const double seam = many.calls > few.calls && few.calls > 0
-                            ? std::max(0.0, (many.time - few.time) / (many.calls - few.calls))
-                            : time_of(launch);
-    launch = lasting(std::min({seam, many.shortest, few.shortest}), launch);
-    return seam;
+    const double per_step = many.calls > few.calls && few.calls > 0
+                                ? std::max(0.0, (many.time - few.time) / (many.calls - few.calls))
+                                : time_of(launch);
+    launch = lasting(std::min({per_step, many.shortest, few.shortest}), launch);
+    return per_step;
   }
 
   /// A device's first profile. What did not run is taken to be as far off its estimate as the rest
@@ -91,7 +91,7 @@ class Corrector {
     }
     const double factor = std::max(estimated > 0 ? measured / estimated : 1, least_factor);
     for (u32 id = 0; id < count(shares_); ++id) {
-      if (!costs_.supports(id, device) || muter_.mutes(id)) continue;
+      if (!costs_.supports(id, device) || stubs_.is_stubbed(id)) continue;
       const Cost estimate = estimates_.cost(id, device);
       costs_.set_cost(id, device, lasting(time_of(estimate) * factor, estimate));
     }
@@ -183,7 +183,7 @@ class Corrector {
   const GraphData& data_;
   const CostTable& estimates_;
   std::span<const double> shares_;
-  const Muter& muter_;
+  const SideEffectStubs& stubs_;
   CostTable costs_;
 };
 

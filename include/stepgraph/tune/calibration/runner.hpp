@@ -36,10 +36,10 @@ class Stopwatch {
   }
   void report(double time) { reported_ += time; }
 
-  /// Sleeps until the threads of the plan that ran last have stopped spinning. If the process never
-  /// rests, it has work of its own, and is not waited for again.
-  void wait_for_rest() {
-    for (int naps = 0; !simulated_ && !is_restless_; is_restless_ = ++naps == 30) {
+  /// Sleeps until the threads of the plan that ran last have stopped spinning. If the process is
+  /// never idle, it has work of its own, and is not waited for again.
+  void wait_until_idle() {
+    for (int sleeps = 0; !simulated_ && !never_idle_; never_idle_ = ++sleeps == 30) {
       const std::clock_t before = std::clock();
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
       if (std::clock() - before < CLOCKS_PER_SEC / 500) return;
@@ -48,7 +48,7 @@ class Stopwatch {
 
  private:
   bool simulated_;
-  bool is_restless_ = false;
+  bool never_idle_ = false;
   double reported_ = 0;
   Clock::time_point start_ = Clock::now();
 };
@@ -107,11 +107,11 @@ class Runner {
 
   /// The time of one run, from a short row of them. The first runs do not count: the plan that ran
   /// before has left its data in the caches.
-  Result<double> turn() {
+  Result<double> time_runs() {
     constexpr double settling = 10e3;
     constexpr double timing = 25e3;
     constexpr double too_long_to_waste = 200e3;
-    stopwatch_->wait_for_rest();
+    stopwatch_->wait_until_idle();
     const double start = stopwatch_->now();
     for (int runs = 0; runs < 200 && last_ < too_long_to_waste; ++runs) {
       STEPGRAPH_TRY(run(false));

@@ -6,12 +6,13 @@
 #include <cstddef>
 #include <map>
 #include <numeric>
+#include <range/v3/range/conversion.hpp>
 #include <span>
 #include <tuple>
 #include <utility>
 #include <vector>
 
-#include "stepgraph/tune/calibration/muting.hpp"
+#include "stepgraph/tune/calibration/side_effect_stub.hpp"
 
 namespace stepgraph::detail::tune {
 
@@ -47,7 +48,7 @@ class Segments {
   /// Counted from 0 in each graph, in running order.
   u32 of(u32 operation) const { return segment_[operation]; }
 
-  /// Cuts `device`'s parts between segments, and wherever one of `others` has a seam.
+  /// Cuts `device`'s parts between segments, and wherever one of `others` has a step boundary.
   Partition split(const Partition& parts, const CostTable& costs, u32 device,
                   std::span<const Partition> others) const {
     // Each of these numbers never falls along an edge, so sorting by them keeps a runnable order.
@@ -62,7 +63,7 @@ class Segments {
     const JaggedArray sets_of = sets.inverted(count(keys));
     Partition result;
     for (u32 part = 0; part < parts.size(); ++part) {
-      std::vector<u32> order(parts.operations(part).begin(), parts.operations(part).end());
+      auto order = ranges::to_vector(parts.operations(part));
       if (parts.device(part) != device) {
         result.add(parts.device(part), order);
         continue;

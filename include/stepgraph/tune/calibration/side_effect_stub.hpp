@@ -1,9 +1,10 @@
-// Keeps operations with side effects from running: a stand-in device takes them, and writes zeros.
+// Keeps operations with side effects from running: a stub device takes them, and writes zeros.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <range/v3/view/chunk_by.hpp>
 #include <span>
 #include <utility>
 #include <vector>
@@ -12,10 +13,10 @@
 
 namespace stepgraph::detail::tune {
 
-class StandIn final : public ErasedDevice {
+class StubDevice final : public ErasedDevice {
  public:
   DeviceProfile profile() const override {
-    return {.name = Text("stand-in"), .takes_whole_steps = true};
+    return {.name = Text("stub"), .takes_whole_steps = true};
   }
   void ask(const ErasedModel& /*source*/, std::size_t /*index*/,
            CostTable& /*costs*/) const override {}
@@ -72,15 +73,16 @@ inline JaggedArray inseparable(const GraphData& data, const CostTable& costs, u3
 }
 
 /// Prepares partitions so that they are safe to run any number of times.
-class Muter {
+class SideEffectStubs {
  public:
-  Muter(const GraphData& data, const CostTable& costs) : muted_(data.operations.size()) {
+  SideEffectStubs(const GraphData& data, const CostTable& costs)
+      : stubbed_(data.operations.size()) {
     std::vector<u32> pending;
-    const auto mute = [&](u32 id) {
-      if (std::exchange(muted_[id], u8{1}) == 0) pending.push_back(id);
+    const auto stub = [&](u32 id) {
+      if (std::exchange(stubbed_[id], u8{1}) == 0) pending.push_back(id);
     };
     for (u32 id = 0; id < count(data.operations); ++id) {
-      if (data.operations[id].traits.side_effects) mute(id);
+      if (data.operations[id].traits.side_effects) stub(id);
     }
     any_ = !pending.empty();
     if (!any_) return;
@@ -89,11 +91,11 @@ class Muter {
     while (!pending.empty()) {
       const u32 id = pending.back();
       pending.pop_back();
-      for (const u32 set : sets_of[id]) std::ranges::for_each(sets[set], mute);
+      for (const u32 set : sets_of[id]) std::ranges::for_each(sets[set], stub);
     }
   }
 
-  bool mutes(u32 operation) const { return muted_[operation] != 0; }
+  bool is_stubbed(u32 operation) const { return stubbed_[operation] != 0; }
 
   /// What the operations that do not run are expected to take, in microseconds.
   double unmeasured(const CostTable& costs, const Partition& parts) const {
@@ -101,18 +103,19 @@ class Muter {
     for (u32 part = 0; part < parts.size(); ++part) {
       if (parts.device(part) == interpreted) continue;
       for (const u32 id : parts.operations(part)) {
-        if (mutes(id)) total += costs.cost(id, parts.device(part)).time().microseconds();
+        if (is_stubbed(id)) total += costs.cost(id, parts.device(part)).time().microseconds();
       }
     }
     return total;
   }
 
-  /// The stand-in comes after the real devices.
+  /// The stub comes after the real devices.
   Result<ExecutionPlan> prepare(CompileInput job, const CostTable& costs,
                                 const Partition& parts) const {
     if (!any_) return Compiler(std::move(job)).prepare(costs, parts);
-    job.drivers.push_back(std::make_shared<StandIn>());
-    return Compiler(std::move(job)).prepare(widened(costs), rerouted(parts, costs.device_count()));
+    job.drivers.push_back(std::make_shared<StubDevice>());
+    return Compiler(std::move(job))
+        .prepare(widened(costs), with_stubs(parts, costs.device_count()));
   }
 
  private:
@@ -121,9 +124,9 @@ class Muter {
     for (u32 device = 0; device < costs.device_count(); ++device) {
       profiles.push_back(costs.device(device));
     }
-    profiles.push_back(StandIn().profile());
+    profiles.push_back(StubDevice().profile());
     CostTable wide(costs.operation_count(), profiles);
-    for (u32 id = 0; id < count(muted_); ++id) {
+    for (u32 id = 0; id < count(stubbed_); ++id) {
       wide.set_cost(id, costs.device_count(), Cost());
       for (u32 device = 0; device < costs.device_count(); ++device) {
         if (costs.supports(id, device)) wide.set_cost(id, device, costs.cost(id, device));
@@ -133,21 +136,21 @@ class Muter {
     return wide;
   }
 
-  Partition rerouted(const Partition& parts, u32 stand_in) const {
+  Partition with_stubs(const Partition& parts, u32 stub_device) const {
+    const auto alike = [&](u32 a, u32 b) { return is_stubbed(a) == is_stubbed(b); };
     Partition result;
     for (u32 part = 0; part < parts.size(); ++part) {
       const u32 device = parts.device(part);
-      for (std::span<const u32> rest = parts.operations(part); !rest.empty();) {
-        std::size_t length = 1;
-        while (length < rest.size() && mutes(rest[length]) == mutes(rest[0])) ++length;
-        result.add(mutes(rest[0]) && device != interpreted ? stand_in : device, rest.first(length));
-        rest = rest.subspan(length);
+      const std::span<const u32> operations = parts.operations(part);
+      for (const auto run : operations | ranges::views::chunk_by(alike)) {
+        result.add(is_stubbed(run[0]) && device != interpreted ? stub_device : device,
+                   {run.begin(), run.end()});
       }
     }
     return result;
   }
 
-  std::vector<u8> muted_;
+  std::vector<u8> stubbed_;
   bool any_ = false;
 };
 

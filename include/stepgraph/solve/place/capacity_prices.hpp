@@ -7,7 +7,7 @@
 
 namespace stepgraph::detail::placing {
 
-class Tariff {
+class CapacityPrices {
  public:
   /// What a known placement costs once it is scaled, to within a factor of two.
   static constexpr u64 whole = bit(46);
@@ -19,8 +19,8 @@ class Tariff {
     u64 rate = 0;
   };
 
-  constexpr Tariff(const Graph& graph, const Assigner& assigner)
-      : limit_of(indexes(graph.devices, none)), graph_(graph), assigner_(assigner) {
+  constexpr CapacityPrices(const Graph& graph, const Assigner& assigner)
+      : limit_of(graph.devices, none), graph_(graph), assigner_(assigner) {
     for (u32 device = 0; device < graph.devices; ++device) {
       const u64 room = assigner.room(device);
       u64 demand = 0;
@@ -58,7 +58,7 @@ class Tariff {
   }
 
   /// The price of putting `amount` of weight on a device, at most its room.
-  constexpr u64 toll(u32 device, u64 amount) const {
+  constexpr u64 price(u32 device, u64 amount) const {
     if (amount == 0 || limit_of[device] == none) return 0;
     const Limit& limit = limits[limit_of[device]];
     return ((amount < limit.room ? amount : limit.room) >> limit.shift) * limit.rate;
@@ -72,7 +72,7 @@ class Tariff {
   }
 
   /// The best path that fits need not be near the best at the tuned prices, so try others.
-  constexpr void shake(u32 turn) {
+  constexpr void perturb(u32 turn) {
     for (Limit& limit : limits) {
       const u64 change = limit.rate / 16 * (1 + (mix(turn) % 6));
       limit.rate = turn % 2 == 0 ? limit.rate - change : limit.rate + change;

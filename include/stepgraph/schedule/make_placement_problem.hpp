@@ -1,4 +1,4 @@
-// One graph and its costs, posed as a placement problem.
+// One graph and its costs, as a placement problem.
 #pragma once
 
 #include <cstddef>
@@ -11,27 +11,23 @@
 
 namespace stepgraph::detail {
 
-/// Values are the graph's operands, counted from its first, then one for each side effect.
-/// The device after the real ones is the library.
-class Poser {
+class PlacementProblemBuilder {
  public:
-  constexpr Poser(const GraphData& data, const CostTable& costs, Objective objective, u32 graph)
+  constexpr PlacementProblemBuilder(const GraphData& data, const CostTable& costs,
+                                    Objective objective, u32 graph, const JaggedArray& nodes)
       : data_(data),
         costs_(costs),
         objective_(objective),
         graph_(data.graphs[graph]),
         index_(graph),
-        nodes_(nodes_of(data, graph_)),
+        nodes_(nodes),
         node_of_(graph_.order.size()) {
     for (u32 node = 0; node < nodes_.size(); ++node) {
       for (const u32 id : nodes_[node]) node_of_[id - graph_.first_operation] = node;
     }
   }
 
-  constexpr const JaggedArray& nodes() const { return nodes_; }
-
-  /// `room` is for each device, and `weight` for each operation. The library can run nothing yet.
-  constexpr PlacementProblem pose(std::span<const u64> room, std::span<const u64> weight) const {
+  constexpr PlacementProblem build(std::span<const u64> room, std::span<const u64> weight) const {
     PlacementProblem problem;
     bool has_control = false;
     for (const u32 id : graph_.order) has_control = has_control || is_interpretable(data_, id);
@@ -172,8 +168,19 @@ class Poser {
   Objective objective_;
   const GraphRecord& graph_;
   u32 index_;
-  JaggedArray nodes_;
+  const JaggedArray& nodes_;
   Vector<u32> node_of_;
 };
+
+/// `nodes` are the graph's `nodes_of()`. `room` is for each device, and `weight` for each
+/// operation. Values are the graph's operands, counted from its first, then one for each side
+/// effect. The device after the real ones is the library, which can run nothing yet.
+constexpr PlacementProblem make_placement_problem(const GraphData& data, const CostTable& costs,
+                                                  Objective objective, u32 graph,
+                                                  const JaggedArray& nodes,
+                                                  std::span<const u64> room,
+                                                  std::span<const u64> weight) {
+  return PlacementProblemBuilder(data, costs, objective, graph, nodes).build(room, weight);
+}
 
 }  // namespace stepgraph::detail

@@ -6,71 +6,73 @@
 #include <string>
 #include <utility>
 
-#include "stepgraph/tune/calibration/duel.hpp"
-#include "stepgraph/tune/calibration/muting.hpp"
+#include "stepgraph/tune/calibration/side_effect_stub.hpp"
+#include "stepgraph/tune/calibration/sign_test.hpp"
 
 namespace stepgraph::detail::tune {
 
 /// Times are in microseconds, at the speed that the machine had when the first plan ran.
-struct Heat {
+struct TrialResult {
   bool finished = false;  // If not, it was too slow, and `profile` is as far as it got.
   bool won = false;
   double time = 0;
   Profile profile{};
 };
 
-class Contest {
+class PlanComparison {
  public:
-  enum class Entry : u8 {
+  enum class Purpose : u8 {
     probe,      // Only its profile matters.
     candidate,  // It may become the best plan.
   };
 
-  Contest(CompileInput job, const CostTable& estimates, const Samples& samples,
-          const CalibrationOptions& options)
+  PlanComparison(CompileInput job, const CostTable& estimates, const Samples& samples,
+                 const CalibrationOptions& options)
       : job_(std::move(job)),
         estimates_(estimates),
         samples_(samples),
         options_(options),
-        muter_(job_.data(), estimates),
+        stubs_(job_.data(), estimates),
         stopwatch_(options.clock) {
     job_.options.fallback = false;
   }
 
   double now() const { return stopwatch_.now(); }
-  const Muter& muter() const { return muter_; }
+  const SideEffectStubs& stubs() const { return stubs_; }
   /// 0 until a candidate has finished.
   double best_time() const { return best_time_; }
 
   /// Starts no further round after `until`, unless preparing and warming up took all that time.
-  Result<Heat> time(const std::string& name, const Partition& parts, Entry entry, double until) {
+  Result<TrialResult> run_trial(const std::string& name, const Partition& parts, Purpose purpose,
+                                double until) {
     if (options_.progress) options_.progress({name, Duration::from_microseconds(now())});
-    Result<ExecutionPlan> plan = muter_.prepare(job_for(entry), estimates_, parts);
+    Result<ExecutionPlan> plan = stubs_.prepare(job_for(purpose), estimates_, parts);
     STEPGRAPH_TRY(plan);
-    Runner runner(std::move(*plan), stopwatch_, muter_.unmeasured(estimates_, parts));
+    Runner runner(std::move(*plan), stopwatch_, stubs_.unmeasured(estimates_, parts));
     STEPGRAPH_TRY(runner.bind(samples_));
     const double budget = options_.budget.microseconds();
     const double limit = best_ ? (4 * best_time_) + 20e3 : budget / 4;
     const Result<bool> in_time = runner.warm_up(limit, budget / 20, until);
     STEPGRAPH_TRY(in_time);
-    if (!*in_time) return Heat{.profile = real_devices(runner.last_profile())};
+    if (!*in_time) return TrialResult{.profile = real_devices(runner.last_profile())};
 
     until = std::max(until, now() + (budget / 20));
-    Result<Heat> heat = best_ ? challenge(*best_, runner, entry, until) : run_alone(runner, until);
-    STEPGRAPH_TRY(heat);
-    heat->won = heat->won && entry == Entry::candidate;
-    if (heat->won) {
+    Result<TrialResult> trial =
+        best_ ? compare(*best_, runner, purpose, until) : run_alone(runner, until);
+    STEPGRAPH_TRY(trial);
+    trial->won = trial->won && purpose == Purpose::candidate;
+    if (trial->won) {
       best_.emplace(std::move(runner));
-      best_time_ = heat->time;
+      best_time_ = trial->time;
     }
-    return heat;
+    return trial;
   }
 
  private:
-  CompileInput job_for(Entry entry) const {
+  CompileInput job_for(Purpose purpose) const {
     CompileInput job = job_;
     ScheduleOptions& schedule = job.options.schedule;
-    if (entry == Entry::probe) {
+    if (purpose == Purpose::probe) {
       schedule.arena_limit = unlimited;
       schedule.overlap = false;
     }
@@ -80,34 +82,34 @@ class Contest {
     return job;
   }
 
-  Result<Heat> run_alone(Runner& runner, double until) const {
+  Result<TrialResult> run_alone(Runner& runner, double until) const {
     std::vector<double> times;
     while (times.empty() || (times.size() < 3 && now() < until)) {
-      const Result<double> time = runner.turn();
+      const Result<double> time = runner.time_runs();
       STEPGRAPH_TRY(time);
       times.push_back(*time);
     }
     return finish(runner, median(std::move(times)), true, until);
   }
 
-  Result<Heat> challenge(Runner& best, Runner& runner, Entry entry, double until) const {
-    Duel duel;
-    const std::size_t most = entry == Entry::probe ? 3 : Duel::most_rounds;
-    while (duel.rounds() == 0 || (duel.rounds() < most && !duel.is_over() && now() < until)) {
-      const Result<double> holder = best.turn();
-      STEPGRAPH_TRY(holder);
-      const Result<double> challenger = runner.turn();
-      STEPGRAPH_TRY(challenger);
-      duel.add(*holder, *challenger);
+  Result<TrialResult> compare(Runner& best, Runner& runner, Purpose purpose, double until) const {
+    SignTest test;
+    const std::size_t most = purpose == Purpose::probe ? 3 : SignTest::most_rounds;
+    while (test.rounds() == 0 || (test.rounds() < most && !test.is_over() && now() < until)) {
+      const Result<double> baseline = best.time_runs();
+      STEPGRAPH_TRY(baseline);
+      const Result<double> candidate = runner.time_runs();
+      STEPGRAPH_TRY(candidate);
+      test.add(*baseline, *candidate);
     }
     // Fewer steps also start sooner, and need less memory.
     const bool simpler = runner.part_count() < best.part_count();
-    const bool won = duel.is_won() || duel.is_ahead() || (simpler && duel.is_level());
-    return finish(runner, best_time_ * duel.ratio(), won, until);
+    const bool won = test.is_won() || test.is_ahead() || (simpler && test.is_level());
+    return finish(runner, best_time_ * test.ratio(), won, until);
   }
 
   /// Scales the profile so that it adds up to `time`.
-  Result<Heat> finish(Runner& runner, double time, bool won, double until) const {
+  Result<TrialResult> finish(Runner& runner, double time, bool won, double until) const {
     Result<Profile> measured = runner.profile(until);
     STEPGRAPH_TRY(measured);
     Profile profile = real_devices(std::move(*measured));
@@ -117,7 +119,7 @@ class Contest {
     if (total > 0 && !job_.options.schedule.overlap) {
       for (Reading& reading : profile) reading.time *= time / total;
     }
-    return Heat{true, won, time, std::move(profile)};
+    return TrialResult{true, won, time, std::move(profile)};
   }
 
   Profile real_devices(Profile profile) const {
@@ -129,7 +131,7 @@ class Contest {
   const CostTable& estimates_;
   const Samples& samples_;
   const CalibrationOptions& options_;
-  Muter muter_;
+  SideEffectStubs stubs_;
   Stopwatch stopwatch_;
   std::optional<Runner> best_;
   double best_time_ = 0;

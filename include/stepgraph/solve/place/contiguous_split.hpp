@@ -4,23 +4,24 @@
 #include <span>
 
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/solve/place/capacity_prices.hpp"
 #include "stepgraph/solve/place/graph.hpp"
-#include "stepgraph/solve/place/tariff.hpp"
 
 namespace stepgraph::detail::placing {
 
 /// Prices on room cannot tell equal devices apart, so a model that is spread over several of them
 /// needs this start. The stretches are in the devices' order, and may be empty. Groups are ignored,
 /// and so is support: the answer is only a hint.
-class Pipeline {
+class ContiguousSplit {
  public:
-  constexpr Pipeline(const Graph& graph, std::span<const u32> order, const Tariff& tariff)
+  constexpr ContiguousSplit(const Graph& graph, std::span<const u32> order,
+                            const CapacityPrices& prices)
       : graph_(graph),
         order_(order),
-        tariff_(tariff),
-        position_(indexes(graph.nodes, 0)),
-        least_(words(std::size_t{graph.nodes} + 1, unlimited)),
-        start_(indexes(least_.size() * graph.devices, none)) {}
+        prices_(prices),
+        position_(graph.nodes),
+        least_(std::size_t{graph.nodes} + 1, unlimited),
+        start_(least_.size() * graph.devices, none) {}
 
   /// Returns false if the stretches cannot hold all the weights.
   constexpr bool cut(const Assigner& assigner, Vector<u32>& node_device) {
@@ -40,7 +41,7 @@ class Pipeline {
  private:
   /// For each position, the change in the cost of copying what is alive there. Sums may wrap.
   constexpr Vector<u64> crossings(u32 device) const {
-    Vector<u64> change = words(least_.size() + 1);
+    Vector<u64> change(least_.size() + 1);
     for (u32 value = 0; (graph_.own_memory & bit(device)) != 0 && value < graph_.values; ++value) {
       u32 first = graph_.nodes;
       u32 last = 0;
@@ -49,8 +50,8 @@ class Pipeline {
         if (position_[node] > last) last = position_[node];
       }
       if (first >= last) continue;
-      change[first + 1] += tariff_.scaled(graph_.copy_cost(value, device));
-      change[last + 1] -= tariff_.scaled(graph_.copy_cost(value, device));
+      change[first + 1] += prices_.scaled(graph_.copy_cost(value, device));
+      change[last + 1] -= prices_.scaled(graph_.copy_cost(value, device));
     }
     return change;
   }
@@ -58,9 +59,9 @@ class Pipeline {
   /// The best start for each end is the minimum of a sliding window, kept in a monotone queue.
   constexpr void add_stretch(u32 device, u64 room) {
     const Vector<u64> change = crossings(device);
-    const u64 launch = tariff_.scaled(graph_.problem.devices[device].launch);
-    Vector<u64> entry = words(least_.size());  // For a start: its cost, less `run` there.
-    Vector<u32> queue = indexes(least_.size(), 0);
+    const u64 launch = prices_.scaled(graph_.problem.devices[device].launch);
+    Vector<u64> entry(least_.size());  // For a start: its cost, less `run` there.
+    Vector<u32> queue(least_.size());
     u32 head = 0;
     u32 tail = 0;
     u32 earliest = 0;
@@ -81,8 +82,8 @@ class Pipeline {
       }
       if (end == graph_.nodes) break;
       const u32 node = order_[end];
-      const u32 runner = tariff_.allows(node, device) ? device : lowest(tariff_.devices_left(node));
-      run += tariff_.scaled(graph_.node_cost(node, runner));
+      const u32 runner = prices_.allows(node, device) ? device : lowest(prices_.devices_left(node));
+      run += prices_.scaled(graph_.node_cost(node, runner));
       if (room == unlimited) continue;
       while (earliest < end && weight(end, device) > room - load)
         load -= weight(earliest++, device);
@@ -95,12 +96,12 @@ class Pipeline {
   }
 
   constexpr u64 weight(u32 position, u32 device) const {
-    return tariff_.allows(order_[position], device) ? tariff_.weight(order_[position]) : 0;
+    return prices_.allows(order_[position], device) ? prices_.weight(order_[position]) : 0;
   }
 
   const Graph& graph_;
   std::span<const u32> order_;
-  const Tariff& tariff_;
+  const CapacityPrices& prices_;
   Vector<u32> position_;
   Vector<u64> least_;  // For each prefix of the order, with the devices so far.
   Vector<u32> start_;  // [device * (nodes + 1) + end], or `none` for an empty stretch.

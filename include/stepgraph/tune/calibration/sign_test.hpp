@@ -1,4 +1,4 @@
-// Decides, from paired timings on a noisy machine, whether a challenger beats the best plan so far.
+// Decides, from paired timings on a noisy machine, whether a candidate beats the best plan so far.
 #pragma once
 
 #include <algorithm>
@@ -10,15 +10,15 @@
 
 namespace stepgraph::detail::tune {
 
-/// A sign test, which no outlier can sway. Doubt favours the holder.
-class Duel {
+/// A sign test, which no outlier can sway. Doubt favours the best plan so far.
+class SignTest {
  public:
   static constexpr std::size_t most_rounds = 30;
 
-  void add(double holder, double challenger) { ratios_.push_back(challenger / holder); }
+  void add(double baseline, double candidate) { ratios_.push_back(candidate / baseline); }
 
   std::size_t rounds() const { return ratios_.size(); }
-  /// The challenger's time over the holder's. At least one round has been added.
+  /// The candidate's time over the best plan's. At least one round has been added.
   double ratio() const { return median(ratios_); }
 
   bool is_over() const {
@@ -31,12 +31,12 @@ class Duel {
     return is_beyond_chance(below(worthwhile)) || (rounds() != 0 && below(0.67) == rounds());
   }
 
-  /// For a duel that ends undecided: whether the lead is more than a noisy machine usually gives.
+  /// For a test that ends undecided: whether the lead is more than a noisy machine usually gives.
   bool is_ahead() const {
     return rounds() >= 6 && ratio() < 1 - (0.15 / std::sqrt(static_cast<double>(rounds())));
   }
 
-  /// Whether the challenger is at least as fast, as far as can be told.
+  /// Whether the candidate is at least as fast, as far as can be told.
   bool is_level() const { return rounds() >= 6 && ratio() <= 1; }
 
  private:

@@ -12,19 +12,19 @@ namespace stepgraph::detail::placing {
 /// that few values are alive at once.
 constexpr Vector<u32> depth_first_order(const Graph& graph) {
   enum Mark : u8 { fresh, expanded, listed };
-  Vector<u32> depth = indexes(graph.nodes, 0);
-  Vector<u32> mark = indexes(graph.nodes, fresh);
+  Vector<u32> depth(graph.nodes);
+  Vector<u32> mark(graph.nodes, fresh);
   Vector<u32> order;
   Vector<u32> stack;
   for (u32 root = 0; root < graph.nodes; ++root) {
     for (const u32 producer : graph.before[root]) {
       if (depth[producer] >= depth[root]) depth[root] = depth[producer] + 1;
     }
-    if (graph.after[root].empty()) append(stack, root);
+    if (graph.after[root].empty()) stack.push_back(root);
     while (!stack.empty()) {
       const u32 node = stack.back();
       if (mark[node] != fresh) {
-        if (mark[node] == expanded) append(order, node);
+        if (mark[node] == expanded) order.push_back(node);
         mark[node] = listed;
         stack.pop_back();
         continue;
@@ -34,10 +34,10 @@ constexpr Vector<u32> depth_first_order(const Graph& graph) {
       for (const u32 producer : graph.before[node]) {
         if (mark[producer] != fresh) continue;
         const bool deeper = deepest == none || depth[producer] > depth[deepest];
-        if (deepest != none) append(stack, deeper ? deepest : producer);
+        if (deepest != none) stack.push_back(deeper ? deepest : producer);
         if (deeper) deepest = producer;
       }
-      if (deepest != none) append(stack, deepest);
+      if (deepest != none) stack.push_back(deepest);
     }
   }
   return order;
@@ -47,24 +47,24 @@ constexpr Vector<u32> depth_first_order(const Graph& graph) {
 struct Touch {
   u32 item = 0;     ///< A value, or the number of values plus a group.
   u32 slot = none;  ///< Where states remember the item. `none` if there was no slot left.
-  u32 next = none;  ///< The next node on the route that touches it.
+  u32 next = none;  ///< The next node in the order that touches it.
   bool first = false;
   bool waits = false;  ///< A read that no other read of the node already orders after its producer.
   bool timed = false;  ///< A later node waits for the value, so its step must be remembered.
 };
 
-class Route {
+class VisitOrder {
  public:
   /// `slot_limit` is at most 64.
-  constexpr Route(const Graph& graph, std::span<const u32> nodes, u32 slot_limit)
-      : order(nodes), graph_(graph), slot_limit_(slot_limit) {
+  constexpr VisitOrder(const Graph& graph, std::span<const u32> order, u32 slot_limit)
+      : nodes(order), graph_(graph), slot_limit_(slot_limit) {
     list_touches();
     link_touches();
     give_slots();
     time_values();
   }
 
-  std::span<const u32> order;
+  std::span<const u32> nodes;
   Vector<Touch> touches;  ///< Of each node, those that are not `first` come first.
   Vector<u32> starts;     ///< For each position and the end, an index into `touches`.
   u32 slots = 0;
@@ -74,17 +74,17 @@ class Route {
   constexpr u32 items() const { return graph_.values + graph_.problem.groups.size(); }
 
   constexpr void list_touches() {
-    const JaggedArray values_of = invert(graph_.users, graph_.nodes);
-    Vector<u32> toucher = indexes(items(), none);
+    const JaggedArray values_of = graph_.users.inverted(graph_.nodes);
+    Vector<u32> toucher(items(), none);
     Vector<u32> opened;
-    for (const u32 node : order) {
-      append(starts, count(touches));
+    for (const u32 node : nodes) {
+      starts.push_back(count(touches));
       const std::span<const u32> values = values_of[node];
       const std::span<const u32> groups = graph_.groups_of[node];
       for (std::size_t i = 0; i < values.size() + groups.size(); ++i) {
         const u32 item = i < values.size() ? values[i] : graph_.values + groups[i - values.size()];
         if (toucher[item] == none) {
-          append(opened, item);
+          opened.push_back(item);
         } else if (toucher[item] != node) {
           add_touch(item, false);
         }
@@ -92,7 +92,7 @@ class Route {
       }
       for (; !opened.empty(); opened.pop_back()) add_touch(opened.back(), true);
     }
-    append(starts, count(touches));
+    starts.push_back(count(touches));
   }
 
   constexpr void add_touch(u32 item, bool first) {
@@ -100,13 +100,13 @@ class Route {
   }
 
   constexpr void link_touches() {
-    Vector<u32> next = indexes(items(), none);
-    last_position_ = indexes(items(), 0);
+    Vector<u32> next(items(), none);
+    last_position_ = Vector<u32>(items());
     for (u32 position = graph_.nodes; position-- > 0;) {
       for (Touch& touch : at(position)) {
         touch.next = next[touch.item];
         if (touch.next == none) last_position_[touch.item] = position;
-        next[touch.item] = order[position];
+        next[touch.item] = nodes[position];
       }
     }
   }
@@ -132,11 +132,11 @@ class Route {
   }
 
   constexpr void give_slots() {
-    Vector<u32> slot_of = indexes(items(), none);
-    Vector<u64> ancestors = words(slot_limit_);  // The slots that a slot's value depends on.
+    Vector<u32> slot_of(items(), none);
+    Vector<u64> ancestors(slot_limit_);  // The slots that a slot's value depends on.
     u64 used = 0;
     for (u32 position = 0; position < graph_.nodes; ++position) {
-      const u32 node = order[position];
+      const u32 node = nodes[position];
       u64 direct = 0;
       u64 indirect = 0;
       for (const Touch& touch : at(position)) {
@@ -162,7 +162,7 @@ class Route {
   }
 
   constexpr void time_values() {
-    Vector<u32> awaited = indexes(items(), 0);
+    Vector<u32> awaited(items());
     for (std::size_t index = touches.size(); index-- > 0;) {
       Touch& touch = touches[index];
       touch.timed = awaited[touch.item] != 0;
