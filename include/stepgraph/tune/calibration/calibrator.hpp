@@ -249,8 +249,7 @@ class Calibrator {
   Corrector corrector_;
   std::vector<double> boundary_costs_;  // For each device, what one more step cost it.
   std::vector<u32> surveyed_;           // The devices that have been measured in full.
-  std::vector<Partition>
-      boundaries_;  // Where those that cannot run everything need step boundaries.
+  std::vector<Partition> boundaries_;   // Where those that cannot run everything need steps to end.
   std::vector<TimedPlan> timed_;
   u32 best_ = none;
   std::vector<std::pair<u32, Error>> failures_;
