@@ -30,6 +30,20 @@ TEST_CASE("a long cause is kept whole") {
   CHECK(sg::Error(sg::ErrorCode::io, half, half).with_note("!").message() == half + half + "!");
 }
 
+TEST_CASE("STEPGRAPH_TRY leaves an lvalue whole, and moves from an rvalue") {
+  const std::string cause(200, 'x');
+  sg::Status kept = sg::Error(sg::ErrorCode::io, cause);
+  const auto pass_on = []<class Given>(Given&& status) -> sg::Status {
+    STEPGRAPH_TRY(std::forward<Given>(status));
+    return {};
+  };
+  CHECK(pass_on(kept).error().cause() == cause);
+  REQUIRE(kept.error().cause() == cause);
+  const void* const text = kept.error().cause().data();
+  const sg::Status moved = pass_on(std::move(kept));
+  CHECK(static_cast<const void*>(moved.error().cause().data()) == text);
+}
+
 TEST_CASE("a tensor type knows its sizes and the shapes that it allows") {
   const sg::TensorType type = sg::f32({sg::dynamic.named("batch").up_to(8), std::size_t{3}});
   CHECK(sg::to_string(type) == "f32[batch<=8, 3]");

@@ -1,5 +1,6 @@
 // Fences and mapped memory.
 #include <poll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -40,24 +41,36 @@ TEST_CASE("a fence's failure reaches every waiter") {
 
 TEST_CASE("an abandoned fence fails") {
   const sg::Fence fence = sg::FenceSource().fence();
-  CHECK_ERROR(fence.wait(), cancelled, "abandoned");
+  CHECK_ERROR(fence.wait(), device_failed, "abandoned");
 }
 
-TEST_CASE("a fence follows a file descriptor") {
+/// The outcome of a fence on a pipe, or on a socket of this type, whose other end then closes.
+sg::Status after_close(int type, bool written) {
   std::array<int, 2> ends{};
-  REQUIRE(::pipe(ends.data()) == 0);
+  REQUIRE((type == 0 ? ::pipe(ends.data()) : ::socketpair(AF_UNIX, type, 0, ends.data())) == 0);
   const sg::Fence fence = sg::Fence::from_file_descriptor(ends[0]).value();
   ::close(ends[0]);
   CHECK(!fence.has_signalled());
-  SECTION("that becomes readable") {
-    REQUIRE(::write(ends[1], "x", 1) == 1);
-    ::close(ends[1]);
-    CHECK(fence.wait());
+  if (written) REQUIRE(::write(ends[1], "x", 1) == 1);
+  ::close(ends[1]);
+  return fence.wait();
+}
+
+TEST_CASE("a fence follows a file descriptor") {
+  for (const int type : {0, int{SOCK_STREAM}, int{SOCK_SEQPACKET}}) {
+    INFO("type " << type);
+    CHECK(after_close(type, true));
+    CHECK_ERROR(after_close(type, false), io, "closed");
   }
-  SECTION("that hangs up") {
-    ::close(ends[1]);
-    CHECK_ERROR(fence.wait(), io, "closed");
-  }
+}
+
+TEST_CASE("a fence fails when its socket's peer stops writing with nothing written") {
+  std::array<int, 2> ends{};
+  REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
+  const sg::detail::FileDescriptor ours(ends[0]);
+  const sg::detail::FileDescriptor theirs(ends[1]);
+  ::shutdown(theirs.get(), SHUT_WR);
+  CHECK_ERROR(sg::Fence::from_file_descriptor(ours.get()).value().wait(), io, "closed");
 }
 
 TEST_CASE("a fence carries a device's own event") {

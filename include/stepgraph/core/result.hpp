@@ -183,9 +183,10 @@ auto guarded([[maybe_unused]] ErrorCode code, const Function& function) -> declt
 }  // namespace detail
 }  // namespace stepgraph
 
-/// Returns the error of a `Result` from the enclosing function, if it has one.
+/// Returns the error of a `Result` from the enclosing function, if it has one. An lvalue's is
+/// copied.
 #define STEPGRAPH_TRY(...)                                                     \
   do {                                                                         \
     if (auto&& stepgraph_tried = (__VA_ARGS__); !stepgraph_tried) [[unlikely]] \
-      return std::move(stepgraph_tried).error();                               \
+      return std::forward<decltype(stepgraph_tried)>(stepgraph_tried).error(); \
   } while (false)

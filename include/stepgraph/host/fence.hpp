@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 
 #include <chrono>
 #include <condition_variable>
@@ -44,10 +45,14 @@ struct FenceState {
   }
 
   void poll_file(Duration timeout) {
-    ::pollfd entry{file.get(), POLLIN, 0};
+    ::pollfd entry{file.get(), POLLIN | POLLRDHUP, 0};
     const u64 milliseconds = round_up(timeout.picoseconds(), 1'000'000'000) / 1'000'000'000;
     if (::poll(&entry, 1, milliseconds < 1000 ? static_cast<int>(milliseconds) : 1000) <= 0) return;
-    signal((entry.revents & POLLIN) != 0
+    // A socket whose peer has left counts as readable, though there is nothing to read.
+    int unread = 1;
+    if ((entry.revents & (POLLHUP | POLLRDHUP | POLLERR)) != 0)
+      ::ioctl(file.get(), FIONREAD, &unread);
+    signal((entry.revents & POLLIN) != 0 && unread != 0
                ? Status()
                : Error(ErrorCode::io, "a fence's file descriptor closed or failed"));
   }
@@ -66,7 +71,7 @@ class Fence {
   explicit Fence(std::shared_ptr<detail::FenceState> state) : state_(std::move(state)) {}
 
   /// Signals when `descriptor` becomes readable, as a sync file or an eventfd does; fails if it
-  /// hangs up first. The descriptor is duplicated, and never read.
+  /// hangs up with nothing to read. The descriptor is duplicated, and never read.
   static Result<Fence> from_file_descriptor(int descriptor) {
     auto state = std::make_shared<detail::FenceState>();
     state->file = detail::FileDescriptor::duplicate(descriptor);
@@ -141,7 +146,8 @@ class Fence {
   std::shared_ptr<detail::FenceState> state_;
 };
 
-/// The signalling end of a fence. If it goes away without signalling, the fence fails.
+/// The signalling end of a fence. If it goes away without signalling, the fence fails with
+/// `ErrorCode::device_failed`, so the work must have stopped by then.
 class FenceSource {
  public:
   FenceSource() = default;
@@ -156,7 +162,7 @@ class FenceSource {
     std::swap(state_, other.state_);
     return *this;
   }
-  ~FenceSource() { signal(Error(ErrorCode::cancelled, "a fence was abandoned")); }
+  ~FenceSource() { signal(Error(ErrorCode::device_failed, "a fence was abandoned")); }
 
   Fence fence() const { return Fence(state_); }
 
