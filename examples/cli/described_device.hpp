@@ -55,6 +55,7 @@ struct Described {
   sg::Support supports(sg::OperationView<Op> operation) const {
     return answer(hardware, operation);
   }
+  static sg::InPlace in_place(sg::OperationView<Op> /*op*/) { return sg::InPlace::allowed(); }
   sg::Status run(const Op& /*op*/, sg::Request& /*request*/) const {
     return sg::Error(sg::ErrorCode::unsupported, "a described device cannot run");
   }

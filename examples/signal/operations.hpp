@@ -107,6 +107,9 @@ struct Cpu {
   static constexpr sg::Support supports(sg::OperationView<Op> op) {
     return sg::costs(microseconds(std::holds_alternative<Spectrum>(*op) ? 80 : 1));
   }
+  static constexpr sg::InPlace in_place(sg::OperationView<Op> /*op*/) {
+    return sg::InPlace::allowed();
+  }
   static sg::Status run(const Op& op, sg::Request& request) {
     if (const auto* peaks = std::get_if<Peaks>(&op)) return peaks->run(request);
     if (const auto* smooth = std::get_if<Smooth>(&op)) smooth->run(request);

@@ -24,6 +24,10 @@ struct MyNpu {
         {.flops_per_microsecond = 2e6, .bytes_per_microsecond = 1e5}));
   }
 
+  static sg::InPlace in_place(sg::OperationView<sg::onnx::Op> op) {
+    return op->is("Relu") ? sg::InPlace::allowed() : sg::InPlace::refused();
+  }
+
   static sg::Status run(const sg::onnx::Op& op, sg::Request& request) {
     const auto x = request.input(0).values<float>();
     sg::Shape shape = request.input(0).shape();

@@ -5,6 +5,7 @@
 #include <memory>
 #include <random>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "remote/toy.hpp"
@@ -196,6 +197,26 @@ TEST_CASE("a compiled step crosses to the driver and back") {
   sg::PrepareContext context(sg::Objective::energy, true, cached);
   REQUIRE(looped<toy::Op>(Hoarder{}).value().prepare(model.source_model(), context));
   CHECK(context.saved() == rpc::Bytes{std::byte{42}, std::byte{1}});
+}
+
+struct Inheriting : toy::Op {
+  using variant::variant;
+};
+struct Aggregate : toy::Op {};
+struct Extended : std::variant<toy::Odds, toy::Trap> {
+  char more = 0;
+};
+static_assert(!sg::remote::Encodable<Extended>);
+
+TEST_CASE("a class derived from a variant crosses as its alternative does") {
+  const auto crossed = []<sg::remote::Encodable Op>(const Op& op) {
+    rpc::Writer out;
+    rpc::Codec<Op>::write(out, op);
+    rpc::Reader in(out.view());
+    return std::get<toy::Add>(rpc::Codec<Op>::read(in).value()).k;
+  };
+  CHECK(crossed(Inheriting(toy::Add{7})) == 7);
+  CHECK(crossed(Aggregate{toy::Add{8}}) == 8);
 }
 
 TEST_CASE("a driver refuses a client of another version") {

@@ -27,6 +27,18 @@ struct Overloaded : Cpu {
 };
 static_assert(sg::check_device<Overloaded, Op>());
 
+// Says: it must be `InPlace in_place(OperationView<Op>) const`
+struct Curt : Cpu {
+  bool in_place(sg::OperationView<Op>) const;
+};
+static_assert(sg::check_device<Curt, Op>());
+
+// Says: it must be `Result<std::vector<Support>> supports_model(const Model<Op>&) const`
+struct Sweeping : Cpu {
+  sg::Support supports_model(const Model&) const;
+};
+static_assert(sg::check_device<Sweeping, Op>());
+
 // Says: no device can run operation 0 (Offset);  adder: only sums
 constexpr Model fixed_chain() { return chain(2); }
 sg::StaticPlan<fixed_chain, Adder> unsupported;

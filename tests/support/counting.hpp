@@ -60,6 +60,9 @@ struct Cpu {
   static constexpr sg::Support supports(sg::OperationView<Op> /*op*/) {
     return sg::costs(std::chrono::microseconds(10));
   }
+  static constexpr sg::InPlace in_place(sg::OperationView<Op> /*op*/) {
+    return sg::InPlace::allowed();
+  }
   static sg::Status run(const Op& op, sg::Request& request) { return evaluate(op, request); }
 };
 
@@ -74,6 +77,9 @@ struct Adder {
   static constexpr sg::Support supports(sg::OperationView<Op> op) {
     if (op->code != Code::sum) return sg::unsupported("only sums");
     return sg::costs(std::chrono::microseconds(1));
+  }
+  static constexpr sg::InPlace in_place(sg::OperationView<Op> /*op*/) {
+    return sg::InPlace::allowed();
   }
   sg::Status run(const Op& op, sg::Request& request) const {
     if (broken != nullptr && *broken) return sg::Error(sg::ErrorCode::device_failed, "unplugged");

@@ -216,6 +216,26 @@ TEST_CASE("conformance: special values keep their meaning in each type of real")
   }
 }
 
+/// Clears its output before it reads its input.
+struct Clearing : counting::Cpu {
+  sg::InPlace consent;
+
+  sg::InPlace in_place(sg::OperationView<Op> /*op*/) const { return consent; }
+  static sg::Status run(const Op& op, sg::Request& request) {
+    std::ranges::fill(request.output(0).values<Int>(), 0);
+    return counting::evaluate(op, request);
+  }
+};
+
+TEST_CASE("conformance: only what a device consents to is run in place") {
+  const auto report_with = [](sg::InPlace consent) {
+    return sg::testing::check_conformance<Op>(Clearing{{}, consent}, counting::Cpu{},
+                                              {{"chain", counting::chain(4)}});
+  };
+  CHECK(report_with(sg::InPlace::refused()).passed());
+  CHECK(report_with(sg::InPlace::allowed()).findings.at(0).check == Check::in_place);
+}
+
 TEST_CASE("conformance: the report says what the samples leave out") {
   CHECK(examine(Flaw::sound, offset(4)).untested ==
         std::vector{Check::empty_sizes, Check::unknown_sizes});

@@ -1,4 +1,4 @@
-// A device's answer when asked about an operation.
+// A device's answers when asked about an operation.
 #pragma once
 
 #include <span>
@@ -45,5 +45,21 @@ template <class... Parts>
 constexpr Support unsupported(const Parts&... parts) {
   return Support(detail::concat(parts...));
 }
+
+/// How far an operation's output may share the bytes of an input that is not needed afterwards.
+class InPlace {
+ public:
+  constexpr InPlace() = default;
+  static constexpr InPlace refused() { return {}; }
+  /// The two may start at the same address. Several inputs may be that one tensor.
+  static constexpr InPlace allowed() { return InPlace(true); }
+
+  constexpr bool is_allowed() const { return allowed_; }
+
+ private:
+  constexpr explicit InPlace(bool allowed) : allowed_(allowed) {}
+
+  bool allowed_ = false;
+};
 
 }  // namespace stepgraph

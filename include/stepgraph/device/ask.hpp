@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
+#include <vector>
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/check_device.hpp"
@@ -16,6 +18,7 @@ constexpr DeviceProfile profile_of(const D& device) {
   static_assert(check_device<D, Op>());
   DeviceProfile profile;
   profile.name.append(device.name());
+  profile.cpp_type.append(signature_with<D>());
   profile.takes_whole_steps = StepDevice<D, Op>;
   if constexpr (HasVersion<D>) profile.version.append(device.version());
   if constexpr (HasLaunchCost<D>) profile.launch = device.launch_cost();
@@ -25,8 +28,11 @@ constexpr DeviceProfile profile_of(const D& device) {
   if constexpr (requires { device.driver_processor(); }) {
     profile.driver_processor.append(device.driver_processor());
   }
+  if constexpr (requires { device.driver_type(); }) profile.cpp_type.append(device.driver_type());
   return profile;
 }
+
+constexpr Support no_control_flow() { return unsupported("does not run control flow itself"); }
 
 template <class Op, class D>
 constexpr Support answer(const D& device, OperationView<Op> operation) {
@@ -34,17 +40,22 @@ constexpr Support answer(const D& device, OperationView<Op> operation) {
   if constexpr (AnswersControlFlow<D, Op>) {
     return device.supports_control_flow(operation);
   } else {
-    return unsupported("does not run control flow itself");
+    return no_control_flow();
   }
 }
 
-template <class Op, class D>
-constexpr u64 scratch_for([[maybe_unused]] const D& device,
-                          [[maybe_unused]] OperationView<Op> operation) {
-  if constexpr (AsksScratch<D, Op>) {
-    if (operation.kind() == OperationKind::ordinary) return device.scratch_bytes(operation);
+/// One for each operation. A device's error is thrown, for the library to record; without
+/// exceptions it is the reason for refusing them all.
+constexpr std::vector<Support> checked_answers(Result<std::vector<Support>> answers,
+                                               std::size_t operations) {
+  if (answers && answers->size() != operations) {
+    answers = Error(ErrorCode::device_failed, "supports_model() gave ", answers->size(),
+                    " answers for ", operations, " operations");
   }
-  return 0;
+#ifndef __cpp_exceptions
+  if (!answers) return std::vector<Support>(operations, unsupported(answers.error().cause()));
+#endif
+  return std::move(answers).value();
 }
 
 /// Writes one device's answers into a table.
@@ -53,6 +64,17 @@ class AnswerSheet {
   constexpr AnswerSheet(const GraphData& data, CostTable& costs, std::size_t device)
       : data_(data), costs_(costs), device_(device), claimed_(data.operations.size()) {}
 
+  /// Calls `answer(id)` in running order, for each operation that no earlier one has claimed.
+  template <class Answer>
+  constexpr void fill(const Answer& answer) {
+    for (const GraphRecord& graph : data_.graphs) {
+      for (const u32 id : graph.order) {
+        if (!is_claimed(id)) record(id, answer(id));
+      }
+    }
+  }
+
+ private:
   constexpr bool is_claimed(u32 id) const { return claimed_[id] != 0; }
 
   constexpr void record(u32 id, const Support& support) {
@@ -81,7 +103,6 @@ class AnswerSheet {
     costs_.add_group(device_, members);
   }
 
- private:
   const GraphData& data_;
   CostTable& costs_;
   std::size_t device_;
@@ -91,15 +112,27 @@ class AnswerSheet {
 template <class Op, class D>
 constexpr void ask(const Model<Op>& model, const D& device, std::size_t index, CostTable& costs) {
   AnswerSheet sheet(model.data(), costs, index);
-  for (const GraphRecord& graph : model.data().graphs) {
-    for (const u32 id : graph.order) {
-      if (!sheet.is_claimed(id)) sheet.record(id, answer(device, model.operation(id)));
-    }
+  [[maybe_unused]] const std::size_t operations = model.graph().operation_count();
+  if constexpr (AnswersModel<D, Op>) {
+    const std::vector<Support> all = checked_answers(device.supports_model(model), operations);
+    sheet.fill([&](u32 id) {
+      const bool may_take =
+          StepDevice<D, Op> || model.operation(id).kind() == OperationKind::ordinary;
+      return may_take ? all[id] : no_control_flow();
+    });
+  } else {
+    sheet.fill([&](u32 id) { return answer(device, model.operation(id)); });
   }
-  if constexpr (AsksScratch<D, Op>) {
-    for (u32 id = 0; id < model.graph().operation_count(); ++id) {
-      if (!costs.supports(id, index)) continue;
-      costs.set_scratch_bytes(id, index, scratch_for(device, model.operation(id)));
+  if constexpr (AsksScratch<D, Op> || AnswersInPlace<D, Op>) {
+    for (u32 id = 0; id < operations; ++id) {
+      if (!costs.supports(id, index) || model.operation(id).kind() != OperationKind::ordinary)
+        continue;
+      if constexpr (AsksScratch<D, Op>) {
+        costs.set_scratch_bytes(id, index, device.scratch_bytes(model.operation(id)));
+      }
+      if constexpr (AnswersInPlace<D, Op>) {
+        costs.set_in_place(id, index, device.in_place(model.operation(id)));
+      }
     }
   }
 }

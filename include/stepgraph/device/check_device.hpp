@@ -12,6 +12,7 @@ namespace detail {
 struct OptionalNames {
   int version, launch_cost, weight_capacity, supports_control_flow, scratch_bytes;
   int memory_preference, make_state, link, stored_size, memory_space, upload, download, prepare;
+  int supports_model, in_place;
 };
 template <class T>
 struct Probe : T, OptionalNames {};
@@ -66,6 +67,11 @@ constexpr void check_options() {
                 "stepgraph: it must be `Support supports_control_flow(OperationView<Op>) const`");
   static_assert(AsksScratch<D, Op> || !STEPGRAPH_DECLARES(D, scratch_bytes),
                 "stepgraph: it must be `std::uint64_t scratch_bytes(OperationView<Op>) const`");
+  static_assert(AnswersInPlace<D, Op> || !STEPGRAPH_DECLARES(D, in_place),
+                "stepgraph: it must be `InPlace in_place(OperationView<Op>) const`");
+  static_assert(AnswersModel<D, Op> || !STEPGRAPH_DECLARES(D, supports_model),
+                "stepgraph: it must be "
+                "`Result<std::vector<Support>> supports_model(const Model<Op>&) const`");
   static_assert(HasLink<D> || !STEPGRAPH_DECLARES(D, link),
                 "stepgraph: it must be `Link link() const`");
   static_assert(HasStoredSize<D> || !STEPGRAPH_DECLARES(D, stored_size),

@@ -15,12 +15,16 @@
 //
 // Optional, on a device:
 //
-//     std::string_view version() const;       Part of a cache's key.
+//     std::string_view version() const;       Without it, no compiled step is cached.
 //     Cost launch_cost() const;               Paid for each step.
 //     std::uint64_t weight_capacity() const;  In bytes.
 //     Support supports_control_flow(OperationView<Op>) const;   For a whole `If` or `While`, all
 //                                                               trips included. Needs `prepare`.
 //     std::uint64_t scratch_bytes(OperationView<Op>) const;     Beside `run`.
+//     InPlace in_place(OperationView<Op>) const;                Beside `run`. By default, refused.
+//     Result<std::vector<Support>> supports_model(const Model<Op>&) const;
+//         For every operation at once, by `Operation::id()`, control flow included. The library
+//         then calls neither `supports` nor `supports_control_flow`, and the device needs neither.
 //
 // Optional, on a device or on a prepared step:
 //
@@ -95,8 +99,21 @@ template <class D>
 concept Named = requires(const D& device) { std::string_view(device.name()); };
 
 template <class D, class Op>
-concept Answers = requires(const D& device, OperationView<Op> operation) {
+concept AnswersOperation = requires(const D& device, OperationView<Op> operation) {
   { device.supports(operation) } -> std::convertible_to<Support>;
+};
+
+template <class D, class Op>
+concept AnswersModel = requires(const D& device, const Model<Op>& model) {
+  { device.supports_model(model) } -> std::convertible_to<Result<std::vector<Support>>>;
+};
+
+template <class D, class Op>
+concept Answers = AnswersOperation<D, Op> || AnswersModel<D, Op>;
+
+template <class D, class Op>
+concept AnswersInPlace = requires(const D& device, OperationView<Op> operation) {
+  { device.in_place(operation) } -> std::same_as<InPlace>;
 };
 
 template <class D, class Op>

@@ -3,12 +3,13 @@
 //   std::string_view label() const;              "Conv". By default, the type's name.
 //   std::optional<std::size_t> view_of() const;  Its one output is that input's bytes, reshaped.
 //   bool runs_in_place() const;                  Its one output may overwrite an input of the same
-//                                                element type and length.
+//                                                element type and length, if its device consents.
 //   bool has_side_effects() const;               It keeps its order among such operations, and is
 //                                                never repeated.
 //   std::uint64_t weight_bytes() const;          Weights that it holds besides its constant inputs.
 //
-// For a `std::variant`, the alternative that it holds is asked.
+// For a `std::variant`, the alternative that it holds is asked. So it is for a class derived from
+// one, for each member that the class lacks.
 #pragma once
 
 #include <concepts>
@@ -20,6 +21,7 @@
 
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/text.hpp"
+#include "stepgraph/model/variant_operation.hpp"
 
 namespace stepgraph::detail {
 
@@ -31,10 +33,16 @@ struct OperationTraits {
   u64 weight_bytes = 0;
 };
 
+/// Has the type's name in it, with namespaces and template arguments.
+template <class T>
+constexpr std::string_view signature_with() {
+  return __PRETTY_FUNCTION__;
+}
+
 /// Without namespaces and template arguments.
 template <class T>
 constexpr std::string_view type_name() {
-  std::string_view name = __PRETTY_FUNCTION__;
+  const std::string_view name = signature_with<T>();
   std::size_t first = 0;
   while (name[first] != '=') ++first;
   first += 2;
@@ -48,12 +56,15 @@ constexpr std::string_view type_name() {
 template <class Op>
 constexpr OperationTraits traits_of([[maybe_unused]] const Op& op) {
   OperationTraits traits;
+  if constexpr (VariantOperation<Op>) {
+    traits = std::visit([](const auto& held) { return detail::traits_of(held); }, variant_of(op));
+  }
   if constexpr (requires { &Op::label; }) {
     static_assert(
         requires { std::string_view(op.label()); },
         "stepgraph: an operation's label must be `std::string_view label() const`");
-    traits.label.append(op.label());
-  } else {
+    traits.label = Text(std::string_view(op.label()));
+  } else if constexpr (!VariantOperation<Op>) {
     traits.label.append(type_name<Op>());
   }
   if constexpr (requires { &Op::view_of; }) {
@@ -61,7 +72,7 @@ constexpr OperationTraits traits_of([[maybe_unused]] const Op& op) {
         requires { std::optional<std::size_t>{op.view_of()}; },
         "stepgraph: view_of must be `std::optional<std::size_t> view_of() const`");
     const std::optional<std::size_t> input = op.view_of();
-    if (input) traits.view_of = static_cast<u32>(*input);
+    traits.view_of = input ? static_cast<u32>(*input) : none;
   }
   if constexpr (requires { &Op::runs_in_place; }) {
     static_assert(
@@ -82,11 +93,6 @@ constexpr OperationTraits traits_of([[maybe_unused]] const Op& op) {
     traits.weight_bytes = op.weight_bytes();
   }
   return traits;
-}
-
-template <class... Ops>
-constexpr OperationTraits traits_of(const std::variant<Ops...>& op) {
-  return std::visit([](const auto& held) { return traits_of(held); }, op);
 }
 
 }  // namespace stepgraph::detail

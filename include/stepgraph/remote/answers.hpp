@@ -20,7 +20,7 @@ inline void write_profile(Writer& out, const DeviceProfile& profile) {
   for (const u64 bytes : {profile.preference.alignment, profile.preference.padding}) {
     out.number(bytes < most_alignment ? bytes : most_alignment);
   }
-  out.text(profile.driver_processor);
+  out.text(profile.driver_processor).text(profile.cpp_type);
 }
 
 inline DeviceProfile read_profile(Reader& in) {
@@ -33,6 +33,7 @@ inline DeviceProfile read_profile(Reader& in) {
     if (!std::has_single_bit(*bytes)) in.fail();
   }
   profile.driver_processor.append(in.text());
+  profile.cpp_type.append(in.text());
   return profile;
 }
 

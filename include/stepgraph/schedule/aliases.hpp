@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "stepgraph/schedule/cost_table.hpp"
 #include "stepgraph/schedule/lifetimes.hpp"
 #include "stepgraph/schedule/needs.hpp"
 
@@ -31,11 +32,12 @@ class Aliaser {
     }
   }
 
-  constexpr void run_in_place(const Needs& needs) {
+  constexpr void run_in_place(const CostTable& costs, const Needs& needs) {
     for (u32 tick = 0; tick < count(schedule_.calls); ++tick) {
       const CallRecord& call = schedule_.calls[tick];
       const OperationTraits* traits = lone_operation(call);
       if (traits == nullptr || !traits->in_place || call.kind != CallKind::operation) continue;
+      if (!costs.in_place(call.operation, call.device).is_allowed()) continue;
       if (!needs.steps.empty() && needs.steps[schedule_.steps[call.step].part].may_be_redone) {
         continue;
       }

@@ -10,6 +10,7 @@
 #include "stepgraph/core/cost.hpp"
 #include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/memory.hpp"
+#include "stepgraph/core/support.hpp"
 #include "stepgraph/core/text.hpp"
 #include "stepgraph/core/vector.hpp"
 
@@ -25,6 +26,7 @@ struct DeviceProfile {
   MemoryPreference preference{};
   bool takes_whole_steps = false;
   detail::Text driver_processor{};  ///< If it runs in another process: what that runs on.
+  detail::Text cpp_type{};          ///< Tells it from other types of device, in a cache's key.
 };
 
 /// Operations are named by `Operation::id()`, and devices by their place in the set.
@@ -60,6 +62,9 @@ class CostTable {
   constexpr std::uint64_t scratch_bytes(std::size_t operation, std::size_t device) const {
     return scratch_.empty() ? 0 : scratch_[at(operation, device)];
   }
+  constexpr InPlace in_place(std::size_t operation, std::size_t device) const {
+    return in_place_.empty() ? InPlace::refused() : in_place_[at(operation, device)];
+  }
 
   /// Groups of one device that share a member count as one.
   constexpr std::uint32_t group_count() const { return groups_.size(); }
@@ -88,6 +93,11 @@ class CostTable {
     if (!scratch_.empty()) scratch_[at(operation, device)] = bytes;
   }
 
+  constexpr void set_in_place(std::size_t operation, std::size_t device, InPlace consent) {
+    if (consent.is_allowed()) in_place_.resize(costs_.size());
+    if (!in_place_.empty()) in_place_[at(operation, device)] = consent;
+  }
+
   /// `members` are of one graph.
   constexpr void add_group(std::size_t device, std::span<const std::uint32_t> members) {
     groups_.add(members);
@@ -104,6 +114,7 @@ class CostTable {
   detail::Vector<detail::u32> reasons_;
   detail::Vector<detail::Text> texts_;
   detail::Vector<detail::u64> scratch_;
+  detail::Vector<InPlace> in_place_;
   detail::JaggedArray groups_;
   detail::Vector<detail::u32> group_devices_;
 };

@@ -47,7 +47,7 @@ constexpr Result<Schedule> lay_out(const GraphData& data, const CostTable& costs
   size_slots(data, needs, out);
   Aliaser aliaser(data, out);
   if (options.views) aliaser.share_views();
-  if (options.in_place) aliaser.run_in_place(needs);
+  if (options.in_place) aliaser.run_in_place(costs, needs);
   aliaser.finish();
   for (ArenaRecord& arena : out.arenas) STEPGRAPH_TRY(pack_arena(data, needs, options, out, arena));
   for (SlotRecord& slot : out.slots) {

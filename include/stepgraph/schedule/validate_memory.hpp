@@ -61,7 +61,8 @@ constexpr Status check_sharing(const Subject& subject, const CallRecord& call) {
       const TensorType& source = subject.type(subject.all.slots[input.slot].operand);
       const bool alike =
           source.is_fixed() && result.is_fixed() && source.max_bytes() == result.max_bytes();
-      if (call.kind != CallKind::view && !(alike && traits.in_place)) {
+      const bool consents = subject.costs.in_place(call.operation, call.device).is_allowed();
+      if (call.kind != CallKind::view && !(alike && traits.in_place && consents)) {
         return fault("step ", call.step, " cannot run in place on ", subject.name(input.slot));
       }
       viewed = viewed || (alike && !traits.side_effects && traits.view_of < inputs.size() &&

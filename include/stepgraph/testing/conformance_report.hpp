@@ -44,13 +44,14 @@ enum class Check : std::uint8_t {
   repeated_runs,    ///< One execution runs again, with new values, new buffers and in a burst.
   concurrent_runs,  ///< Several executions of one plan run at once.
   special_values,   ///< Results match on NaN, infinities, zeros, extremes and exact quotients.
+  in_place,         ///< Results match where the device has consented to overwrite an input.
 };
 
 constexpr std::string_view name_of(Check check) {
-  constexpr std::array<std::string_view, 11> names{
-      "samples",       "results",         "bounds",        "inputs",
-      "alignment",     "empty sizes",     "unknown sizes", "fences",
-      "repeated runs", "concurrent runs", "special values"};
+  constexpr std::array<std::string_view, 12> names{
+      "samples",       "results",         "bounds",         "inputs",
+      "alignment",     "empty sizes",     "unknown sizes",  "fences",
+      "repeated runs", "concurrent runs", "special values", "in place"};
   return names[static_cast<std::size_t>(check)];
 }
 

@@ -56,6 +56,9 @@ struct ByOperation : Base {
   u64 scratch_bytes(OperationView<testing::TestOp> /*operation*/) const {
     return this->engine->options.scratch_bytes;
   }
+  InPlace in_place(OperationView<testing::TestOp> /*operation*/) const {
+    return this->engine->options.in_place ? InPlace::allowed() : InPlace::refused();
+  }
   Result<TestState> make_state() const { return make_test_state(*this->engine); }
   auto run(const testing::TestOp& op, Request& request, TestState& state) const {
     TestEngine& work = *this->engine;

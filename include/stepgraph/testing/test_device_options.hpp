@@ -34,6 +34,7 @@ struct TestDeviceOptions {
   std::uint64_t header_bytes = 0;
   bool fenced = false;    ///< Work takes place on two threads of its own, in any order.
   Duration most_delay{};  ///< Between reading the inputs and writing the outputs, at random.
+  bool in_place = true;   ///< It consents to run in place, unless it takes whole steps.
 };
 
 /// A last device, which `is_fallback`, takes every ordinary operation alone.
@@ -55,7 +56,8 @@ inline TestDeviceOptions random_device_options(Dice& dice, std::string name, boo
                             .own_memory = dice.one_in(is_fallback ? 8 : 2),
                             .header_bytes = dice.one_in(2) ? 0U : 8U,
                             .fenced = dice.one_in(6),
-                            .most_delay = dice.one_in(8) ? microseconds(30) : Duration()};
+                            .most_delay = dice.one_in(8) ? microseconds(30) : Duration(),
+                            .in_place = !dice.one_in(4)};
   if (is_fallback) return options;
   for (int kind = TestOp::add; kind <= TestOp::log; ++kind) {
     if (dice.one_in(4)) options.refuses.push_back(static_cast<TestOp::Kind>(kind));

@@ -46,9 +46,11 @@ class Examiner {
   static constexpr std::size_t threads = 4;
   static constexpr std::size_t rounds = 4;
 
-  Result<ExecutionPlan> plan_on(const SharedDriver& driver, bool views) const {
-    const CompileOptions options{.schedule = {.placement = Placement::priority, .views = views},
-                                 .fallback = false};
+  Result<ExecutionPlan> plan_on(const SharedDriver& driver, bool views,
+                                bool in_place = true) const {
+    const CompileOptions options{
+        .schedule = {.placement = Placement::priority, .views = views, .in_place = in_place},
+        .fallback = false};
     return Compiler(CompileInput{source_, ErasedDevices(1, driver), options}).compile();
   }
 
@@ -92,7 +94,7 @@ class Examiner {
     watch_ = {.holds_fences = true};
     STEPGRAPH_TRY(run_once(*watched, cases_[0]));
     check_ = Check::results;  // Now as the library lays it out, with views and in place.
-    STEPGRAPH_TRY(run_once(*plain, cases_[0]));
+    STEPGRAPH_TRY(check_layout(*plain));
     check_ = Check::repeated_runs;
     STEPGRAPH_TRY(run_repeatedly(*plain));
     check_ = Check::concurrent_runs;
@@ -105,6 +107,15 @@ class Examiner {
     Buffers own = buffers();
     Execution execution = plan.make_execution();
     return own.run(execution, wanted);
+  }
+
+  /// A fault that goes away when nothing runs in place lies in the device's consent.
+  Status check_layout(const ExecutionPlan& plan) {
+    Status status = run_once(plan, cases_[0]);
+    if (status) return {};
+    const Result<ExecutionPlan> apart = plan_on(device_, true, false);
+    if (apart && run_once(*apart, cases_[0])) check_ = Check::in_place;
+    return status;
   }
 
   /// Other shapes than the first case's come after it, in one execution.

@@ -128,6 +128,7 @@ class Muter {
       for (u32 device = 0; device < costs.device_count(); ++device) {
         if (costs.supports(id, device)) wide.set_cost(id, device, costs.cost(id, device));
         wide.set_scratch_bytes(id, device, costs.scratch_bytes(id, device));
+        wide.set_in_place(id, device, costs.in_place(id, device));
       }
     }
     return wide;
