@@ -3,11 +3,13 @@
 
 #include <atomic>
 #include <random>
+#include <system_error>
 #include <thread>
 #include <variant>
 
 #include "stepgraph/tune/compile_tuned.hpp"
 #include "support/catch.hpp"
+#include "support/errors.hpp"
 #include "tune/files.hpp"
 #include "tune/simulation.hpp"
 
@@ -291,6 +293,82 @@ TEST_CASE("an operation that does not show what it holds cannot be cached") {
             .error()
             .cause()
             .starts_with("a model with Secretive cannot be cached"));
+}
+
+TEST_CASE("the steps of a device with no version are not cached, and a note says so") {
+  Rig rig;
+  rig.npu.version = "";
+  rig.npu.name = rig.cpu.name;
+  rig.compile();
+  const sg::TunedPlan warm = rig.compile();
+  CHECK(warm.cache_hit());
+  CHECK(rig.npu.compilations == 1);
+  CHECK(rig.cpu.compilations == 0);
+  CHECK(rig.folder.files(".step").size() == 2);
+  REQUIRE(warm.notes().size() == 1);
+  CHECK(mentions(warm.notes(), "has no version()"));
+}
+
+/// Each `Build` is another type of device, with the same name and version.
+template <class Operation, int Build>
+struct Saver {
+  struct Step {
+    static sg::Status run(sg::Request& /*request*/) { return {}; }
+  };
+  bool* served;
+
+  static std::string_view name() { return "saver"; }
+  static std::string_view version() { return "1"; }
+  static sg::Support supports(sg::OperationView<Operation> /*op*/) { return sg::costs({}); }
+  Step prepare(sg::StepModel<Operation> /*step*/, sg::PrepareContext& context) const {
+    *served = !context.cached().empty();
+    context.save({std::byte{1}});
+    return {};
+  }
+};
+
+/// Whether the device was given a cached step.
+template <int Build = 0, class Operation>
+sg::Result<bool> is_served(const Folder& folder, Operation op) {
+  sg::ModelBuilder<Operation> builder;
+  builder.output("y", builder.add(op, {}, sg::f32({})));
+  bool served = false;
+  STEPGRAPH_TRY(sg::compile_tuned(std::move(builder).finish().value(),
+                                  {Saver<Operation, Build>{&served}}, {.cache = folder.path}));
+  return served;
+}
+
+template <int Factor>
+struct Scale {};
+template <int Factor>
+struct Coded {
+  enum Kind : std::uint8_t { only };
+  static std::vector<std::byte> encode() { return {}; }
+};
+struct Derived : std::variant<Scale<2>, Scale<3>, Coded<2>::Kind> {
+  using variant::variant;
+};
+/// Its member lies in the variant's padding.
+struct Extended : std::variant<Plain, std::errc> {
+  char amount = 0;
+};
+
+TEST_CASE("a step is not served for another type of operation or of device") {
+  const Folder folder;
+  const auto each = [&](bool served) {
+    CHECK(is_served(folder, Scale<2>{}).value() == served);
+    CHECK(is_served(folder, Scale<3>{}).value() == served);
+    CHECK(is_served<1>(folder, Scale<3>{}).value() == served);
+    CHECK(is_served(folder, Coded<2>{}).value() == served);
+    CHECK(is_served(folder, Coded<3>{}).value() == served);
+    CHECK(is_served(folder, Coded<2>::only).value() == served);
+    CHECK(is_served(folder, Coded<3>::only).value() == served);
+    CHECK(is_served(folder, Derived(Scale<2>{})).value() == served);
+    CHECK(is_served(folder, Derived(Scale<3>{})).value() == served);
+  };
+  each(false);
+  each(true);
+  CHECK_ERROR(is_served(folder, Extended{}), invalid_argument, "cannot be cached");
 }
 
 }  // namespace cache_test

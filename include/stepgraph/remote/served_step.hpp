@@ -65,7 +65,11 @@ class CarriedStore final : public StepStore {
     return {cached_.begin(), cached_.end()};
   }
   void save(u32 /*device*/, std::span<const u32> /*operations*/, ByteView compiled) override {
-    if (compiled.size() <= most_compiled_bytes) saved_.assign(compiled.begin(), compiled.end());
+    if (compiled.size() <= most_compiled_bytes) {
+      saved_.assign(compiled.begin(), compiled.end());
+    } else {
+      failure_ = concat("a driver's compiled step has over ", most_compiled_bytes, " bytes");
+    }
   }
   void not_saved(const Error& cause) override { failure_ = Text(cause.cause()); }
 

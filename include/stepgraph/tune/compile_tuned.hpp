@@ -68,7 +68,8 @@ class Tuner {
     const Result<CostTable> answers = ask_all(compiler_.job(), unasked);
     STEPGRAPH_TRY(answers);
     if (!options_.cache.empty()) {
-      CacheFolder& cache = cache_.emplace(options_.cache, complete(key, *answers), story_.notes);
+      CacheFolder& cache =
+          cache_.emplace(options_.cache, complete(key, *answers), *answers, story_.notes);
       std::optional<ExecutionPlan> plan = unasked.empty() ? reuse(cache, *answers) : std::nullopt;
       story_.cache_hit = plan.has_value();
       if (plan) return TunedPlan(std::move(*plan), std::move(story_));
@@ -140,7 +141,8 @@ class Tuner {
 }  // namespace detail::tune
 
 /// For a cache, each operation must show all that it holds: through `std::vector<std::byte>
-/// encode() const`, or by being an enum or an empty class, or a `std::variant` of these.
+/// encode() const`, or by being an enum or an empty class, or a `std::variant` of these, or a
+/// class that derives from such a variant and adds no data.
 template <class Op>
 Result<TunedPlan> compile_tuned(Model<Op> model, const std::type_identity_t<Devices<Op>>& devices,
                                 const TuningOptions& tuning, CompileOptions options = {}) {

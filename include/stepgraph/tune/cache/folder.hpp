@@ -8,23 +8,27 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <system_error>
 #include <utility>
 #include <vector>
 
 #include "stepgraph/host/files.hpp"
 #include "stepgraph/run/options.hpp"
+#include "stepgraph/schedule/cost_table.hpp"
 #include "stepgraph/tune/cache/hash.hpp"
 
 namespace stepgraph::detail::tune {
 
-/// Nothing here fails: trouble becomes a note.
+/// Nothing here fails: trouble becomes a note. The key cannot tell apart the builds of a device
+/// that has no version, so its steps are neither kept nor served.
 class CacheFolder final : public StepStore {
  public:
   static constexpr u64 most_step_bytes = u64{2} << 30U;
 
-  CacheFolder(std::filesystem::path folder, const Digest& key, std::vector<std::string>& notes)
-      : folder_(std::move(folder)), key_(to_hex(key)), notes_(notes) {}
+  CacheFolder(std::filesystem::path folder, const Digest& key, const CostTable& answers,
+              std::vector<std::string>& notes)
+      : folder_(std::move(folder)), key_(to_hex(key)), answers_(answers), notes_(notes) {}
 
   std::optional<std::vector<std::byte>> load_schedule(u64 limit) {
     return read(key_ + ".schedule", limit);
@@ -33,17 +37,29 @@ class CacheFolder final : public StepStore {
 
   std::vector<std::byte> load(std::uint32_t device,
                               std::span<const std::uint32_t> operations) override {
+    if (!has_version(device)) return {};
     return read(step_name(device, operations), most_step_bytes).value_or(std::vector<std::byte>());
   }
   void save(std::uint32_t device, std::span<const std::uint32_t> operations,
             std::span<const std::byte> compiled) override {
-    if (compiled.size() <= most_step_bytes) write(step_name(device, operations), compiled);
+    const std::string_view name = answers_.device(device).name;
+    if (!has_version(device)) {
+      note_unless_noted(concat("the steps of ", name,
+                               " are not cached: it has no version() to tell its builds apart"));
+    } else if (compiled.size() > most_step_bytes) {
+      note_unless_noted(
+          concat("a step of ", name, " is not cached: it has over ", most_step_bytes, " bytes"));
+    } else {
+      write(step_name(device, operations), compiled);
+    }
   }
   void not_saved(const Error& cause) override {
     note_once(unwritable_, "the cache was not updated: " + cause.message());
   }
 
  private:
+  bool has_version(u32 device) const { return !answers_.device(device).version.empty(); }
+
   std::string step_name(u32 device, std::span<const u32> operations) const {
     return key_ + "-" + to_hex(Hasher().add(device).add_all(operations).digest()) + ".step";
   }
@@ -107,8 +123,13 @@ class CacheFolder final : public StepStore {
     if (!std::exchange(noted, true)) notes_.push_back(std::move(note));
   }
 
+  void note_unless_noted(std::string_view note) {
+    if (std::ranges::find(notes_, note) == notes_.end()) notes_.emplace_back(note);
+  }
+
   std::filesystem::path folder_;
   std::string key_;
+  const CostTable& answers_;
   std::vector<std::string>& notes_;
   bool opened_ = false;
   bool damaged_ = false;

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <typeinfo>
 #include <variant>
 #include <vector>
 
@@ -20,26 +21,37 @@ namespace stepgraph::detail::tune {
 /// Raise this whenever an entry that an earlier release wrote would mislead this one.
 inline constexpr u32 cache_version = 2;
 
-/// False if what the operation holds cannot be known.
+/// Only the mangled name tells apart lambdas, and local classes of one name.
+template <class T>
+void hash_cpp_type(Hasher& hasher) {
+#ifdef __cpp_rtti
+  hasher.add_all(std::string_view(typeid(T).name()));
+#else
+  hasher.add_all(signature_with<T>());
+#endif
+}
+
+/// With its type, since two types may hold equal bytes. False if what it holds cannot be known.
 template <class Op>
 bool hash_op(Hasher& hasher, const Op& op) {
+  hash_cpp_type<Op>(hasher);
+  bool known = std::is_empty_v<Op>;
+  if constexpr (VariantOperation<Op>) {
+    hasher.add(variant_of(op).index());
+    known =
+        std::visit([&](const auto& held) { return tune::hash_op(hasher, held); }, variant_of(op)) &&
+        PlainVariant<Op>;
+  }
   if constexpr (requires {
                   { op.encode() } -> std::same_as<std::vector<std::byte>>;
                 }) {
     hasher.add_all(op.encode());
-    return true;
+    known = true;
   } else if constexpr (std::is_enum_v<Op>) {
     hasher.add(op);
-    return true;
-  } else {
-    return std::is_empty_v<Op>;
+    known = true;
   }
-}
-
-template <class... Ops>
-bool hash_op(Hasher& hasher, const std::variant<Ops...>& op) {
-  hasher.add(op.index());
-  return std::visit([&](const auto& held) { return hash_op(hasher, held); }, op);
+  return known;
 }
 
 inline void hash_type(Hasher& hasher, const TensorType& type) {
@@ -84,11 +96,13 @@ inline void hash_devices(Hasher& hasher, const CostTable& costs) {
   for (u32 device = 0; device < costs.device_count(); ++device) {
     const DeviceProfile& profile = costs.device(device);
     hasher.add_all(profile.name.view()).add_all(profile.version.view());
-    hasher.add_all(profile.driver_processor.view());
+    hasher.add_all(profile.driver_processor.view()).add_all(profile.cpp_type.view());
     hasher.add(profile.link.has_value(), profile.weight_capacity, profile.takes_whole_steps);
     hasher.add(profile.preference.alignment, profile.preference.padding,
                profile.preference.shareable);
-    for (u32 id = 0; id < costs.operation_count(); ++id) hasher.add(costs.supports(id, device));
+    for (u32 id = 0; id < costs.operation_count(); ++id) {
+      hasher.add(costs.supports(id, device), costs.in_place(id, device).is_allowed());
+    }
   }
   for (u32 group = 0; group < costs.group_count(); ++group) {
     hasher.add(costs.group_device(group)).add_all(costs.group(group));
