@@ -78,6 +78,7 @@ TEST_CASE("an isolated device gives its driver's name, costs, reasons and result
   const Isolated device = spawn().value();
   CHECK(device.name() == "isolated:toy");
   CHECK(device.version() == "1");
+  CHECK(device.driver_type() == sg::detail::signature_with<toy::Device>());
   CHECK(device.driver_processor() == sg::detail::describe_processor().view());
 
   sg::ModelBuilder<toy::Op> builder;
@@ -321,6 +322,40 @@ TEST_CASE("killing the driver at a random moment, 200 times, gives no wrong resu
   CHECK(descriptors_of("self") == descriptors);
   CHECK(pools_of("self") == pools);
   CHECK((::waitpid(-1, nullptr, WNOHANG) == -1 && errno == ECHILD));
+}
+
+/// Whether `work()` holds in a forked process.
+template <class Work>
+bool holds_in_worker(const Work& work) {
+  const ::pid_t worker = ::fork();
+  if (worker == 0) ::_exit(work() ? 0 : 1);
+  int status = 1;
+  return ::waitpid(worker, &status, 0) == worker && status == 0;
+}
+
+template <class T>
+bool blames_fork(const sg::Result<T>& result) {
+  return !result && result.error().message().find("fork()") != std::string::npos;
+}
+
+TEST_CASE("a forked worker neither reaches nor ends its parent's driver") {
+  std::optional<Isolated> device = spawn().value();
+  const sg::Model<toy::Op> tally = toy::chain({toy::Tally{}});
+  std::optional<sg::Execution> execution = execution_of(tally, *device, false);
+  CHECK(toy::run(*execution, {5}).value() == Row{1, 0, 0, 5});
+
+  CHECK(holds_in_worker([&] { return blames_fork(toy::plan(tally, *device, false)); }));
+  CHECK(holds_in_worker([&] {
+    sg::Execution fallen_back = execution_of(tally, *device, true);
+    return toy::run(fallen_back, {6}).value_or(Row()) == Row{1, 0, 0, 6};
+  }));
+  CHECK(holds_in_worker([&] {
+    execution.reset();
+    device.reset();
+    sg::Execution own = execution_of(tally, spawn().value(), false);
+    return toy::run(own, {7}).value_or(Row()) == Row{1, 0, 0, 7};
+  }));
+  CHECK(toy::run(*execution, {8}).value() == Row{2, 0, 0, 8});
 }
 
 TEST_CASE("an isolated device passes the conformance kit") {

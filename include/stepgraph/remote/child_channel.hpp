@@ -105,9 +105,9 @@ class ChildChannel final : public SocketChannel {
       : SocketChannel(Side::client, std::move(socket), std::move(shared)),
         lifeline_(std::move(lifeline)) {}
 
-  /// The driver gets a moment to run its destructors.
+  /// The driver gets a moment to run its destructors. A forked copy only closes its descriptors.
   ~ChildChannel() override {
-    if (child_ == 0) return;
+    if (child_ == 0 || ::getpid() != parent_) return;
     ::shutdown(socket(), SHUT_RDWR);
     wait_for_group(std::chrono::seconds(1));
     kill_and_reap();
@@ -148,6 +148,7 @@ class ChildChannel final : public SocketChannel {
   }
 
   FileDescriptor lifeline_;
+  ::pid_t parent_ = ::getpid();
   ::pid_t child_ = 0;
 };
 

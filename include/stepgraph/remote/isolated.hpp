@@ -22,7 +22,7 @@ struct SpawnOptions {
 };
 
 /// Copies share the driver, which ends with the last of them and of their plans. Thread-safe: the
-/// driver serves executions in turn.
+/// driver serves executions in turn. It serves only the process that spawned it.
 template <Encodable Op>
 class IsolatedDevice : public detail::rpc::Client<Op> {
  public:

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "stepgraph/core/memory.hpp"
+#include "stepgraph/host/fork_watch.hpp"
 #include "stepgraph/host/mapped_memory.hpp"
 #include "stepgraph/remote/answers.hpp"
 #include "stepgraph/remote/channel.hpp"
@@ -27,7 +28,8 @@ struct SessionOptions {
   bool shares_memory = false;
 };
 
-/// A driver serves one request at a time, so a thread holds a `Turn` while it talks to it.
+/// A driver serves one request at a time, so a thread holds a `Turn` while it talks to it. A
+/// forked copy never does, and takes no lock: the connection is its parent's.
 class Session : public std::enable_shared_from_this<Session> {
  public:
   struct EndTurn {
@@ -50,6 +52,10 @@ class Session : public std::enable_shared_from_this<Session> {
 
   /// Waits for the driver to be free, and starts it again if it is gone.
   Result<Turn> take_turn(const Request* request = nullptr) {
+    if (origin_.is_inherited()) {
+      return Error(ErrorCode::device_failed,
+                   "the driver belongs to another process; start one after fork()");
+    }
     STEPGRAPH_TRY(wait_for_turn(request));
     Turn turn(this);
     if (!channel_) STEPGRAPH_TRY(restart());
@@ -58,6 +64,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   /// Sends a call that has no reply: now, or else at the end of the turn in progress.
   void post(Call call, u64 id) {
+    if (origin_.is_inherited()) return;
     std::unique_lock lock(mutex_);
     posted_.emplace_back(call, id);
     if (std::exchange(busy_, true)) return;
@@ -111,12 +118,16 @@ class Session : public std::enable_shared_from_this<Session> {
     return give_up(Error(ErrorCode::device_failed, "the driver answered nonsense: ", what));
   }
 
-  /// Shared memory of at least `bytes`, for what the driver cannot reach. It lasts for the turn.
-  Result<Memory> stage(u64 bytes) {
-    if (bytes <= stage_.size()) return stage_;
-    Result<Memory> larger = shared_memory(std::max(bytes, 2 * stage_.size()));
-    if (larger) stage_ = *larger;
-    return larger;
+  /// Shared memory of at least `bytes`, for what the driver cannot reach. All its holders share it,
+  /// so its place and its content last only for the turn. It goes away with the last of them.
+  Result<std::shared_ptr<const Memory>> stage(u64 bytes) {
+    std::shared_ptr<Memory> memory = stage_.lock();
+    if (!memory) stage_ = memory = std::make_shared<Memory>();
+    if (bytes <= memory->size()) return memory;
+    const Result<Memory> larger = shared_memory(std::max(bytes, 2 * memory->size()));
+    if (!larger) return larger.error();
+    *memory = *larger;
+    return memory;
   }
 
   /// The id of a pool that has a file descriptor. The driver maps it once, until it is released.
@@ -178,6 +189,7 @@ class Session : public std::enable_shared_from_this<Session> {
   }
 
   void unshare(const void* key) {
+    if (origin_.is_inherited()) return;
     std::unique_lock lock(mutex_);
     const u64 id = shared_.extract(key).mapped().id;
     lock.unlock();
@@ -222,11 +234,15 @@ class Session : public std::enable_shared_from_this<Session> {
     const DeviceProfile profile = read_profile(*reply);
     if (!reply->finished()) return nonsense();
     if (generation_ == 1) profile_ = profile;
-    if (profile.name == profile_.name && profile.version == profile_.version) return {};
+    if (profile.name == profile_.name && profile.version == profile_.version &&
+        profile.cpp_type == profile_.cpp_type) {
+      return {};
+    }
     return Error(ErrorCode::device_failed, "the driver came back as another device or version");
   }
 
   SessionOptions options_;
+  ForkWatch origin_;
   DeviceProfile profile_;
   std::atomic<u64> last_id_{0};
 
@@ -246,7 +262,7 @@ class Session : public std::enable_shared_from_this<Session> {
   u64 restarts_ = 0;
   bool restart_is_free_ = false;
   Text last_failure_;
-  Memory stage_;
+  std::weak_ptr<Memory> stage_;
 };
 
 /// Names a pool, a step or an execution in the driver, which frees it when this goes away.

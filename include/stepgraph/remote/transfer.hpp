@@ -136,10 +136,10 @@ class Placer {
   /// Call after the last `add()`.
   Status make_stage(Session& session) {
     if (staged_.empty()) return {};
-    const Result<Memory> stage = session.stage(staged_bytes_);
+    Result<std::shared_ptr<const Memory>> stage = session.stage(staged_bytes_);
     if (!stage) return stage.error();
-    stage_ = stage->data();
-    const Result<u64> pool = session.share(*stage);
+    stage_ = std::move(*stage);
+    const Result<u64> pool = session.share(*stage_);
     if (!pool) return pool.error();
     stage_id_ = *pool;
     for (const std::size_t index : staged_) places_[index].pool = stage_id_;
@@ -150,14 +150,14 @@ class Placer {
   /// Null unless that tensor has a stand-in.
   std::byte* stand_in(std::size_t index) const {
     const bool staged = !staged_.empty() && places_[index].pool == stage_id_;
-    return staged ? stage_ + places_[index].offset : nullptr;
+    return staged ? stage_->data() + places_[index].offset : nullptr;
   }
 
  private:
   std::vector<Place> places_;
   std::vector<std::size_t> staged_;
   u64 staged_bytes_ = 0;
-  std::byte* stage_ = nullptr;
+  std::shared_ptr<const Memory> stage_;
   u64 stage_id_ = 0;
 };
 
