@@ -1,0 +1,1 @@
+test('accelerator', executable('accelerator', 'main.cpp', dependencies: stepgraph_dep), suite: 'examples')
