@@ -358,6 +358,22 @@ TEST_CASE("a forked worker neither reaches nor ends its parent's driver") {
   CHECK(toy::run(*execution, {8}).value() == Row{2, 0, 0, 8});
 }
 
+TEST_CASE("a forked worker touches none of the memory that its parent shares with a driver") {
+  const sg::ExecutionPlan plan =
+      toy::plan(toy::chain({toy::Add{1}, toy::Add{2}}, 1), spawn().value(), true).value();
+  sg::Execution execution = plan.make_execution();
+  CHECK(toy::run(execution, {10}).value() == Row{13});
+  CHECK(holds_in_worker([&] {
+    sg::Execution fresh = plan.make_execution();
+    return blames_fork(execution.output("y")) && blames_fork(execution.compute()) &&
+           blames_fork(execution.start()) && blames_fork(toy::run(execution, {20})) &&
+           blames_fork(toy::run(fresh, {30}));
+  }));
+  CHECK(execution.output<std::uint32_t>("y").value()[0] == 13);
+  CHECK(toy::run(execution, {40}).value() == Row{43});
+  CHECK(execution.fallback_count() == 0);
+}
+
 TEST_CASE("an isolated device passes the conformance kit") {
   const sg::testing::ConformanceReport report = sg::testing::check_conformance<toy::Op>(
       spawn().value(), toy::Device{},

@@ -69,7 +69,9 @@ class PlanBuilder {
     for (u32 part = 0; part < parts.size(); ++part) {
       if (parts.device(part) != interpreted) STEPGRAPH_TRY(prepare(part));
       needs.steps.push_back(plan.kernels[part].needs);
+      watch_for_fork(parts.device(part));
     }
+    watch_for_fork(plan.job.fallback_device());
     Result<Schedule> laid =
         lay_out(plan.data(), costs(), parts, plan.boundaries, needs, plan.job.options.schedule);
     if (!laid) return std::move(laid).error();
@@ -123,6 +125,13 @@ class PlanBuilder {
     plan.kernels[part].needs.may_be_redone =
         plan.job.options.fallback && device != plan.job.fallback_device();
     return {};
+  }
+
+  /// What is shared with a driver process stays shared with a forked one.
+  void watch_for_fork(u32 device) {
+    if (device >= costs().device_count() || plan_->origin) return;
+    const DeviceProfile& profile = costs().device(device);
+    if (profile.preference.shareable && !profile.driver_processor.empty()) plan_->origin.emplace();
   }
 
   void describe_operands() {

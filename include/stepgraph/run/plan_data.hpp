@@ -4,10 +4,12 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <utility>
 
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/host/fork_watch.hpp"
 #include "stepgraph/run/any_device.hpp"
 #include "stepgraph/run/options.hpp"
 #include "stepgraph/schedule/parts.hpp"
@@ -72,9 +74,10 @@ struct PlanData {
   Vector<Fallback> fallbacks;
   Vector<OperandInfo> infos;  // For each operand.
   Vector<Route> routes;
-  Vector<u32> argument_reads;  // For each input and output: the calls that read its slot.
-  Vector<Memory> weights;      // For each slot that is a constant in a device's memory.
-  Vector<Kernel> kernels;      // For each part. They refer to what is above.
+  Vector<u32> argument_reads;       // For each input and output: the calls that read its slot.
+  Vector<Memory> weights;           // For each slot that is a constant in a device's memory.
+  std::optional<ForkWatch> origin;  // Only if it shares memory with a driver process.
+  Vector<Kernel> kernels;           // For each part. They refer to what is above.
 
   /// Made on first need: one for each call, then one for the whole model.
   mutable Vector<std::shared_ptr<const PlanData>> rescues;

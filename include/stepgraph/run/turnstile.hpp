@@ -37,6 +37,10 @@ class Turnstile {
   Turnstile(const Turnstile&) = delete;
   Turnstile& operator=(const Turnstile&) = delete;
   ~Turnstile() {
+    if (is_inherited()) {
+      (void)worker_.release();  // NOLINT(bugprone-unused-return-value): its thread is the parent's.
+      return;
+    }
     while (!try_enter()) {
       cancel();
       std::this_thread::sleep_for(std::chrono::microseconds(100));
@@ -69,14 +73,14 @@ class Turnstile {
   }
 
   Status compute(const RunOptions& options) {
-    if (!try_enter()) return in_use();
+    if (!try_enter()) return refusal();
     begin(options);
     machine.control.tighten(options.timeout);
     return finish(guarded(ErrorCode::device_failed, [&] { return machine.run(); }));
   }
 
   Result<Fence> start(std::span<const Fence> after, const RunOptions& options) {
-    if (!try_enter()) return in_use();
+    if (!try_enter()) return refusal();
     begin(options);
     Result<Fence> started = guarded(ErrorCode::io, [&]() -> Result<Fence> {
       if (!worker_) worker_ = std::make_unique<Worker>();
@@ -168,10 +172,20 @@ class Turnstile {
 
   const GraphData& data() const { return machine.plan()->data(); }
 
-  bool try_enter() { return !busy_.exchange(true, std::memory_order_acquire); }
+  bool is_inherited() const {
+    const std::optional<ForkWatch>& origin = machine.plan()->origin;
+    return origin && origin->is_inherited();
+  }
+
+  bool try_enter() { return !is_inherited() && !busy_.exchange(true, std::memory_order_acquire); }
   void leave() { busy_.store(false, std::memory_order_release); }
 
-  static Error in_use() {
+  Error refusal() const {
+    if (is_inherited()) {
+      return Error(ErrorCode::invalid_argument,
+                   "the plan shares its memory with another process's driver; spawn the device and "
+                   "compile after fork()");
+    }
     return Error(ErrorCode::busy, "the execution is in use; give each thread one of its own");
   }
   static Error no_result(ArgumentName name) {
@@ -180,7 +194,7 @@ class Turnstile {
 
   template <class Function>
   auto alone(const Function& function) -> decltype(function()) {
-    if (!try_enter()) return in_use();
+    if (!try_enter()) return refusal();
     auto result = guarded(ErrorCode::device_failed, function);
     leave();
     return result;
