@@ -136,9 +136,9 @@ class Placer {
   /// Call after the last `add()`.
   Status make_stage(Session& session) {
     if (staged_.empty()) return {};
-    const Result<std::shared_ptr<Memory>> stage = session.stage(staged_bytes_);
+    Result<std::shared_ptr<const Memory>> stage = session.stage(staged_bytes_);
     if (!stage) return stage.error();
-    stage_ = *stage;
+    stage_ = std::move(*stage);
     const Result<u64> pool = session.share(*stage_);
     if (!pool) return pool.error();
     stage_id_ = *pool;
@@ -157,7 +157,7 @@ class Placer {
   std::vector<Place> places_;
   std::vector<std::size_t> staged_;
   u64 staged_bytes_ = 0;
-  std::shared_ptr<Memory> stage_;
+  std::shared_ptr<const Memory> stage_;
   u64 stage_id_ = 0;
 };
 
