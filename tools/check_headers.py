@@ -82,7 +82,12 @@ def layer_errors(header: str) -> Iterator[str]:
 
 
 def check_layers(_build: Path) -> list[str]:
-    errors = [f"{h} {error}" for h in headers() if h not in (UMBRELLA, IMPLEMENTATION) for error in layer_errors(h)]
+    errors = [
+        f"{h} {error}"
+        for h in headers()
+        if h not in (UMBRELLA, IMPLEMENTATION)
+        for error in layer_errors(h)
+    ]
     return errors + [
         f"{UMBRELLA} reaches {name}, which is not Boost.Container, range-v3 or the system's"
         for name in sorted(with_definitions(UMBRELLA))

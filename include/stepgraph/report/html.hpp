@@ -2,10 +2,9 @@
 #pragma once
 
 #include <string>
-#include <utility>
 
-#include "stepgraph/report/html_page.hpp"
-#include "stepgraph/report/json.hpp"
+#include "stepgraph/core/config.hpp"
+#include "stepgraph/report/missing.hpp"
 
 namespace stepgraph {
 
@@ -15,92 +14,11 @@ struct HtmlOptions {
   Ranking missing{};
 };
 
-namespace detail::report {
-
-/// Past this, a browser is slow and the picture says nothing more.
-inline constexpr std::size_t most_drawn = 20'000;
-
-/// In running order, each as [id, step, label, its first output, the ids of its producers].
-inline Json drawn_operations(const PlanView& plan) {
-  const GraphData& data = plan.graph().data();
-  Json drawn = Json::array();
-  for (u32 index = 0; index < plan.schedule().step_count(); ++index) {
-    const Step step = plan.schedule().step(index);
-    for (const u32 id : step.operations()) {
-      if (drawn.size() == most_drawn) return drawn;
-      const Operation operation = plan.graph().operation(id);
-      Json producers = Json::array();
-      for (const Operand input : operation.inputs()) {
-        const u32 producer = input ? data.operands[input.id()].producer : none;
-        if (producer != none) producers.push_back(producer);
-      }
-      const Operand output = operation.output(0);
-      const std::string result =
-          output ? words(operand_name(plan.graph(), output.id()), ": ", output.type()) : "";
-      drawn.push_back(Json::array({id, index, printable(operation.label()), result, producers}));
-    }
-  }
-  return drawn;
-}
-
-/// Each block is [first tick, end tick, offset, bytes, name, the device that made it].
-inline Json drawn_arena(const PlanView& plan, const Usage& usage, std::optional<u32> device) {
-  const ScheduleView schedule = plan.schedule();
-  Json blocks = Json::array();
-  for (u32 index = 0; index < schedule.location_count() && blocks.size() < most_drawn; ++index) {
-    const Location at = schedule.location(index);
-    if (at.kind() != LocationKind::static_temporary || at.device() != device || at.alias_of() ||
-        at.bytes() == 0 || at.first_tick() >= at.end_tick()) {
-      continue;
-    }
-    const u32 producer = at.operand() ? plan.graph().data().operands[*at.operand()].producer : none;
-    blocks.push_back(Json::array(
-        {at.first_tick(), at.end_tick(), at.offset(), at.bytes(),
-         operand_name(plan.graph(), at.operand()),
-         plan.device_name(unless_none(producer == none ? none : usage.device_of[producer]))}));
-  }
-  return {{"name", plan.device_name(device)},
-          {"bytes", schedule.arena_bytes(device)},
-          {"bound", schedule.arena_lower_bound(device)},
-          {"blocks", std::move(blocks)}};
-}
-
-inline Json page_data(const PlanView& plan, const HtmlOptions& options) {
-  const Usage usage(plan);
-  Json data = plan_json(plan, options.missing);
-  data["title"] = options.title;
-  data["summary"] = summary_words(plan, usage);
-  data["operations"] = drawn_operations(plan);
-  data["most_drawn"] = most_drawn;
-  for (u32 index = 0; Json& entry : data["steps"]) {
-    const Step step = plan.schedule().step(index++);
-    entry["text"] = step_words(plan, step);
-    entry["cost"] = plan.price(step.cost()) * step.expected_runs();
-    entry["end_tick"] = step.end_tick();
-  }
-  data["arenas"].push_back(drawn_arena(plan, usage, std::nullopt));
-  for (u32 device = 0; device < plan.costs().device_count(); ++device) {
-    if (plan.schedule().arena_bytes(device) == 0) continue;
-    data["arenas"].push_back(drawn_arena(plan, usage, device));
-  }
-  return data;
-}
-
-}  // namespace detail::report
-
 /// The steps by device, the graph, the reasons and the arenas. The page loads nothing.
-inline std::string plan_html(const PlanView& plan, const HtmlOptions& options = {}) {
-  namespace report = detail::report;
-  std::string page(report::page_head);
-  // With no `<` in it, no name can end the script element that holds the data.
-  for (const char c : report::dump(report::page_data(plan, options))) {
-    if (c == '<') {
-      page += "\\u003c";
-    } else {
-      page += c;
-    }
-  }
-  return page.append(report::page_tail);
-}
+STEPGRAPH_DECL std::string plan_html(const PlanView& plan, const HtmlOptions& options = {});
 
 }  // namespace stepgraph
+
+#ifndef STEPGRAPH_SEPARATE_COMPILATION
+#include "stepgraph/report/impl/html.hpp"
+#endif

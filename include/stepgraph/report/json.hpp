@@ -4,155 +4,23 @@
 #include <nlohmann/json.hpp>
 #include <span>
 #include <string>
-#include <utility>
-#include <vector>
 
-#include "stepgraph/report/reasons.hpp"
+#include "stepgraph/report/missing.hpp"
 #include "stepgraph/run/options.hpp"
 
 namespace stepgraph {
-namespace detail::report {
-
-using Json = nlohmann::ordered_json;
-
-/// Bytes that are not UTF-8 become U+FFFD.
-inline std::string dump(const Json& json) {
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
-}
-
-inline Json step_json(const PlanView& plan, const Step& step) {
-  Json json{{"kind", kind_name(step.kind())}};
-  if (step.device()) json["device"] = plan.device_name(step.device());
-  if (const auto copy = step.as<CopyStep>()) {
-    json["from"] = plan.device_name(copy->from().device());
-    json["to"] = plan.device_name(copy->to().device());
-    json["operand"] = operand_name(plan.graph(), copy->from().operand());
-    json["bytes"] = copied_bytes(plan.graph(), *copy);
-  } else {
-    Json& indexes = json["operations"] = Json::array();
-    for (const u32 id : step.operations()) {
-      indexes.push_back(plan.graph().operation(id).index().value());
-    }
-  }
-  if (const auto branch = step.as<IfStep>()) json["target"] = branch->else_step();
-  if (const auto loop = step.as<WhileStep>()) json["target"] = loop->exit_step();
-  if (const auto jump = step.as<GotoStep>()) json["target"] = jump->target();
-  json["source_model"] = step.source_model().value();
-  json["estimated_us"] = step.cost().time().microseconds();
-  json["expected_runs"] = step.expected_runs();
-  json["after"] = std::vector(step.dependencies().begin(), step.dependencies().end());
-  return json;
-}
-
-inline Json device_json(const PlanView& plan, u32 device, const DeviceUsage& used) {
-  return {{"name", plan.device_name(device)},
-          {"version", plan.costs().device(device).version.view()},
-          {"operations", used.operations},
-          {"steps", used.steps},
-          {"copies", used.copies},
-          {"work", used.work},
-          {"copying", used.copying},
-          {"weight_bytes", used.weight_bytes},
-          {"arena_bytes", plan.schedule().arena_bytes(device)},
-          {"arena_lower_bound_bytes", plan.schedule().arena_lower_bound(device)}};
-}
-
-inline Json reason_json(const PlanView& plan, const Usage& usage, const Reason& reason) {
-  Json others = Json::array();
-  for (u32 device = 0; device < count(reason.verdicts); ++device) {
-    if (device == reason.device) continue;
-    const Verdict& verdict = reason.verdicts[device];
-    Json& other = others.emplace_back(Json{{"device", plan.device_name(device)},
-                                           {"cause", cause_name(verdict.cause)},
-                                           {"text", verdict_words(plan, usage, reason, device)}});
-    if (verdict.cause == Cause::unsupported || verdict.cause == Cause::pinned) continue;
-    other["cost"] = verdict.there;
-    other["overhead"] = verdict.overhead;
-  }
-  return {{"device", reason.device == none ? Json() : Json(plan.device_name(reason.device))},
-          {"labels", tally(plan.graph(), reason.operations, 200)},
-          {"ids", reason.operations},
-          {"cost", reason.price},
-          {"others", std::move(others)}};
-}
-
-inline Json missing_json(const PlanView& plan, const MissingOperations& missing) {
-  return {{"device", plan.device_name(missing.device)},
-          {"labels", missing.labels},
-          {"operations", missing.operation_count},
-          {"steps", missing.step_count},
-          {"estimated_us", missing.estimate.time().microseconds()},
-          {"text", missing_words(plan, missing)}};
-}
-
-}  // namespace detail::report
 
 /// docs/cli.md lists the fields. Names are the user's bytes, so dump it with
 /// `error_handler_t::replace` unless they are known to be UTF-8.
-inline nlohmann::ordered_json plan_json(const PlanView& plan, const Ranking& missing = {}) {
-  namespace report = detail::report;
-  const ScheduleView schedule = plan.schedule();
-  const report::Usage usage(plan);
-  report::Json json{
-      {"steps", report::Json::array()},
-      {"estimated_us", schedule.estimate().time().microseconds()},
-      {"estimated_uj", static_cast<double>(schedule.estimate().picojoules()) / 1e6},
-      {"arena_bytes", schedule.arena_bytes()},
-      {"arena_lower_bound_bytes", schedule.arena_lower_bound()},
-      {"placement", report::placement_name(plan.placement())},
-      {"cost_unit", plan.objective() == Objective::energy ? "uJ" : "us"},
-      {"devices", report::Json::array()},
-      {"reasons", report::Json::array()},
-      {"missing", report::Json::array()},
-  };
-  for (std::uint32_t index = 0; index < schedule.step_count(); ++index) {
-    json["steps"].push_back(report::step_json(plan, schedule.step(index)));
-  }
-  for (std::uint32_t device = 0; device < usage.devices.size(); ++device) {
-    json["devices"].push_back(report::device_json(plan, device, usage.devices[device]));
-  }
-  for (const report::Reason& reason : report::reasons_of(plan, usage)) {
-    json["reasons"].push_back(report::reason_json(plan, usage, reason));
-  }
-  for (const MissingOperations& entry : missing.entries) {
-    json["missing"].push_back(report::missing_json(plan, entry));
-  }
-  return json;
-}
+STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Ranking& missing = {});
 
 /// `Execution::timings()` in Chrome's trace format, which Perfetto reads too: a row for each
 /// device.
-inline std::string chrome_trace(const PlanView& plan, std::span<const Timing> timings) {
-  namespace report = detail::report;
-  using report::Json;
-  const auto row_of = [](std::optional<std::uint32_t> device) { return device ? *device + 1 : 0; };
-  Json events = Json::array();
-  for (std::uint32_t row = 0; row <= plan.costs().device_count(); ++row) {
-    const auto device = row == 0 ? std::nullopt : std::optional(row - 1);
-    events.push_back({{"ph", "M"},
-                      {"name", "thread_name"},
-                      {"pid", 0},
-                      {"tid", row},
-                      {"args", {{"name", plan.device_name(device)}}}});
-  }
-  for (const Timing& timing : timings) {
-    const Step step = plan.schedule().step(timing.step);
-    const bool single = timing.operation && step.kind() == StepKind::execute;
-    events.push_back(
-        {{"ph", "X"},
-         {"name", single ? std::string(plan.graph().operation(*timing.operation).label())
-                         : report::step_words(plan, step)},
-         {"cat", report::kind_name(step.kind())},
-         {"pid", 0},
-         {"tid", row_of(step.device())},
-         {"ts", timing.start.microseconds()},
-         {"dur", timing.duration.microseconds()},
-         {"args",
-          {{"step", timing.step},
-           {"step_estimated_us", step.cost().time().microseconds()},
-           {"on_device_us", timing.on_device.microseconds()}}}});
-  }
-  return report::dump({{"traceEvents", std::move(events)}});
-}
+STEPGRAPH_DECL std::string chrome_trace(const PlanView& plan, std::span<const Timing> timings);
 
 }  // namespace stepgraph
+
+#ifndef STEPGRAPH_SEPARATE_COMPILATION
+#include "stepgraph/core/config.hpp"
+#include "stepgraph/report/impl/json.hpp"
+#endif

@@ -1,8 +1,6 @@
 // A 128-bit hash of a row of values. It guards against accidents, not against forgery.
 #pragma once
 
-#include <xxhash.h>
-
 #include <array>
 #include <cstddef>
 #include <iterator>
@@ -11,10 +9,11 @@
 #include <type_traits>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/config.hpp"
 
 namespace stepgraph::detail::tune {
 
-using Digest = std::array<unsigned char, sizeof(XXH128_canonical_t)>;
+using Digest = std::array<unsigned char, 16>;
 
 inline std::string to_hex(const Digest& digest) {
   std::string text;
@@ -26,12 +25,15 @@ inline std::string to_hex(const Digest& digest) {
 
 class Hasher {
  public:
-  Hasher() { XXH3_128bits_reset(state_.get()); }
+  STEPGRAPH_DECL Hasher();
+  Hasher(const Hasher&) = delete;
+  Hasher& operator=(const Hasher&) = delete;
+  STEPGRAPH_DECL ~Hasher();
 
   template <class... Values>
     requires(std::is_scalar_v<Values> && ...)
   Hasher& add(Values... values) {
-    (XXH3_128bits_update(state_.get(), &values, sizeof(values)), ...);
+    (update(&values, sizeof(values)), ...);
     return *this;
   }
 
@@ -40,20 +42,23 @@ class Hasher {
   Hasher& add_all(const Range& items) {
     add(u64{std::size(items)});
     if (!std::empty(items)) {
-      XXH3_128bits_update(state_.get(), std::data(items), std::size(items) * sizeof(items[0]));
+      update(std::data(items), std::size(items) * sizeof(items[0]));
     }
     return *this;
   }
 
-  Digest digest() const {
-    XXH128_canonical_t canonical;
-    XXH128_canonicalFromHash(&canonical, XXH3_128bits_digest(state_.get()));
-    return std::to_array(canonical.digest);
-  }
+  STEPGRAPH_DECL Digest digest() const;
 
  private:
-  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
-                                                                  &XXH3_freeState};
+  struct State;
+
+  STEPGRAPH_DECL void update(const void* data, std::size_t length);
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace stepgraph::detail::tune
+
+#ifndef STEPGRAPH_SEPARATE_COMPILATION
+#include "stepgraph/tune/cache/impl/hash.hpp"
+#endif

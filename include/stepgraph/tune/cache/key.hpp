@@ -1,15 +1,8 @@
 // What a cache's entry depends on.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <span>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <typeinfo>
-#include <variant>
-#include <vector>
 
 #include "stepgraph/host/pages.hpp"
 #include "stepgraph/run/plan_data.hpp"
@@ -20,39 +13,6 @@ namespace stepgraph::detail::tune {
 
 /// Raise this whenever an entry that an earlier release wrote would mislead this one.
 inline constexpr u32 cache_version = 2;
-
-/// Only the mangled name tells apart lambdas, and local classes of one name.
-template <class T>
-void hash_cpp_type(Hasher& hasher) {
-#ifdef __cpp_rtti
-  hasher.add_all(std::string_view(typeid(T).name()));
-#else
-  hasher.add_all(signature_with<T>());
-#endif
-}
-
-/// With its type, since two types may hold equal bytes. False if what it holds cannot be known.
-template <class Op>
-bool hash_op(Hasher& hasher, const Op& op) {
-  hash_cpp_type<Op>(hasher);
-  bool known = std::is_empty_v<Op>;
-  if constexpr (VariantOperation<Op>) {
-    hasher.add(variant_of(op).index());
-    known =
-        std::visit([&](const auto& held) { return tune::hash_op(hasher, held); }, variant_of(op)) &&
-        PlainVariant<Op>;
-  }
-  if constexpr (requires {
-                  { op.encode() } -> std::same_as<std::vector<std::byte>>;
-                }) {
-    hasher.add_all(op.encode());
-    known = true;
-  } else if constexpr (std::is_enum_v<Op>) {
-    hasher.add(op);
-    known = true;
-  }
-  return known;
-}
 
 inline void hash_type(Hasher& hasher, const TensorType& type) {
   const Quantization quantization = type.quantization();
