@@ -4,7 +4,7 @@
 #include <string>
 
 #include "stepgraph/core/config.hpp"
-#include "stepgraph/report/missing.hpp"
+#include "stepgraph/report/json.hpp"
 
 namespace stepgraph {
 
