@@ -59,6 +59,8 @@ TEST_CASE("opencl: moving elements") {
   compare("float[2,3,4] x", 3, "y = Transpose(x)");
   compare("float[2,?,3] a, float[2,?,3] b", 3, "y = Concat<axis=-2>(a, b, a)",
           {{{2, 4, 3}, {2, 1, 3}}, {{2, 0, 3}, {2, 2, 3}}});
+  compare("float[?,?] a, float[?,?] b", 2, "y = Concat<axis=0>(a, b)",
+          {{{0, 0}, {2, 3}}, {{2, 3}, {0, 5}}});
   compare("float[?,1,6] x", 2,
           R"(one = Constant<value_ints=[1]>() to = Constant<value_ints=[0,-1,2]>()
              a = Squeeze(x, one) b = Reshape(a, to) c = Transpose(b)

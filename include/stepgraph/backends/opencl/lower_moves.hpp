@@ -117,8 +117,9 @@ inline Result<Lowered> lower_transpose(const Node& node) {
   return Lowered{shape, {combine(Binary::first, shape.elements(), axes, 0, 0)}};
 }
 
+/// As in ONNX Runtime, a part that adds nothing to the result may have any other extents.
 inline Result<Lowered> lower_concat(const Node& node) {
-  const Shape& first = node.shapes[0];
+  const Shape& first = *std::ranges::max_element(node.shapes, {}, &Shape::elements);
   const Result<std::size_t> axis = axis_in(first.size(), node.op->get_int("axis", 1));
   if (!axis) return axis.error();
   Lowered lowered{first};
@@ -126,7 +127,8 @@ inline Result<Lowered> lower_concat(const Node& node) {
   for (const Shape& part : node.shapes) {
     Shape like = part;
     like[*axis] = first[*axis];
-    if (like != first) return misfit(first, part);
+    const bool adds_nothing = part[*axis] == 0 || first.elements() == 0;
+    if (part.size() != first.size() || (like != first && !adds_nothing)) return misfit(first, part);
     lowered.shape[*axis] += part[*axis];
   }
   const u64 pitch = part_of(lowered.shape, *axis, first.size()).elements();

@@ -21,7 +21,7 @@ class Tuner {
 
   Result<TunedPlan> compile(Hasher& key) && {
     Vector<Fallback> unasked;
-    const Result<CostTable> answers = ask_all(compiler_.job(), unasked);
+    const Result<CostTable> answers = ask_all(compiler_.input(), unasked);
     STEPGRAPH_TRY(answers);
     if (!options_.cache.empty()) {
       CacheFolder& cache =
@@ -73,7 +73,7 @@ class Tuner {
   /// A failure may pass, so a schedule that one has shaped is not kept.
   Result<ExecutionPlan> prepare(const CostTable& costs, const Partition& parts,
                                 Vector<Fallback> unasked, bool lasting) {
-    auto data = prepare_plan(compiler_.job(), costs, parts, {.store = cache_ ? &*cache_ : nullptr},
+    auto data = prepare_plan(compiler_.input(), costs, parts, {.store = cache_ ? &*cache_ : nullptr},
                              std::move(unasked));
     STEPGRAPH_TRY(data);
     ExecutionPlan plan(std::move(*data));
