@@ -8,4 +8,5 @@
 #include "stepgraph/model/excerpt.hpp"
 #include "stepgraph/model/model_builder.hpp"
 #include "stepgraph/report/explain.hpp"
+#include "stepgraph/run/dynamic_temporaries.hpp"
 #include "stepgraph/static/static_plan.hpp"

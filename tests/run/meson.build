@@ -1,4 +1,13 @@
-tests += {'sources': files('concurrency_test.cpp', 'execution_test.cpp', 'fallback_test.cpp', 'stop_test.cpp')}
+tests += {
+  'sources': files(
+    'binding_test.cpp',
+    'concurrency_test.cpp',
+    'execution_test.cpp',
+    'failing_device_test.cpp',
+    'fallback_test.cpp',
+    'stop_test.cpp',
+  ),
+}
 
 # It replaces operator new, as the sanitisers do.
 if get_option('b_sanitize') in ['none', '']

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/compile/build_plan.hpp"
-#include "stepgraph/core/vector.hpp"
+#include "stepgraph/compile/phases.hpp"
+#include "stepgraph/core/config.hpp"
 #include "stepgraph/run/execution_plan.hpp"
 
 namespace stepgraph {
@@ -22,57 +22,36 @@ class Compiler {
   template <class Op>
   Compiler(Model<Op> model, const std::type_identity_t<Devices<Op>>& devices,
            CompileOptions options = {})
-      : job_{
+      : input_{
             std::make_shared<detail::ErasedModelOf<Op>>(std::move(model)), {}, std::move(options)} {
-    for (const AnyDevice<Op>& device : devices) job_.drivers.push_back(device.driver());
+    for (const AnyDevice<Op>& device : devices) input_.devices.push_back(device.erased());
   }
   template <class Op, class... Held>
   Compiler(Model<Op> model, DeviceSet<Held...> devices, CompileOptions options = {})
       : Compiler(std::move(model), detail::erase<Op>(std::move(devices)), std::move(options)) {}
 
   /// For the library.
-  explicit Compiler(detail::CompileInput job) : job_(std::move(job)) {}
-  const detail::CompileInput& job() const { return job_; }
+  explicit Compiler(detail::CompileInput input) : input_(std::move(input)) {}
+  const detail::CompileInput& input() const { return input_; }
 
-  Graph graph() const { return Graph(job_.data()); }
-  const CompileOptions& options() const { return job_.options; }
+  Graph graph() const { return Graph(input_.data()); }
+  const CompileOptions& options() const { return input_.options; }
 
   /// What the devices say, with the caller's pins as refusals.
-  Result<CostTable> ask() const {
-    return detail::guarded(ErrorCode::device_failed, [&] {
-      detail::Vector<Fallback> refused;
-      return detail::ask_all(job_, refused);
-    });
-  }
+  STEPGRAPH_DECL Result<CostTable> ask() const;
 
-  Result<Partition> partition(const CostTable& costs) const {
-    return detail::guarded(ErrorCode::device_failed, [&] {
-      return stepgraph::partition(graph(), costs, job_.options.schedule);
-    });
-  }
+  STEPGRAPH_DECL Result<Partition> partition(const CostTable& costs) const;
 
   /// Checks `parts`, lets the devices prepare them, and lays out the memory. If a device fails and
   /// fallback is on, this partitions again without it.
-  Result<ExecutionPlan> prepare(const CostTable& costs, const Partition& parts,
-                                const PrepareOptions& options = {}) const {
-    if (costs.device_count() != job_.drivers.size()) {
-      return Error(ErrorCode::invalid_argument, "the costs are those of other devices");
-    }
-    return plan_of(detail::guarded(ErrorCode::device_failed, [&] {
-      return detail::prepare_plan(job_, costs, parts, options, {});
-    }));
-  }
+  STEPGRAPH_DECL Result<ExecutionPlan> prepare(const CostTable& costs, const Partition& parts,
+                                               const PrepareOptions& options = {}) const;
 
   /// All three phases.
-  Result<ExecutionPlan> compile() const { return plan_of(detail::compile_plan(job_)); }
+  STEPGRAPH_DECL Result<ExecutionPlan> compile() const;
 
  private:
-  static Result<ExecutionPlan> plan_of(Result<std::shared_ptr<const detail::PlanData>> data) {
-    if (!data) return std::move(data).error();
-    return ExecutionPlan(std::move(*data));
-  }
-
-  detail::CompileInput job_;
+  detail::CompileInput input_;
 };
 
 template <class Op, class... Held>
@@ -88,3 +67,7 @@ Result<ExecutionPlan> compile(Model<Op> model, const std::type_identity_t<Device
 }
 
 }  // namespace stepgraph
+
+#ifndef STEPGRAPH_SEPARATE_COMPILATION
+#include "stepgraph/compile/impl/compile.hpp"  // NOLINT(misc-header-include-cycle)
+#endif

@@ -49,7 +49,7 @@ struct Slot {
   bool sized = true;
   i64* own_sizes = nullptr;  // Null when the shape is fixed.
   const OperandInfo* info = nullptr;
-  Storage* room = nullptr;
+  Storage* storage = nullptr;
   const Memory* pool = &no_memory;
   u64 offset = 0;
 
@@ -83,7 +83,7 @@ inline Status set_shape(Slot& slot, ShapeView shape) {
 }
 
 inline bool has_room(const Slot& slot) {
-  return (slot.room != nullptr ? slot.room->stored(slot) : slot.length) <= slot.capacity;
+  return (slot.storage != nullptr ? slot.storage->stored(slot) : slot.length) <= slot.capacity;
 }
 
 inline Error too_small(const Slot& slot, u64 capacity) {
@@ -92,7 +92,7 @@ inline Error too_small(const Slot& slot, u64 capacity) {
 }
 
 inline Status make_room(Slot& slot, u64 keep = 0) {
-  if (slot.room != nullptr) return slot.room->fit(slot, keep);
+  if (slot.storage != nullptr) return slot.storage->fit(slot, keep);
   if (slot.length <= slot.capacity) return {};
   return too_small(slot, slot.capacity);
 }

@@ -11,8 +11,9 @@
 #include <vector>
 
 #include "stepgraph/compile/compile.hpp"
+#include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/remote/read_model.hpp"
-#include "stepgraph/run/turnstile.hpp"
+#include "stepgraph/schedule/partition.hpp"
 
 namespace stepgraph::detail::rpc {
 
@@ -94,7 +95,7 @@ inline Result<std::shared_ptr<const PlanData>> prepare_step(const CompileInput& 
 class ServedExecution {
  public:
   explicit ServedExecution(const std::shared_ptr<const PlanData>& plan)
-      : gate_(plan), inputs_(plan->input_count()), room_(plan->state_slot(0) - inputs_) {}
+      : execution_(plan), inputs_(plan->input_count()), room_(plan->state_slot(0) - inputs_) {}
 
   Status run(Reader& in, u64 burst, const Pools& pools, Writer& out) {
     has_results_ = false;
@@ -102,7 +103,7 @@ class ServedExecution {
     STEPGRAPH_TRY(bind(in, pools));
     if (burst != burst_) STEPGRAPH_TRY(set_burst(burst));
     // An output that outgrows its place is finished in the execution's own memory.
-    const Status status = gate_.compute(options);
+    const Status status = execution_.compute(options);
     if (!status && status.error().code() != ErrorCode::output_too_small) {
       return Error(status.error().code(), status.error().cause());
     }
@@ -125,11 +126,11 @@ class ServedExecution {
 
   Status set_burst(u64 burst) {
     burst_ = burst;
-    return gate_.set_burst(burst != 0);
+    return burst != 0 ? execution_.begin_burst() : execution_.end_burst();
   }
 
  private:
-  const Slot& output(u32 position) const { return gate_.machine.space.slots[inputs_ + position]; }
+  const Slot& output(u32 position) const { return execution_.output_slot(position); }
 
   static RunOptions read_options(Reader& in) {
     RunOptions options{.priority = in.choice(Priority::high)};
@@ -143,7 +144,7 @@ class ServedExecution {
       const Result<HostBuffer> buffer = pools.buffer(in.place(), false);
       if (!buffer) return buffer.error();
       const Shape shape = in.shape();
-      STEPGRAPH_TRY(gate_.set_input(i, *buffer, &shape));
+      STEPGRAPH_TRY(execution_.bind_input(i, *buffer, &shape));
     }
     for (u32 i = 0; i < count(room_); ++i) {
       const Result<HostBuffer> buffer = pools.buffer(in.place(), true);
@@ -151,12 +152,12 @@ class ServedExecution {
       room_[i] = buffer->bytes;
       // Here a control flow's result may have a fixed size that the client does not know.
       const bool too_small = output(i).info->fixed && room_[i] < output(i).length;
-      STEPGRAPH_TRY(too_small ? gate_.unset_output(i) : gate_.set_output(i, *buffer));
+      STEPGRAPH_TRY(too_small ? execution_.unset_output(i) : execution_.bind_output(i, *buffer));
     }
     return in.finished() ? Status() : bad_request();
   }
 
-  Turnstile gate_;
+  Execution execution_;
   u32 inputs_;
   std::vector<u64> room_;  // For each output, in the last run.
   u64 burst_ = 0;

@@ -19,7 +19,7 @@ class Server {
  public:
   template <remote::Encodable Op>
   explicit Server(const AnyDevice<Op>& device, u64 weight_capacity = unlimited)
-      : driver_(device.driver()), read_source_(&read_source<Op>), capacity_(weight_capacity) {}
+      : driver_(device.erased()), read_source_(&read_source<Op>), capacity_(weight_capacity) {}
 
   /// Returns only when the channel fails, or is closed.
   Status serve(Channel& channel) {

@@ -91,15 +91,15 @@ class ErasedDeviceOf final : public ErasedDevice {
 
   DeviceProfile profile() const override { return profile_of<Op>(device_); }
 
-  void ask(const ErasedModel& source, std::size_t index, CostTable& costs) const override {
-    detail::ask(model_of(source), device_, index, costs);
+  void ask(const ErasedModel& model, std::size_t index, CostTable& costs) const override {
+    detail::ask(model_of(model), device_, index, costs);
   }
 
-  Result<Kernel> prepare([[maybe_unused]] const ErasedModel& source, [[maybe_unused]] StepIds ids,
+  Result<Kernel> prepare([[maybe_unused]] const ErasedModel& model, [[maybe_unused]] StepIds ids,
                          [[maybe_unused]] PrepareContext& context) const override {
     if constexpr (StepDevice<D, Op>) {
       using Prepared = PreparedOf<D, Op>;
-      StepModel<Op> step(model_of(source), ids.operations, ids.inputs, ids.outputs);
+      StepModel<Op> step(model_of(model), ids.operations, ids.inputs, ids.outputs);
       Result<Prepared> prepared = device_.prepare(step, context);
       if (!prepared) return std::move(prepared).error();
       const auto owned = std::make_shared<Prepared>(std::move(*prepared));
@@ -113,11 +113,11 @@ class ErasedDeviceOf final : public ErasedDevice {
     }
   }
 
-  Result<std::vector<TensorType>> infer_output_types(const ErasedModel& source) const override {
+  Result<std::vector<TensorType>> infer_output_types(const ErasedModel& model) const override {
     if constexpr (InfersTypes<D, Op>) {
-      return device_.infer_output_types(model_of(source).source_model());
+      return device_.infer_output_types(model_of(model).source_model());
     } else {
-      return ErasedDevice::infer_output_types(source);
+      return ErasedDevice::infer_output_types(model);
     }
   }
 
@@ -142,8 +142,8 @@ class ErasedDeviceOf final : public ErasedDevice {
   }
 
  private:
-  static const Model<Op>& model_of(const ErasedModel& source) {
-    return *static_cast<const Model<Op>*>(source.model());
+  static const Model<Op>& model_of(const ErasedModel& model) {
+    return *static_cast<const Model<Op>*>(model.typed());
   }
 
   template <bool Upload>
@@ -183,22 +183,22 @@ class AnyDevice {
     requires(!std::is_same_v<Held, AnyDevice> && detail::Named<detail::DeviceOf<Held>>)
   AnyDevice(Held device) {
     const auto owner = std::make_shared<Held>(std::move(device));
-    driver_ = AnyDevice(detail::device_of(*owner), owner).driver_;
+    erased_ = AnyDevice(detail::device_of(*owner), owner).erased_;
   }
 
   /// Refers to `device`, which `owner` keeps alive.
   template <class D>
   AnyDevice(const D& device, std::shared_ptr<const void> owner)
-      : driver_(std::make_shared<detail::ErasedDeviceOf<Op, D>>(device, std::move(owner))) {}
+      : erased_(std::make_shared<detail::ErasedDeviceOf<Op, D>>(device, std::move(owner))) {}
 
-  DeviceProfile profile() const { return driver_->profile(); }
+  DeviceProfile profile() const { return erased_->profile(); }
   std::string name() const { return std::string(profile().name); }
 
   /// For the library.
-  const std::shared_ptr<const detail::ErasedDevice>& driver() const { return driver_; }
+  const std::shared_ptr<const detail::ErasedDevice>& erased() const { return erased_; }
 
  private:
-  std::shared_ptr<const detail::ErasedDevice> driver_;
+  std::shared_ptr<const detail::ErasedDevice> erased_;
 };
 
 namespace detail {

@@ -112,6 +112,15 @@ class DynamicTemporaries {
     return total;
   }
 
+  /// Whether `holds(memory)` for one of the blocks.
+  template <class Predicate>
+  bool any_block(const Predicate& holds) const {
+    for (const Block& block : blocks_) {
+      if (holds(block.memory)) return true;
+    }
+    return false;
+  }
+
  private:
   struct Block {
     Memory memory;

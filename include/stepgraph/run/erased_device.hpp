@@ -28,7 +28,7 @@ class ErasedModel {
  public:
   virtual ~ErasedModel() = default;
   virtual const GraphData& data() const = 0;
-  virtual const void* model() const = 0;
+  virtual const void* typed() const = 0;
   virtual const void* op(u32 operation) const = 0;
   /// Null if the operations cannot be copied.
   virtual std::shared_ptr<const ErasedModel> excerpt(StepIds step) const = 0;
@@ -40,7 +40,7 @@ class ErasedModelOf final : public ErasedModel {
   explicit ErasedModelOf(Model<Op>&& model) : model_(std::move(model)) {}
 
   const GraphData& data() const override { return model_.data(); }
-  const void* model() const override { return &model_; }
+  const void* typed() const override { return &model_; }
   const void* op(u32 operation) const override { return &*model_.operation(operation); }
   std::shared_ptr<const ErasedModel> excerpt([[maybe_unused]] StepIds step) const override {
     if constexpr (std::is_copy_constructible_v<Op>) {
@@ -87,12 +87,12 @@ class ErasedDevice {
  public:
   virtual ~ErasedDevice() = default;
   virtual DeviceProfile profile() const = 0;
-  virtual void ask(const ErasedModel& source, std::size_t index, CostTable& costs) const = 0;
-  virtual Result<Kernel> prepare(const ErasedModel& source, StepIds step,
+  virtual void ask(const ErasedModel& model, std::size_t index, CostTable& costs) const = 0;
+  virtual Result<Kernel> prepare(const ErasedModel& model, StepIds step,
                                  PrepareContext& context) const = 0;
 
-  /// Of the outputs of the source's main graph.
-  virtual Result<std::vector<TensorType>> infer_output_types(const ErasedModel& /*source*/) const {
+  /// Of the outputs of the model's main graph.
+  virtual Result<std::vector<TensorType>> infer_output_types(const ErasedModel& /*model*/) const {
     return Error(ErrorCode::unsupported, "the device infers no types");
   }
 
@@ -103,16 +103,21 @@ class ErasedDevice {
   virtual u64 stored_size(ElementType element, ShapeView shape) const = 0;
 };
 
+/// Of a call that has just failed.
+inline Error take_error(Invocation& call) {
+  return std::exchange(call.reply->status, Status()).error();
+}
+
 /// Runs a call to its end.
 inline Status complete(Invocation& call, bool fenced) {
   call.request.data().after = nullptr;
-  if (!call.invoke(call)) return std::exchange(call.reply->status, Status());
+  if (!call.invoke(call)) return take_error(call);
   return fenced ? std::exchange(call.reply->fence, Fence()).wait() : Status();
 }
 
-inline Result<Memory> allocate_on(const ErasedDevice& driver, u64 bytes) {
-  Result<Memory> memory = guarded(ErrorCode::device_failed, [&] { return driver.allocate(bytes); });
-  if (!memory || (driver.space()->contains(*memory) && memory->size() >= bytes)) return memory;
+inline Result<Memory> allocate_on(const ErasedDevice& device, u64 bytes) {
+  Result<Memory> memory = guarded(ErrorCode::device_failed, [&] { return device.allocate(bytes); });
+  if (!memory || (device.space()->contains(*memory) && memory->size() >= bytes)) return memory;
   return Error(ErrorCode::device_failed,
                "allocate() must give enough bytes, made by the device's MemorySpace::adopt()");
 }
@@ -125,10 +130,10 @@ inline void point(Slot& slot, const Memory& memory, u64 offset, u64 capacity) {
 }
 
 /// Copies between the host and a device's own memory, outside the schedule, and waits for it.
-inline Status transfer(const ErasedDevice& driver, bool upload, Slot& from, Slot& to,
+inline Status transfer(const ErasedDevice& device, bool upload, Slot& from, Slot& to,
                        const RunContext& context) {
   STEPGRAPH_TRY(resize(to, from.shape()));
-  const Kernel kernel = driver.copier(upload);
+  const Kernel kernel = device.copier(upload);
   const Binding input{&from, from.info};
   const Binding output{&to, to.info};
   Reply reply;

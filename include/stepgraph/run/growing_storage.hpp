@@ -1,20 +1,24 @@
-// The storage behind a slot that is not in an arena.
+// The storage behind slots, and the pool that it comes from.
 #pragma once
 
+#include <memory>
+
+#include "stepgraph/device/argument.hpp"
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/host/shared_allocator.hpp"
 #include "stepgraph/run/dynamic_temporaries.hpp"
 #include "stepgraph/run/erased_device.hpp"
+#include "stepgraph/schedule/records.hpp"
 
 namespace stepgraph::detail {
 
 /// On the host, or in a device's own memory.
 struct SpaceAllocator {
-  const ErasedDevice* driver = nullptr;
+  const ErasedDevice* device = nullptr;
   std::shared_ptr<SharedAllocator> shared{};  // For one that allocates many blocks.
 
   Result<Memory> allocate(u64 bytes, MemoryPreference preference) const {
-    if (driver != nullptr) return allocate_on(*driver, bytes);
+    if (device != nullptr) return allocate_on(*device, bytes);
     if (shared && HostAllocator::is_shared(preference)) return shared->allocate(bytes);
     return HostAllocator::allocate(bytes, preference);
   }
@@ -25,10 +29,10 @@ using Temporaries = DynamicTemporaries<SpaceAllocator>;
 /// Bytes in a device's own memory that cannot grow. A tensor takes there what the device says.
 class FixedStorage final : public Storage {
  public:
-  explicit FixedStorage(const ErasedDevice* driver) : driver_(driver) {}
+  explicit FixedStorage(const ErasedDevice* device) : device_(device) {}
 
   u64 stored(const Slot& slot) const override {
-    return slot.sized ? driver_->stored_size(slot.info->element, slot.shape()) : 0;
+    return slot.sized ? device_->stored_size(slot.info->element, slot.shape()) : 0;
   }
 
   Status fit(Slot& slot, u64 /*keep*/) override {
@@ -36,10 +40,10 @@ class FixedStorage final : public Storage {
   }
 
  private:
-  const ErasedDevice* driver_;
+  const ErasedDevice* device_;
 };
 
-/// A buffer of the caller's. Only a plain one on the host has no `memory`.
+/// Only a plain one on the host has no `memory`.
 struct UserBuffer {
   bool bound = false;
   void* data = nullptr;
@@ -49,29 +53,29 @@ struct UserBuffer {
   void place(Slot& slot) const {
     point(slot, memory, 0, capacity);
     slot.data = data;
+    if (memory.data() != nullptr) slot.offset += address_of(data) - address_of(memory.data());
   }
 };
 
-/// The caller's buffer while there is one and it is large enough; or else a dynamic temporary.
+/// The user's buffer while there is one and it is large enough; or else a dynamic temporary.
 class GrowingStorage final : public Storage {
  public:
-  Temporaries* temporaries = nullptr;  // If null, the caller's buffer is all there is.
+  Temporaries* temporaries = nullptr;
   Temporaries::Handle handle;
-  const ErasedDevice* driver = nullptr;  // Null on the host.
-  const UserBuffer* given = nullptr;
+  const ErasedDevice* device = nullptr;  // Null on the host.
+  const UserBuffer* buffer = nullptr;
 
   u64 stored(const Slot& slot) const override {
-    if (driver == nullptr || !slot.sized) return slot.length;
-    return driver->stored_size(slot.info->element, slot.shape());
+    if (device == nullptr || !slot.sized) return slot.length;
+    return device->stored_size(slot.info->element, slot.shape());
   }
 
   Status fit(Slot& slot, u64 keep) override {
     const u64 bytes = stored(slot);
-    if (given != nullptr && bytes <= given->capacity) {
-      given->place(slot);
+    if (buffer != nullptr && bytes <= buffer->capacity) {
+      buffer->place(slot);
       return {};
     }
-    if (temporaries == nullptr) return too_small(slot, given->capacity);
     const void* const old_data = slot.data;
     const bool moves = keep != 0 && bytes > memory().size();
     const Memory old_memory = moves ? memory() : Memory();
@@ -87,6 +91,85 @@ class GrowingStorage final : public Storage {
   }
   const Memory& memory() const { return temporaries->lookup(handle); }
   void release() const { temporaries->release(handle); }
+};
+
+/// Bytes of the host's address space, or of one pool in a device's own memory.
+struct ByteRange {
+  const void* pool = nullptr;
+  u64 start = 0;
+  u64 length = 0;
+
+  static ByteRange of(const Memory& memory, u64 bytes) {
+    if (memory.is_on_host()) return {nullptr, address_of(memory.data()), bytes};
+    return {memory.pool_id(), memory.offset(), bytes};
+  }
+  static ByteRange of(const UserBuffer& buffer, u64 bytes) {
+    if (buffer.memory.is_on_host()) return {nullptr, address_of(buffer.data), bytes};
+    return of(buffer.memory, bytes);
+  }
+  bool overlaps(ByteRange other) const {
+    return pool == other.pool && intersect(start, length, other.start, other.length);
+  }
+};
+
+/// All that the library allocates for an executor, in every memory space. Executors that take turns
+/// may share one: each must then point its slots anew before it runs.
+class StoragePool {
+ public:
+  /// What is declared from now on may use the blocks of what was declared before.
+  void next_turn() {
+    turn_start_ = turn_end_ == unlimited ? 0 : turn_end_;
+    turn_end_ = turn_start_ + none;
+  }
+
+  /// `life` is in ticks; by default it is the whole turn. Declaring moves the blocks' `Memory`s.
+  GrowingStorage declare(const ErasedDevice* device, MemoryPreference preference, u64 likely_length,
+                         Range life = {0, none}) {
+    GrowingStorage storage;
+    storage.device = device;
+    storage.temporaries = &space_of(device);
+    storage.handle = storage.temporaries->declare(
+        {.preference = preference,
+         .first_use = turn_start_ + life.begin,
+         .end_of_use = life.end == none ? turn_end_ : turn_start_ + life.end,
+         .likely_length = likely_length});
+    return storage;
+  }
+
+  bool overlaps(ByteRange extent) const {
+    const auto in = [&](const Memory& block) {
+      return extent.overlaps(ByteRange::of(block, block.size()));
+    };
+    for (const Space& space : spaces_) {
+      if (space.temporaries->any_block(in)) return true;
+    }
+    return false;
+  }
+
+  u64 allocated_bytes() const {
+    u64 total = 0;
+    for (const Space& space : spaces_) total += space.temporaries->allocated_bytes();
+    return total;
+  }
+
+ private:
+  struct Space {
+    const ErasedDevice* device;
+    std::unique_ptr<Temporaries> temporaries;
+  };
+
+  Temporaries& space_of(const ErasedDevice* device) {
+    for (const Space& space : spaces_) {
+      if (space.device == device) return *space.temporaries;
+    }
+    const SpaceAllocator allocator{device, std::make_shared<SharedAllocator>()};
+    spaces_.push_back({device, std::make_unique<Temporaries>(allocator)});
+    return *spaces_.back().temporaries;
+  }
+
+  Vector<Space> spaces_;
+  u64 turn_start_ = 0;
+  u64 turn_end_ = unlimited;
 };
 
 }  // namespace stepgraph::detail

@@ -63,6 +63,8 @@ struct Fallback {
   Scope scope;
   std::uint32_t device;  ///< The one that failed.
   Error cause;
+  /// The device keeps failing, so this run did not try it. `cause` is from the last run that did.
+  bool left_out = false;
 };
 
 /// One run of one step; on a device that runs operations singly, of one operation.

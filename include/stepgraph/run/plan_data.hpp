@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/device/argument.hpp"
 #include "stepgraph/run/any_device.hpp"
 #include "stepgraph/run/options.hpp"
 #include "stepgraph/schedule/parts.hpp"
@@ -17,23 +18,23 @@ namespace stepgraph::detail {
 
 /// A model and the devices that may run it.
 struct CompileInput {
-  std::shared_ptr<const ErasedModel> source;
-  ErasedDevices drivers;
+  std::shared_ptr<const ErasedModel> model;
+  ErasedDevices devices;
   CompileOptions options;
-  bool is_excerpt = false;  // It stands for some steps of another plan.
+  bool is_excerpt = false;  // It does work for another plan: as a fallback, or in a driver.
 
-  const GraphData& data() const { return source->data(); }
+  const GraphData& data() const { return model->data(); }
   /// `none` if fallback is off.
   u32 fallback_device() const {
     if (!options.fallback) return none;
-    return static_cast<u32>(options.fallback_device.value_or(drivers.size() - 1));
+    return static_cast<u32>(options.fallback_device.value_or(devices.size() - 1));
   }
 };
 
-/// The part of a plan that an error keeps alive, for its message. It holds no device.
+/// The part of a plan that an error keeps alive, for its message. It holds no device or weight.
 class PlanText final : public SiteNames {
  public:
-  std::shared_ptr<const ErasedModel> source;
+  GraphData graph;  // Without its constants.
   CostTable costs;
   Schedule schedule;
 
@@ -46,17 +47,17 @@ class PlanText final : public SiteNames {
       text.append("a copy");
       operand = records.uses[call.writes.begin].operand;
     } else {
-      text.append(source->data().describe_operation(call.operation));
+      text.append(graph.describe_operation(call.operation));
     }
     if (call.kind == CallKind::step && others != 0) text.append(concat(" and ", others, " more"));
     if (call.device != none) text.append(concat(" on ", costs.device(call.device).name));
-    if (operand != none) text.append(concat(", ", source->data().describe_operand(operand)));
+    if (operand != none) text.append(concat(", ", graph.describe_operand(operand)));
     text.append(": ");
     return text;
   }
 };
 
-/// A copy between a model's input or output and a device's own memory, which the caller can spare
+/// A copy between a model's input or output and a device's own memory, which the user can spare
 /// by binding that device's memory.
 struct Route {
   u32 argument;  // The slot on the host.
@@ -65,7 +66,7 @@ struct Route {
 };
 
 struct PlanData {
-  CompileInput job;
+  CompileInput input;
   Shared<PlanText> text;
   Partition parts;
   Boundaries boundaries;
@@ -76,18 +77,55 @@ struct PlanData {
   Vector<Memory> weights;      // For each slot that is a constant in a device's memory.
   Vector<Kernel> kernels;      // For each part. They refer to what is above.
 
-  /// Made on first need: one for each call, then one for the whole model.
-  mutable Vector<std::shared_ptr<const PlanData>> rescues;
-  mutable std::mutex rescue_mutex;
-  /// A pointer, so that a file that only runs plans does not compile the planner.
-  Result<std::shared_ptr<const PlanData>> (*compile_rescue)(const CompileInput&) = nullptr;
+  /// `compile/` sets this, so that running needs no planner.
+  Result<std::shared_ptr<const PlanData>> (*compile_fallback)(const PlanData&, u32 tick) = nullptr;
+  mutable Vector<std::shared_ptr<const PlanData>> fallback_plans;
+  mutable std::mutex fallback_mutex;
 
-  const GraphData& data() const { return job.data(); }
+  const GraphData& data() const { return input.data(); }
   const ScheduleData& records() const { return text->schedule.records(); }
-  const ErasedDevice& driver(u32 device) const { return *job.drivers[device]; }
+  const ErasedDevice& device(u32 index) const { return *input.devices[index]; }
   u32 input_count() const { return count(data().graphs[0].inputs); }
   u32 output_count() const { return count(data().graphs[0].outputs); }
   u32 state_slot(u32 position) const { return input_count() + output_count() + (2 * position); }
+
+  u32 call_count() const { return count(records().calls); }
+
+  // These give the argument's slot.
+  Result<u32> find_input(Argument which) const {
+    const Vector<u32>& inputs = data().graphs[0].inputs;
+    return which.find("input", inputs.size(),
+                      [&](u32 i) { return data().operands[inputs[i]].name.view(); });
+  }
+  Result<u32> find_output(Argument which) const {
+    const Vector<Text>& names = data().graphs[0].output_names;
+    Result<u32> found = which.find("output", names.size(), [&](u32 i) { return names[i].view(); });
+    if (found) *found += input_count();
+    return found;
+  }
+
+  /// The fallback device's plan for one call, or for the whole model if `tick` is `call_count()`.
+  /// It is made on first need, and executions share it.
+  Result<std::shared_ptr<const PlanData>> fallback_plan(u32 tick) const {
+    const std::scoped_lock lock(fallback_mutex);
+    fallback_plans.resize(call_count() + 1);
+    if (fallback_plans[tick]) return fallback_plans[tick];
+    Result<std::shared_ptr<const PlanData>> made = compile_fallback(*this, tick);
+    if (made) fallback_plans[tick] = *made;
+    return made;
+  }
+
+  /// Those of a call's reads or writes that its fallback plan takes or gives: each operand once,
+  /// and no constant.
+  Vector<Use> fallback_arguments(Range uses) const {
+    Vector<Use> result;
+    for (const Use use : uses.of<Use>(records().uses)) {
+      bool wanted = use.slot != none && data().operands[use.operand].constant == none;
+      for (const Use earlier : result) wanted = wanted && earlier.operand != use.operand;
+      if (wanted) result.push_back(use);
+    }
+    return result;
+  }
 
   /// What a call to a device runs.
   std::span<const u32> operations_of(const CallRecord& call) const {

@@ -1,4 +1,4 @@
-// One run's deadline, cancellation and timing.
+// Whether an execution is in use, and its run's deadline, cancellation and timing.
 #pragma once
 
 #include <atomic>
@@ -15,12 +15,13 @@
 
 namespace stepgraph::detail {
 
+/// An execution's executors share one, so its limits hold in a fallback too.
 class RunControl : public RunContext {
  public:
   static constexpr std::size_t most_timings = 1U << 20U;
 
-  std::atomic<bool> cancelled{false};
-  const RunControl* outer = nullptr;  // In a fallback, the run that it serves.
+  enum class Phase : u8 { idle, in_use, running, cancelled };
+
   bool timed = false;
   Vector<Timing> timings;
   Duration total_time;
@@ -33,9 +34,17 @@ class RunControl : public RunContext {
     };
   }
 
+  /// Fails unless it is idle.
+  bool try_enter(Phase phase) {
+    Phase idle = Phase::idle;
+    return phase_.compare_exchange_strong(idle, phase, std::memory_order_acquire);
+  }
+  void leave() { phase_.store(Phase::idle, std::memory_order_release); }
+
+  /// From any thread. It changes nothing unless a run is in progress.
   void cancel() {
-    cancelled.store(true, std::memory_order_relaxed);
-    listeners_.notify();
+    Phase running = Phase::running;
+    if (phase_.compare_exchange_strong(running, Phase::cancelled)) listeners_.notify();
   }
 
   void begin(const RunOptions& options) {
@@ -52,7 +61,6 @@ class RunControl : public RunContext {
   /// Copies that are made between runs are subject to none of a run's limits.
   void end() {
     has_deadline_ = false;
-    cancelled.store(false, std::memory_order_relaxed);
     if (timed) total_time = Clock::now() - started_;
   }
 
@@ -63,20 +71,17 @@ class RunControl : public RunContext {
     has_deadline_ = true;
   }
 
-  /// Whether anything but `cancelled` must be looked at between calls.
-  bool is_watched() const { return timed || has_deadline_ || outer != nullptr; }
+  bool has_deadline() const { return has_deadline_; }
+  bool is_cancelled() const { return phase_.load(std::memory_order_relaxed) == Phase::cancelled; }
+  bool must_stop() const { return is_cancelled() || (has_deadline_ && Clock::now() >= deadline_); }
 
   Status status() const {
-    if (outer != nullptr) return outer->status();
-    if (cancelled.load(std::memory_order_relaxed)) {
-      return Error(ErrorCode::cancelled, "the run was cancelled");
-    }
-    if (is_late()) return Error(ErrorCode::deadline_missed, "the run missed its deadline");
-    return {};
+    if (!must_stop()) return {};
+    if (is_cancelled()) return Error(ErrorCode::cancelled, "the run was cancelled");
+    return Error(ErrorCode::deadline_missed, "the run missed its deadline");
   }
 
   Duration left() const {
-    if (outer != nullptr) return outer->left();
     return has_deadline_ ? Duration(deadline_ - Clock::now()) : Duration::forever();
   }
 
@@ -87,20 +92,29 @@ class RunControl : public RunContext {
     if (timings.size() < most_timings) timings.push_back(timing);
   }
 
- private:
-  bool is_late() const { return has_deadline_ && Clock::now() >= deadline_; }
+  /// The last timing of `step` lasts until now: a fallback has finished its work.
+  void prolong(u32 step) {
+    if (!timed || timings.size() == most_timings) return;
+    for (std::size_t i = timings.size(); i-- > 0;) {
+      if (timings[i].step != step) continue;
+      timings[i].duration = Duration::from_picoseconds(
+          Duration(Clock::now() - started_).picoseconds() - timings[i].start.picoseconds());
+      return;
+    }
+  }
 
+ private:
   void set_listening(StopListener& listener, bool on) const {
-    if (outer != nullptr) return outer->set_listening(listener, on);
     if (on && has_deadline_) alarm_.set(deadline_);
     on ? listeners_.add(listener) : listeners_.remove(listener);
   }
 
+  std::atomic<Phase> phase_{Phase::idle};
   bool has_deadline_ = false;
   Clock::time_point deadline_;
   Clock::time_point started_;
   std::mutex mutex_;
-  mutable StopListeners listeners_{[this] { return cancelled || is_late(); }};
+  mutable StopListeners listeners_{[this] { return phase_ == Phase::cancelled || must_stop(); }};
   mutable Alarm alarm_{[this] { listeners_.notify(); }};
 };
 

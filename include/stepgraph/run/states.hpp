@@ -15,13 +15,13 @@ namespace stepgraph::detail {
 class States {
  public:
   States(Workspace& workspace, const RunContext& context)
-      : space_(workspace), plan_(workspace.plan), context_(context) {
+      : workspace_(workspace), plan_(workspace.plan), context_(context) {
     copies_.resize(plan_.data().states.size());
     for (u32 state = 0; state < size(); ++state) {
       HostCopy& copy = copies_[state];
-      copy.store = space_.own_store({});
+      copy.storage = workspace.pool.declare(nullptr, {}, 0);
       copy.slot = current(state);
-      copy.slot.room = &copy.store;
+      copy.slot.storage = &copy.storage;
       if (!copy.slot.info->fixed) copy.slot.sizes = copy.slot.own_sizes = &copy.sizes[0];
     }
   }
@@ -30,16 +30,35 @@ class States {
   ArgumentName name(u32 state) const {
     return {"state", plan_.data().operands[plan_.data().states[state].current].name};
   }
-  Slot& current(u32 state) { return space_.slots[plan_.state_slot(state)]; }
+  Slot& current(u32 state) { return workspace_.slots[plan_.state_slot(state)]; }
 
-  Status set_up() {
+  /// Until then, every state has its initial value, and no memory.
+  bool is_set_up() const { return ready_ == size(); }
+
+  /// A failure here, or in `load()`, sets `failed_device` if a device is at fault.
+  Status set_up(u32& failed_device) {
     for (; ready_ < size(); ++ready_) {
+      failed_device = record(ready_).device;
       for (Slot* slot : {&current(ready_), &next(ready_)}) {
-        STEPGRAPH_TRY(Workspace::store_of(*slot).reserve(record(ready_).bytes));
+        STEPGRAPH_TRY(Workspace::storage_of(*slot).reserve(record(ready_).bytes));
         STEPGRAPH_TRY(make_room(*slot));
       }
       STEPGRAPH_TRY(reset(ready_));
     }
+    failed_device = none;
+    return {};
+  }
+
+  /// Takes the values of the same states in another executor.
+  Status load(States& from, u32& failed_device) {
+    for (u32 state = 0; state < size(); ++state) {
+      const Result<Slot*> value = from.read(state);
+      if (!value) return value.error();
+      failed_device = record(state).device;
+      STEPGRAPH_TRY(stage(state, **value));
+      failed_device = none;
+    }
+    commit();
     return {};
   }
 
@@ -71,18 +90,12 @@ class States {
     return {};
   }
 
-  /// Makes a value on the host the next one.
-  Status stage(u32 state, Slot& value) {
-    if (record(state).device == none) return copy_on_host(value, next(state));
-    return transfer(plan_.driver(record(state).device), true, value, next(state), context_);
-  }
-
   /// The value on the host.
   Result<Slot*> read(u32 state) {
     if (record(state).device == none) return &current(state);
     Slot& copy = copies_[state].slot;
     const Status fetched =
-        transfer(plan_.driver(record(state).device), false, current(state), copy, context_);
+        transfer(plan_.device(record(state).device), false, current(state), copy, context_);
     if (fetched) return &copy;
     return name(state).error(fetched.error().code(),
                              "cannot be copied back from its device: ", fetched.error().cause());
@@ -92,7 +105,7 @@ class States {
     for (u32 state = 0; state < size(); ++state) {
       if (record(state).device == none) continue;
       const TensorType& type = plan_.data().operands[record(state).operand].type;
-      STEPGRAPH_TRY(copies_[state].store.reserve(type.max_bytes().value_or(0)));
+      STEPGRAPH_TRY(copies_[state].storage.reserve(type.max_bytes().value_or(0)));
     }
     return {};
   }
@@ -100,37 +113,43 @@ class States {
   /// Whatever an unbounded state holds beyond its value.
   void release_memory() {
     for (u32 state = 0; state < size(); ++state) {
-      copies_[state].store.release();
+      copies_[state].storage.release();
       if (record(state).bytes != 0 || state >= ready_) continue;
-      Workspace::store_of(next(state)).release();
+      Workspace::storage_of(next(state)).release();
       const Result<Slot*> value = read(state);
       if (!value || !stage(state, **value)) continue;
       std::swap(current(state), next(state));
-      Workspace::store_of(next(state)).release();
+      Workspace::storage_of(next(state)).release();
     }
   }
 
  private:
   struct HostCopy {
     Slot slot;
-    GrowingStorage store;
+    GrowingStorage storage;
     Shape sizes;
   };
 
   const SlotRecord& record(u32 state) const {
     return plan_.records().slots[plan_.state_slot(state)];
   }
-  Slot& next(u32 state) { return space_.slots[plan_.state_slot(state) + 1]; }
+  Slot& next(u32 state) { return workspace_.slots[plan_.state_slot(state) + 1]; }
+
+  /// Makes a value on the host the next one.
+  Status stage(u32 state, Slot& value) {
+    if (record(state).device == none) return copy_on_host(value, next(state));
+    return transfer(plan_.device(record(state).device), true, value, next(state), context_);
+  }
 
   void commit(u32 state) {
     std::swap(current(state), next(state));
     if (record(state).bytes != 0) return;
     // So that a next value of the same shape needs no allocation. If this fails, that run says so.
-    const GrowingStorage& spare = Workspace::store_of(next(state));
+    const GrowingStorage& spare = Workspace::storage_of(next(state));
     (void)spare.reserve(spare.stored(current(state)));
   }
 
-  Workspace& space_;
+  Workspace& workspace_;
   const PlanData& plan_;
   const RunContext& context_;
   Vector<HostCopy> copies_;

@@ -1,8 +1,7 @@
-// One execution's slots and memory, and its calls, bound to them.
+// One executor's slots and memory, and its calls, bound to them.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -17,96 +16,112 @@ namespace stepgraph::detail {
 class Workspace {
  public:
   const PlanData& plan;
+  StoragePool& pool;
   Vector<Slot> slots;
   Vector<Invocation> calls;
   Vector<u8> fenced;   // For each call.
-  Vector<u8> skipped;  // For each call: a copy that the caller's binding has made needless.
+  Vector<u8> skipped;  // For each call: a copy that the user's binding has made needless.
 
-  Workspace(const PlanData& of, const RunContext& context)
-      : plan(of), replies_(of.job.drivers.size()), arenas_(of.records().arenas.size()) {
+  Workspace(const PlanData& of, StoragePool& from, const RunContext& context)
+      : plan(of), pool(from), context_(context), replies_(of.input.devices.size()) {
     for (const ArenaRecord& arena : records().arenas) {
-      temporaries_.emplace_back(
-          SpaceAllocator{driver_of(arena.device), std::make_shared<SharedAllocator>()});
-      arena_rooms_.emplace_back(driver_of(arena.device));
+      const ErasedDevice* device = erased(arena.device);
+      arenas_.push_back(
+          {pool.declare(device, arena.preference, arena.bytes), FixedStorage(device)});
     }
     make_slots();
-    make_calls(context);
+    make_calls();
   }
+  ~Workspace() { end_burst(); }
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
 
   const ScheduleData& records() const { return plan.records(); }
-  const ErasedDevice* driver_of(u32 device) const {
-    return device == none ? nullptr : &plan.driver(device);
+  const ErasedDevice* erased(u32 device) const {
+    return device == none ? nullptr : &plan.device(device);
   }
-  static GrowingStorage& store_of(const Slot& slot) {
-    return *static_cast<GrowingStorage*>(slot.room);
-  }
-
-  /// A store that shares with no other. Only before anything has been allocated.
-  GrowingStorage own_store(MemoryPreference preference, u32 device = none) {
-    GrowingStorage store;
-    store.temporaries = &temporaries_[space_of(device)];
-    store.driver = driver_of(device);
-    store.handle = store.temporaries->declare({.preference = preference});
-    return store;
+  static GrowingStorage& storage_of(const Slot& slot) {
+    return *static_cast<GrowingStorage*>(slot.storage);
   }
 
   /// Points a temporary at its own place again.
   void restore(u32 index) {
     const SlotRecord& record = records().slots[index];
-    slots[index].room = store_index_[index] == none ? nullptr : &stores_[store_index_[index]];
+    slots[index].storage =
+        storage_index_[index] == none ? nullptr : &storages_[storage_index_[index]];
     if (record.kind != LocationKind::static_temporary) return;
-    const Memory& arena = arenas_[space_of(record.device)];
-    point(slots[index], arena, arena ? record.offset : 0, record.bytes);
-    if (record.device != none) slots[index].room = &arena_rooms_[space_of(record.device)];
+    Arena& arena = arenas_[space_of(record.device)];
+    point(slots[index], arena.memory(), arena.memory() ? record.offset : 0, record.bytes);
+    if (record.device != none) slots[index].storage = &arena.layout;
   }
 
   Status set_arena(const Memory& memory) {
     for (u32 space = 0; space < count(arenas_); ++space) {
       const ArenaRecord& wanted = records().arenas[space];
-      const ErasedDevice* driver = driver_of(wanted.device);
-      const bool here = driver == nullptr
+      const ErasedDevice* device = erased(wanted.device);
+      const bool here = device == nullptr
                             ? memory.is_on_host()
-                            : driver->space() != nullptr && driver->space()->contains(memory);
+                            : device->space() != nullptr && device->space()->contains(memory);
       if (!here) continue;
-      const u64 start =
-          driver == nullptr ? reinterpret_cast<std::uintptr_t>(memory.data()) : memory.offset();
+      const ByteRange extent = ByteRange::of(memory, wanted.bytes);
       if (!memory.is_writable() || memory.size() < wanted.bytes ||
-          start % wanted.preference.alignment != 0) {
+          extent.start % wanted.preference.alignment != 0) {
         return Error(ErrorCode::invalid_argument, "the arena must be writable, of at least ",
                      wanted.bytes, " bytes, and aligned to ", wanted.preference.alignment);
       }
-      arenas_[space] = memory;
-      placed_ = false;
+      if (pool.overlaps(extent)) {
+        return Error(ErrorCode::invalid_argument, "the arena lies in the execution's own memory");
+      }
+      arenas_[space].users = memory;
+      arenas_[space].own.release();
+      invalidate();
       return {};
     }
     return Error(ErrorCode::invalid_argument,
                  "the arena is in a memory that the plan does not use");
   }
 
-  bool is_set_up() const { return placed_; }
+  bool has_arena(const Memory& on_host) const {
+    return arenas_[0].users.pool_id() == on_host.pool_id() &&
+           arenas_[0].users.data() == on_host.data();
+  }
 
-  /// May be tried again after a failure. `culprit` becomes the device at fault, if one is.
-  Status set_up(u32& culprit) {
+  /// Allocates it if need be. The host's space is the first.
+  Result<const Memory*> arena(u32 space) {
+    Arena& arena = arenas_[space];
+    if (!arena.users) STEPGRAPH_TRY(arena.own.reserve(records().arenas[space].bytes));
+    return &arena.memory();
+  }
+
+  /// Whether a run writes there, in an arena of the user's.
+  bool is_in_users_arena(ByteRange extent) const {
+    for (u32 space = 0; space < count(arenas_); ++space) {
+      const Memory& arena = arenas_[space].users;
+      if (arena && extent.overlaps(ByteRange::of(arena, records().arenas[space].bytes)))
+        return true;
+    }
+    return false;
+  }
+
+  bool is_set_up() const { return placed_; }
+  /// An arena may have moved.
+  void invalidate() { placed_ = false; }
+
+  /// May be tried again after a failure, which sets `failed_device` if a device is at fault.
+  Status set_up(u32& failed_device) {
     for (const StepRecord& step : records().steps) {
       if (step.device == none || !plan.text->costs.device(step.device).link) continue;
-      if (plan.driver(step.device).space() != nullptr) continue;
-      culprit = step.device;
+      if (plan.device(step.device).space() != nullptr) continue;
+      failed_device = step.device;
       return Error(ErrorCode::unsupported, plan.text->costs.device(step.device).name,
                    " can be planned for but not run: it has link(), but no memory_space()");
     }
     for (u32 space = 0; space < count(arenas_); ++space) {
-      const ArenaRecord& arena = records().arenas[space];
-      if (arenas_[space] || arena.bytes == 0) continue;
-      culprit = arena.device;
-      Result<Memory> memory =
-          SpaceAllocator{driver_of(arena.device)}.allocate(arena.bytes, arena.preference);
-      if (!memory) return std::move(memory).error();
-      arenas_[space] = std::move(*memory);
+      failed_device = records().arenas[space].device;
+      STEPGRAPH_TRY(arena(space));
     }
-    STEPGRAPH_TRY(make_states(culprit));
-    culprit = none;
+    STEPGRAPH_TRY(make_states(failed_device));
+    failed_device = none;
     for (u32 index = 0; index < count(slots); ++index) {
       if (records().slots[index].kind == LocationKind::static_temporary) restore(index);
     }
@@ -117,32 +132,38 @@ class Workspace {
   /// Every run starts with each twin in its first place, so that equal runs need equal room.
   void unswap() {
     for (const u32 index : dynamic_twins_) {
-      if (slots[index].room == &stores_[store_index_[index]]) continue;
+      if (slots[index].storage == &storages_[storage_index_[index]]) continue;
       std::swap(slots[index], slots[records().slots[index].twin]);
     }
   }
 
   void end_burst() const {
     for (const DeviceState& state : states_) {
-      if (state.end_burst != nullptr) state.end_burst(state.value.get());
+      if (context_.burst != 0 && state.end_burst != nullptr) state.end_burst(state.value.get());
     }
   }
 
   void release_temporaries() {
     for (u32 index = 0; index < count(slots); ++index) {
       if (records().slots[index].kind != LocationKind::dynamic_temporary) continue;
-      stores_[store_index_[index]].release();
+      storages_[storage_index_[index]].release();
     }
   }
 
   u64 allocated_bytes() const {
-    u64 total = 0;
-    for (const Memory& arena : arenas_) total += arena.size();
-    for (const Temporaries& each : temporaries_) total += each.allocated_bytes();
+    u64 total = pool.allocated_bytes();
+    for (const Arena& arena : arenas_) total += arena.users.size();
     return total;
   }
 
  private:
+  struct Arena {
+    GrowingStorage own;
+    FixedStorage layout;  // For the slots in it, if it is in a device's own memory.
+    Memory users{};
+
+    const Memory& memory() const { return users ? users : own.memory(); }
+  };
   struct DeviceState {
     std::shared_ptr<void> value;
     void (*end_burst)(void*) = nullptr;
@@ -154,7 +175,7 @@ class Workspace {
     return space;
   }
 
-  static std::size_t room_for_sizes(const OperandInfo& info) {
+  static std::size_t most_sizes(const OperandInfo& info) {
     if (info.fixed) return 0;
     return info.rule.has_rank ? info.rule.sizes.size() : limits::rank;
   }
@@ -164,7 +185,7 @@ class Workspace {
     std::size_t sizes = 0;
     JaggedArray first_use;
     for (const SlotRecord& record : all) {
-      if (record.operand != none) sizes += room_for_sizes(plan.infos[record.operand]);
+      if (record.operand != none) sizes += most_sizes(plan.infos[record.operand]);
       if (record.kind == LocationKind::dynamic_temporary || record.kind == LocationKind::state) {
         first_use.push(record.life.begin);
       }
@@ -172,31 +193,23 @@ class Workspace {
     }
     sizes_.resize(sizes);
     slots.resize(all.size());
-    store_index_.resize(all.size(), none);
+    storage_index_.resize(all.size(), none);
     const JaggedArray starting_at = first_use.inverted(count(records().calls) + 1);
     for (u32 tick = 0; tick < starting_at.size(); ++tick) {
-      for (const u32 index : starting_at[tick]) make_store(index);
+      for (const u32 index : starting_at[tick]) make_storage(index);
     }
     i64* next_sizes = sizes_.data();
     for (u32 index = 0; index < count(all); ++index) make_slot(index, next_sizes);
   }
 
-  void make_store(u32 index) {
+  void make_storage(u32 index) {
     const SlotRecord& record = records().slots[index];
     const OperandRecord& operand = plan.data().operands[record.operand];
     const bool temporary = record.kind == LocationKind::dynamic_temporary;
-    const TemporaryOptions options{.preference = record.preference,
-                                   .first_use = record.life.begin,
-                                   .end_of_use = temporary ? record.life.end : unlimited,
-                                   .likely_length = operand.type.nominal_bytes()};
-    GrowingStorage store;
-    store.temporaries = &temporaries_[space_of(record.device)];
-    store.driver = driver_of(record.device);
-    store.handle = store.temporaries->find(operand.source)
-                       ? store.temporaries->declare(options)
-                       : *store.temporaries->declare(operand.source, options);
-    store_index_[index] = count(stores_);
-    stores_.push_back(store);
+    storage_index_[index] = count(storages_);
+    storages_.push_back(pool.declare(erased(record.device), record.preference,
+                                     operand.type.nominal_bytes(),
+                                     temporary ? record.life : Range{0, none}));
     if (temporary && record.swapped && index < record.twin) dynamic_twins_.push_back(index);
   }
 
@@ -211,8 +224,7 @@ class Workspace {
     const OperandRecord& operand = plan.data().operands[record.operand];
     slot.info = &plan.infos[record.operand];
     if (!slot.info->fixed) {
-      slot.sizes = slot.own_sizes =
-          std::exchange(next_sizes, next_sizes + room_for_sizes(*slot.info));
+      slot.sizes = slot.own_sizes = std::exchange(next_sizes, next_sizes + most_sizes(*slot.info));
       slot.sized = false;
       return;
     }
@@ -235,7 +247,7 @@ class Workspace {
            (slots[index].own_sizes == nullptr || record.kind == LocationKind::model_input);
   }
 
-  void make_calls(const RunContext& context) {
+  void make_calls() {
     bindings_.reserve(records().uses.size());
     for (const Use use : records().uses) {
       bindings_.push_back(use.slot == none ? Binding{&empty_slot(), nullptr}
@@ -253,7 +265,7 @@ class Workspace {
                  record.reads.size(),
                  record.writes.size(),
                  record.scratch == none ? nullptr : &slots[record.scratch],
-                 &context};
+                 &context_};
       request.stable = true;
       for_each_slot(records(), record, [&](u32 slot) { request.stable &= is_stable(slot); });
       if (record.device == none) continue;
@@ -264,18 +276,18 @@ class Workspace {
       };
       if (record.kind == CallKind::copy) {
         const bool upload = records().slots[records().uses[record.reads.begin].slot].device == none;
-        bind(plan.driver(record.device).copier(upload));
+        bind(plan.device(record.device).copier(upload));
       } else {
         bind(plan.kernels[records().steps[record.step].part]);
       }
-      if (record.kind == CallKind::operation) call.op = plan.job.source->op(record.operation);
+      if (record.kind == CallKind::operation) call.op = plan.input.model->op(record.operation);
       call.reply = &replies_[record.device];
     }
   }
 
   /// A prepared step has a state of its own; the operations of one device share one.
-  Status make_states(u32& culprit) {
-    states_.resize(plan.job.drivers.size() + plan.parts.size());
+  Status make_states(u32& failed_device) {
+    states_.resize(plan.input.devices.size() + plan.parts.size());
     for (u32 tick = 0; tick < count(calls); ++tick) {
       const CallRecord& record = records().calls[tick];
       if (record.kind != CallKind::operation && record.kind != CallKind::step) continue;
@@ -283,9 +295,9 @@ class Workspace {
       const Kernel& kernel = plan.kernels[part];
       if (kernel.make_state == nullptr) continue;
       DeviceState& state =
-          states_[record.kind == CallKind::step ? count(plan.job.drivers) + part : record.device];
+          states_[record.kind == CallKind::step ? count(plan.input.devices) + part : record.device];
       if (!state.value) {
-        culprit = record.device;
+        failed_device = record.device;
         Result<std::shared_ptr<void>> made =
             guarded(ErrorCode::device_failed, [&] { return kernel.make_state(kernel.target); });
         if (!made) return plan.located(made.error(), tick);
@@ -296,12 +308,11 @@ class Workspace {
     return {};
   }
 
-  Vector<Reply> replies_;  // For each device, so that lanes share none.
-  Vector<Memory> arenas_;
-  Vector<FixedStorage> arena_rooms_;
-  Vector<Temporaries> temporaries_;
-  Vector<GrowingStorage> stores_;
-  Vector<u32> store_index_;
+  const RunContext& context_;
+  Vector<Reply> replies_;  // For each device, so that their threads share none.
+  Vector<Arena> arenas_;
+  Vector<GrowingStorage> storages_;
+  Vector<u32> storage_index_;
   Vector<u32> dynamic_twins_;
   Vector<i64> sizes_;
   Vector<Binding> bindings_;

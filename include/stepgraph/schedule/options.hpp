@@ -7,8 +7,6 @@
 
 #include "stepgraph/core/cost.hpp"
 #include "stepgraph/core/index.hpp"
-#include "stepgraph/solve/pack.hpp"
-#include "stepgraph/solve/place.hpp"
 
 namespace stepgraph {
 
@@ -41,8 +39,8 @@ struct ScheduleOptions {
   std::uint64_t arena_limit = unlimited;
 
   // In units of work, so that the same input gives the same plan on any machine.
-  std::uint64_t placement_effort = detail::PlaceOptions{}.effort;
-  std::uint64_t packing_effort = PackOptions{}.effort;
+  std::uint64_t placement_effort = 100'000'000;
+  std::uint64_t packing_effort = 300'000'000;
 };
 
 }  // namespace stepgraph

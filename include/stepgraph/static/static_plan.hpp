@@ -195,6 +195,10 @@ class BasicStaticPlan {
     for (std::uint32_t index = 0; index != inputs + outputs; ++index) {
       if (!bound_[index]) return name(index).error(ErrorCode::invalid_argument, "is not set");
       const detail::Slot& a = runner_.slots[index];
+      if (detail::intersect(detail::address_of(a.data), a.capacity, detail::address_of(&runner_),
+                            sizeof runner_)) {
+        return name(index).error(ErrorCode::invalid_argument, "lies in the plan's own memory");
+      }
       for (std::uint32_t other = 0; index >= inputs && other < index; ++other) {
         const detail::Slot& b = runner_.slots[other];
         if (detail::intersect(detail::address_of(a.data), a.capacity, detail::address_of(b.data),

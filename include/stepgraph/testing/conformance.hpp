@@ -33,7 +33,7 @@ ConformanceReport check_conformance(const std::type_identity_t<AnyDevice<Op>>& d
                                     const std::type_identity_t<AnyDevice<Op>>& reference,
                                     std::vector<SampleModel<Op>> samples,
                                     const ConformanceOptions& options = {}) {
-  detail::conformance::Examiner examiner(device.driver(), reference.driver(), options);
+  detail::conformance::Examiner examiner(device.erased(), reference.erased(), options);
   for (SampleModel<Op>& sample : samples) {
     examiner.examine(sample.name,
                      std::make_shared<detail::ErasedModelOf<Op>>(std::move(sample.model)),

@@ -131,19 +131,22 @@ class TestEngine {
   }
 
   Status run(const TestOp& op, Request& request, TestState& state) {
-    return serve(request, state, {op.runs_in_place(), false}, [&](const Values& values) {
-      std::vector<const Value*> inputs;
-      for (std::size_t i = 0; i < values.size(); ++i) {
-        inputs.push_back(request.input(i) ? &values[i] : nullptr);
-      }
-      testing::Expected made;
-      if (op.has_side_effects()) made.journal = compute(op, inputs, 0, ElementType::i32).items;
-      for (std::size_t i = 0; i < request.output_count(); ++i) {
-        const Tensor output = request.output(i);
-        made.outputs.push_back(output ? compute(op, inputs, i, output.element_type()) : Value());
-      }
-      return made;
-    });
+    return serve(request, state, {op.runs_in_place(), op.has_side_effects()},
+                 [&](const Values& values) {
+                   std::vector<const Value*> inputs;
+                   for (std::size_t i = 0; i < values.size(); ++i) {
+                     inputs.push_back(request.input(i) ? &values[i] : nullptr);
+                   }
+                   testing::Expected made;
+                   if (op.has_side_effects())
+                     made.journal = compute(op, inputs, 0, ElementType::i32).items;
+                   for (std::size_t i = 0; i < request.output_count(); ++i) {
+                     const Tensor output = request.output(i);
+                     made.outputs.push_back(output ? compute(op, inputs, i, output.element_type())
+                                                   : Value());
+                   }
+                   return made;
+                 });
   }
 
   Status run(const StepModel<TestOp>& step, Request& request, TestState& state) {

@@ -45,7 +45,7 @@ inline Result<Findings> measure(const Compiler& compiler, const CostTable& estim
   const Result<Samples> samples = Samples::of(compiler.graph(), options.samples);
   if (!samples && samples.error().code() == ErrorCode::invalid_argument) return samples.error();
   if (!samples) return skipped(samples.error().cause());
-  return Calibrator(compiler.job(), estimates, *samples, options).run();
+  return Calibrator(compiler.input(), estimates, *samples, options).run();
 }
 
 inline Result<Calibration> calibrate(const Compiler& compiler, const CostTable& estimates,

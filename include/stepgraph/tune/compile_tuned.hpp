@@ -65,7 +65,7 @@ class Tuner {
   /// `key` has been given the model's `Op`s.
   Result<TunedPlan> compile(Hasher& key) && {
     Vector<Fallback> unasked;
-    const Result<CostTable> answers = ask_all(compiler_.job(), unasked);
+    const Result<CostTable> answers = ask_all(compiler_.input(), unasked);
     STEPGRAPH_TRY(answers);
     if (!options_.cache.empty()) {
       CacheFolder& cache = cache_.emplace(options_.cache, complete(key, *answers), story_.notes);
@@ -116,8 +116,8 @@ class Tuner {
   /// A failure may pass, so a schedule that one has shaped is not kept.
   Result<ExecutionPlan> prepare(const CostTable& costs, const Partition& parts,
                                 Vector<Fallback> unasked, bool lasting) {
-    auto data = prepare_plan(compiler_.job(), costs, parts, {.store = cache_ ? &*cache_ : nullptr},
-                             std::move(unasked));
+    auto data = prepare_plan(compiler_.input(), costs, parts,
+                             {.store = cache_ ? &*cache_ : nullptr}, std::move(unasked));
     STEPGRAPH_TRY(data);
     ExecutionPlan plan(std::move(*data));
     if (!cache_) return plan;

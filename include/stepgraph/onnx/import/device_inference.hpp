@@ -149,7 +149,7 @@ class DeviceInference {
     if (known == answers_.end()) {
       Answer answer = guarded(ErrorCode::device_failed, [&] {
         const ErasedModelOf<onnx::Op> source(std::move(question.builder).finish().value());
-        return device_->driver()->infer_output_types(source);
+        return device_->erased()->infer_output_types(source);
       });
       known = answers_.emplace(question.key, std::move(answer)).first;
     }

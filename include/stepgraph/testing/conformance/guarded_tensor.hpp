@@ -30,7 +30,7 @@ class GuardedTensor final : public Storage {
   GuardedTensor(const OperandInfo& info, const Guarding& how) : how_(how) {
     slot.info = &info;
     slot.sizes = sizes_.data();
-    slot.room = this;
+    slot.storage = this;
   }
   GuardedTensor(const GuardedTensor&) = delete;
   GuardedTensor& operator=(const GuardedTensor&) = delete;
@@ -146,14 +146,14 @@ class GuardedTensor final : public Storage {
 
   Status copy(bool upload, Slot& there, Bytes& bytes) const {
     Slot here = there;
-    here.room = nullptr;
+    here.storage = nullptr;
     point(here, no_memory, 0, bytes.size());
     here.data = bytes.data();
     FixedStorage room(how_.device);
-    there.room = &room;
+    there.storage = &room;
     const Status status =
         transfer(*how_.device, upload, upload ? here : there, upload ? there : here, RunContext());
-    there.room = nullptr;
+    there.storage = nullptr;
     return status;
   }
 

@@ -28,7 +28,7 @@ class Calibrator {
       : job_(job),
         estimates_(estimates),
         budget_(options.budget.microseconds()),
-        fallback_(static_cast<u32>(job.options.fallback_device.value_or(job.drivers.size() - 1))),
+        fallback_(static_cast<u32>(job.options.fallback_device.value_or(job.devices.size() - 1))),
         contest_(job, estimates, samples, options),
         shares_(shares_of(estimates, fallback_)),
         segments_(job.data(), shares_),

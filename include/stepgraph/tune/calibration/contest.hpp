@@ -121,7 +121,7 @@ class Contest {
   }
 
   Profile real_devices(Profile profile) const {
-    std::erase_if(profile, [&](const Reading& each) { return each.device >= job_.drivers.size(); });
+    std::erase_if(profile, [&](const Reading& each) { return each.device >= job_.devices.size(); });
     return profile;
   }
 

@@ -111,7 +111,7 @@ class Muter {
   Result<ExecutionPlan> prepare(CompileInput job, const CostTable& costs,
                                 const Partition& parts) const {
     if (!any_) return Compiler(std::move(job)).prepare(costs, parts);
-    job.drivers.push_back(std::make_shared<StandIn>());
+    job.devices.push_back(std::make_shared<StandIn>());
     return Compiler(std::move(job)).prepare(widened(costs), rerouted(parts, costs.device_count()));
   }
 

@@ -1,4 +1,4 @@
-// The phases of compiling, for any operation type.
+// From a partition to a plan: the devices prepare, and the memory is laid out.
 #pragma once
 
 #include <cstddef>
@@ -13,47 +13,14 @@
 
 namespace stepgraph::detail {
 
-inline void refuse_all(CostTable& costs, u32 device, std::string_view reason) {
-  for (std::size_t id = 0; id < costs.operation_count(); ++id) costs.refuse(id, device, reason);
-}
-
-/// Every device's answers, with the caller's pins.
-inline Result<CostTable> ask_all(const CompileInput& job, Vector<Fallback>& fallbacks) {
-  if (job.options.fallback_device.value_or(0) >= job.drivers.size()) {
-    return Error(ErrorCode::invalid_argument, job.drivers.empty()
-                                                  ? "there is no device"
-                                                  : "the fallback device is not in the set");
-  }
-  Vector<DeviceProfile> profiles;
-  for (const auto& driver : job.drivers) profiles.push_back(driver->profile());
-  CostTable costs(job.data().operations.size(), profiles);
-  for (u32 device = 0; device < costs.device_count(); ++device) {
-    const Status asked = guarded(ErrorCode::device_failed, [&] {
-      job.drivers[device]->ask(*job.source, device, costs);
-      return Status();
-    });
-    if (asked) continue;
-    Error error(asked.error().code(), costs.device(device).name,
-                " failed when asked what it supports: ", asked.error().cause());
-    if (!job.options.fallback || error.code() == ErrorCode::out_of_memory) return error;
-    refuse_all(costs, device, error.cause());
-    fallbacks.push_back({Fallback::Scope::preparation, device, error});
-  }
-  STEPGRAPH_TRY(apply_pins(job.data(), job.options.schedule, costs));
-  return costs;
-}
-
-inline Result<std::shared_ptr<const PlanData>> compile_plan(const CompileInput& job);
-
-/// Prepares one partition.
 class PlanBuilder {
  public:
-  PlanBuilder(const CompileInput& job, const CostTable& costs, const PrepareOptions& options)
+  PlanBuilder(const CompileInput& input, const CostTable& costs, const PrepareOptions& options)
       : options_(options) {
-    plan_->job = job;
-    plan_->compile_rescue = &compile_plan;
+    plan_->input = input;
     plan_->text = Shared(new PlanText);
-    plan_->text->source = job.source;
+    plan_->text->graph = input.data();
+    plan_->text->graph.constants.clear();
     plan_->text->costs = costs;
   }
 
@@ -71,7 +38,7 @@ class PlanBuilder {
       needs.steps.push_back(plan.kernels[part].needs);
     }
     Result<Schedule> laid =
-        lay_out(plan.data(), costs(), parts, plan.boundaries, needs, plan.job.options.schedule);
+        lay_out(plan.data(), costs(), parts, plan.boundaries, needs, plan.input.options.schedule);
     if (!laid) return std::move(laid).error();
     plan.text->schedule = std::move(*laid);
     describe_operands();
@@ -82,18 +49,18 @@ class PlanBuilder {
   }
 
   /// After a failure: the device whose fault it was, or `none`.
-  u32 culprit() const { return culprit_; }
+  u32 failed_device() const { return failed_device_; }
 
  private:
   const CostTable& costs() const { return plan_->text->costs; }
 
   static u64 stored_size(const void* plan, u32 device, ElementType element, ShapeView shape) {
-    return static_cast<const PlanData*>(plan)->driver(device).stored_size(element, shape);
+    return static_cast<const PlanData*>(plan)->device(device).stored_size(element, shape);
   }
 
   template <class... Parts>
   Error blame(u32 device, ErrorCode code, const Parts&... parts) {
-    culprit_ = device;
+    failed_device_ = device;
     return Error(code, costs().device(device).name, parts...);
   }
 
@@ -105,10 +72,10 @@ class PlanBuilder {
     StepStore* const store = costs().device(device).takes_whole_steps ? options_.store : nullptr;
     std::vector<std::byte> cached;
     if (store != nullptr) cached = store->load(device, step.operations);
-    PrepareContext context(plan.job.options.schedule.objective, store != nullptr, cached,
-                           plan.parts.size() == 1 && !plan.job.is_excerpt);
+    PrepareContext context(plan.input.options.schedule.objective, store != nullptr, cached,
+                           plan.parts.size() == 1 && !plan.input.is_excerpt);
     Result<Kernel> kernel = guarded(ErrorCode::device_failed, [&] {
-      return plan.driver(device).prepare(*plan.job.source, step, context);
+      return plan.device(device).prepare(*plan.input.model, step, context);
     });
     if (!kernel) {
       return blame(device, kernel.error().code(), " failed to prepare the step that starts at ",
@@ -121,7 +88,7 @@ class PlanBuilder {
     if (store != nullptr && !context.saving()) store->not_saved(context.saving().error());
     plan.kernels[part] = std::move(*kernel);
     plan.kernels[part].needs.may_be_redone =
-        plan.job.options.fallback && device != plan.job.fallback_device();
+        plan.input.options.fallback && device != plan.input.fallback_device();
     return {};
   }
 
@@ -157,7 +124,7 @@ class PlanBuilder {
   Status check_arenas() {
     for (const ArenaRecord& arena : plan_->records().arenas) {
       const MemorySpace* space =
-          arena.device == none ? nullptr : plan_->driver(arena.device).space();
+          arena.device == none ? nullptr : plan_->device(arena.device).space();
       if (space == nullptr || arena.bytes <= space->largest_allocation()) continue;
       return blame(arena.device, ErrorCode::limit_exceeded, " would need an arena of ", arena.bytes,
                    " bytes, but allocates at most ", space->largest_allocation());
@@ -171,10 +138,10 @@ class PlanBuilder {
     for (u32 index = 0; index < count(slots); ++index) {
       const SlotRecord& slot = slots[index];
       if (slot.kind != LocationKind::constant || slot.device == none) continue;
-      const ErasedDevice& driver = plan.driver(slot.device);
-      if (driver.space() == nullptr) continue;  // It can be planned for, but not run.
-      Result<Memory> weight = driver.space()->resident(Operand(plan.data(), slot.operand),
-                                                       [&] { return upload(driver, slot); });
+      const ErasedDevice& device = plan.device(slot.device);
+      if (device.space() == nullptr) continue;  // It can be planned for, but not run.
+      Result<Memory> weight = device.space()->resident(Operand(plan.data(), slot.operand),
+                                                       [&] { return upload(device, slot); });
       if (!weight) {
         return blame(slot.device, weight.error().code(), " failed to take ",
                      plan.data().describe_operand(slot.operand), ": ", weight.error().cause());
@@ -185,8 +152,8 @@ class PlanBuilder {
     return {};
   }
 
-  Result<Memory> upload(const ErasedDevice& driver, const SlotRecord& record) const {
-    Result<Memory> memory = allocate_on(driver, record.bytes == 0 ? 1 : record.bytes);
+  Result<Memory> upload(const ErasedDevice& device, const SlotRecord& record) const {
+    Result<Memory> memory = allocate_on(device, record.bytes == 0 ? 1 : record.bytes);
     if (!memory) return memory;
     const OperandInfo& info = plan_->infos[record.operand];
     const GraphData& data = plan_->data();
@@ -198,48 +165,16 @@ class PlanBuilder {
               .rank = count(info.rule.sizes),
               .info = &info};
     Slot to = from;
-    FixedStorage room(&driver);
-    to.room = &room;
+    FixedStorage storage(&device);
+    to.storage = &storage;
     point(to, *memory, 0, memory->size());
-    STEPGRAPH_TRY(transfer(driver, true, from, to, RunContext()));
+    STEPGRAPH_TRY(transfer(device, true, from, to, RunContext()));
     return memory;
   }
 
   const PrepareOptions& options_;
   std::shared_ptr<PlanData> plan_ = std::make_shared<PlanData>();
-  u32 culprit_ = none;
+  u32 failed_device_ = none;
 };
-
-/// Prepares `parts`. Each time that a device fails to, this plans again without that device.
-inline Result<std::shared_ptr<const PlanData>> prepare_plan(const CompileInput& job,
-                                                            CostTable costs, Partition parts,
-                                                            const PrepareOptions& options,
-                                                            Vector<Fallback> fallbacks) {
-  for (;;) {
-    PlanBuilder builder(job, costs, options);
-    Result<std::shared_ptr<PlanData>> plan = builder.build(parts);
-    if (plan) {
-      (*plan)->fallbacks = std::move(fallbacks);
-      return std::move(*plan);
-    }
-    if (builder.culprit() == none || !job.options.fallback) return std::move(plan).error();
-    refuse_all(costs, builder.culprit(), plan.error().cause());
-    fallbacks.push_back({Fallback::Scope::preparation, builder.culprit(), plan.error()});
-    Result<Partition> without = partition(Graph(job.data()), costs, job.options.schedule);
-    if (!without) return std::move(plan).error();
-    parts = std::move(*without);
-  }
-}
-
-inline Result<std::shared_ptr<const PlanData>> compile_plan(const CompileInput& job) {
-  return guarded(ErrorCode::device_failed, [&]() -> Result<std::shared_ptr<const PlanData>> {
-    Vector<Fallback> fallbacks;
-    Result<CostTable> costs = ask_all(job, fallbacks);
-    if (!costs) return std::move(costs).error();
-    Result<Partition> parts = partition(Graph(job.data()), *costs, job.options.schedule);
-    if (!parts) return std::move(parts).error();
-    return prepare_plan(job, std::move(*costs), std::move(*parts), {}, std::move(fallbacks));
-  });
-}
 
 }  // namespace stepgraph::detail

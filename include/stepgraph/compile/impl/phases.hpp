@@ -1,0 +1,80 @@
+// The definitions for compile/phases.hpp.
+#pragma once
+
+#include <utility>
+
+#include "stepgraph/compile/fallback_plan.hpp"
+#include "stepgraph/compile/phases.hpp"  // NOLINT(misc-header-include-cycle)
+#include "stepgraph/compile/plan_builder.hpp"
+
+namespace stepgraph::detail {
+
+STEPGRAPH_DECL void refuse_all(CostTable& costs, u32 device, std::string_view reason) {
+  for (std::size_t id = 0; id < costs.operation_count(); ++id) costs.refuse(id, device, reason);
+}
+
+STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input, Vector<Fallback>& fallbacks) {
+  if (input.options.fallback_device.value_or(0) >= input.devices.size()) {
+    return Error(ErrorCode::invalid_argument, input.devices.empty()
+                                                  ? "there is no device"
+                                                  : "the fallback device is not in the set");
+  }
+  Vector<DeviceProfile> profiles;
+  for (const auto& device : input.devices) profiles.push_back(device->profile());
+  CostTable costs(input.data().operations.size(), profiles);
+  for (u32 device = 0; device < costs.device_count(); ++device) {
+    const Status asked = guarded(ErrorCode::device_failed, [&] {
+      input.devices[device]->ask(*input.model, device, costs);
+      return Status();
+    });
+    if (asked) continue;
+    Error error(asked.error().code(), costs.device(device).name,
+                " failed when asked what it supports: ", asked.error().cause());
+    if (!input.options.fallback || error.code() == ErrorCode::out_of_memory) return error;
+    refuse_all(costs, device, error.cause());
+    fallbacks.push_back({Fallback::Scope::preparation, device, error});
+  }
+  STEPGRAPH_TRY(apply_pins(input.data(), input.options.schedule, costs));
+  return costs;
+}
+
+inline Result<std::shared_ptr<const PlanData>> compile_fallback(const PlanData& plan, u32 tick) {
+  const Result<CompileInput> input = fallback_input(plan, tick);
+  if (!input) return input.error();
+  return compile_plan(*input);
+}
+
+STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(const CompileInput& input,
+                                                                    CostTable costs,
+                                                                    Partition parts,
+                                                                    const PrepareOptions& options,
+                                                                    Vector<Fallback> fallbacks) {
+  for (;;) {
+    PlanBuilder builder(input, costs, options);
+    Result<std::shared_ptr<PlanData>> plan = builder.build(parts);
+    if (plan) {
+      (*plan)->compile_fallback = &compile_fallback;
+      (*plan)->fallbacks = std::move(fallbacks);
+      return std::move(*plan);
+    }
+    if (builder.failed_device() == none || !input.options.fallback) return std::move(plan).error();
+    refuse_all(costs, builder.failed_device(), plan.error().cause());
+    fallbacks.push_back({Fallback::Scope::preparation, builder.failed_device(), plan.error()});
+    Result<Partition> without = partition(Graph(input.data()), costs, input.options.schedule);
+    if (!without) return std::move(plan).error();
+    parts = std::move(*without);
+  }
+}
+
+STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> compile_plan(const CompileInput& input) {
+  return guarded(ErrorCode::device_failed, [&]() -> Result<std::shared_ptr<const PlanData>> {
+    Vector<Fallback> fallbacks;
+    Result<CostTable> costs = ask_all(input, fallbacks);
+    if (!costs) return std::move(costs).error();
+    Result<Partition> parts = partition(Graph(input.data()), *costs, input.options.schedule);
+    if (!parts) return std::move(parts).error();
+    return prepare_plan(input, std::move(*costs), std::move(*parts), {}, std::move(fallbacks));
+  });
+}
+
+}  // namespace stepgraph::detail

@@ -1,0 +1,105 @@
+// The definitions for report/explain.hpp.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "stepgraph/report/explain.hpp"  // NOLINT(misc-header-include-cycle)
+#include "stepgraph/report/reasons.hpp"
+
+namespace stepgraph {
+namespace detail::report {
+
+inline std::string arena_words(ScheduleView schedule, std::optional<u32> device) {
+  const u64 bytes = schedule.arena_bytes(device);
+  const u64 over = bytes - std::min(bytes, schedule.arena_lower_bound(device));
+  if (bytes == 0) return "empty";
+  return words(size_words(bytes), ", ", over == 0 ? "at" : size_words(over) + " above",
+               " its lower bound");
+}
+
+inline std::string device_section(const PlanView& plan, const Usage& usage) {
+  std::vector<Row> rows{{"device", "operations", "steps", "work", "copies", "copying", "weights"}};
+  std::string arenas = words("  Arena on the host: ", arena_words(plan.schedule(), {}), ".\n");
+  for (u32 device = 0; const DeviceUsage& used : usage.devices) {
+    const std::string name = printable(plan.device_name(device), 60);
+    rows.push_back({name, words(used.operations), words(used.steps), price_words(plan, used.work),
+                    words(used.copies), price_words(plan, used.copying),
+                    size_words(used.weight_bytes)});
+    if (plan.schedule().arena_bytes(device) != 0) {
+      arenas += words("  Arena on ", name, ": ", arena_words(plan.schedule(), device), ".\n");
+    }
+    ++device;
+  }
+  u32 dynamic_count = 0;
+  for (u32 index = 0; index < plan.schedule().location_count(); ++index) {
+    if (plan.schedule().location(index).kind() == LocationKind::dynamic_temporary) ++dynamic_count;
+  }
+  if (dynamic_count != 0) {
+    arenas += words("  Sized when running: ", counted(dynamic_count, "operand"), ".\n");
+  }
+  return table(rows, "lrrrrrr") + "\n" + arenas;
+}
+
+inline std::string step_section(const PlanView& plan, std::size_t most) {
+  const u32 total = plan.schedule().step_count();
+  std::vector<Row> rows;
+  for (u32 index = 0; index < total && index < most; ++index) {
+    const Step step = plan.schedule().step(index);
+    const bool executes = step.kind() == StepKind::execute;
+    rows.push_back({words(index),
+                    printable(executes ? plan.device_name(step.device()) : kind_name(step.kind())),
+                    price_words(plan, plan.price(step.cost())), step_words(plan, step)});
+  }
+  if (rows.empty()) return {};
+  return words("\nSteps\n", table(rows, "rlrl"),
+               total > most ? words("  ... and ", total - most, " more\n") : "");
+}
+
+inline std::string reason_section(const PlanView& plan, const Usage& usage, std::size_t most) {
+  if (usage.devices.size() < 2 || usage.operations == 0 || most == 0) return {};
+  std::string text = "\nWhy\n";
+  Reason rest;
+  for (std::size_t shown = 0; const Reason& reason : reasons_of(plan, usage)) {
+    if (shown++ >= most) {
+      for (const u32 id : reason.operations) rest.operations.push_back(id);
+      rest.price += reason.price;
+      continue;
+    }
+    text += words("  ", place_words(plan, reason), ", ", price_words(plan, reason.price), ": ",
+                  tally(plan.graph(), reason.operations), "\n");
+    for (u32 device = 0; device < count(usage.devices); ++device) {
+      if (device == reason.device) continue;
+      text += words("    not ", printable(plan.device_name(device), 60), ": ",
+                    verdict_words(plan, usage, reason, device), "\n");
+    }
+  }
+  if (rest.operations.empty()) return text;
+  return words(text, "  ... and ", price_words(plan, rest.price),
+               " for other reasons: ", tally(plan.graph(), rest.operations), "\n");
+}
+
+inline std::string missing_section(const PlanView& plan, const Ranking& ranking) {
+  if (ranking.entries.empty() && ranking.complete) return {};
+  std::string text = "\nMissing operations\n";
+  for (const MissingOperations& each : ranking.entries) {
+    text += words("  ", missing_words(plan, each), "\n");
+  }
+  return ranking.complete ? text : text + "  Time ran out before every choice was tried.\n";
+}
+
+}  // namespace detail::report
+
+STEPGRAPH_DECL std::string explain(const PlanView& plan, const ExplainOptions& options) {
+  namespace report = detail::report;
+  const report::Usage usage(plan);
+  return report::words(report::summary_words(plan, usage), ".\n\n",
+                       report::device_section(plan, usage),
+                       report::step_section(plan, options.steps),
+                       report::reason_section(plan, usage, options.reasons),
+                       report::missing_section(plan, options.missing));
+}
+
+}  // namespace stepgraph
