@@ -22,7 +22,7 @@ if not cpp.has_header('range/v3/version.hpp')
   core_packages += dependency('range-v3', include_type: 'system')
 endif
 
-stepgraph_dep = declare_dependency(
+stepgraph_header_only_dep = declare_dependency(
   include_directories: 'include',
   # A static plan runs the planner inside the compiler.
   compile_args: cpp.get_supported_arguments(
@@ -31,6 +31,38 @@ stepgraph_dep = declare_dependency(
   ),
   dependencies: core_packages,
 )
+
+# The project's own programs have the library compiled once, and need its warnings.
+separate = get_option('separate_compilation') or not meson.is_subproject()
+if not meson.is_subproject()
+  add_project_arguments(cpp.get_supported_arguments('-Wshadow', '-Wconversion'), language: 'cpp')
+endif
+
+# The file that compiles each part's definitions.
+implementations = {}
+foreach part : ['core', 'json', 'cache', 'onnx', 'onnxruntime', 'onednn', 'opencl', 'mpi']
+  source = configure_file(
+    input: 'cmake/implementation.cpp.in',
+    output: f'stepgraph-@part@.cpp',
+    configuration: {'part': part},
+  )
+  implementations += {part: source}
+endforeach
+
+stepgraph_dep = stepgraph_header_only_dep
+if separate
+  declared = declare_dependency(
+    compile_args: '-DSTEPGRAPH_SEPARATE_COMPILATION',
+    dependencies: stepgraph_dep,
+  )
+  compiled = static_library(
+    'stepgraph',
+    implementations['core'],
+    dependencies: declared,
+    build_by_default: false,
+  )
+  stepgraph_dep = declare_dependency(link_with: compiled, dependencies: declared)
+endif
 meson.override_dependency('stepgraph', stepgraph_dep)
 pkgconfig.generate(
   name: 'stepgraph',
@@ -106,6 +138,15 @@ foreach name, recipe : recipes
   if found
     flags = ['-DSTEPGRAPH_HAS_' + name.to_upper()] + recipe.get('flags', [])
     part = declare_dependency(compile_args: flags, dependencies: bases + recipe['packages'])
+    if separate
+      compiled = static_library(
+        f'stepgraph-@name@',
+        implementations[name],
+        dependencies: part,
+        build_by_default: false,
+      )
+      part = declare_dependency(link_with: compiled, dependencies: part)
+    endif
     available += {name: part}
     meson.override_dependency(f'stepgraph-@name@', part)
     pkgconfig.generate(
@@ -129,8 +170,6 @@ if meson.is_subproject()
 endif
 
 # The project's own programs.
-
-add_project_arguments(cpp.get_supported_arguments('-Wshadow', '-Wconversion'), language: 'cpp')
 
 # With a folder and shell patterns after it, prints the files there that match.
 list_files = ['sh', '-c', 'cd "$0" && for f in $*; do [ ! -e "$f" ] || echo "$f"; done']

@@ -1,4 +1,4 @@
-# The imported targets, for the installed package and for FetchContent alike.
+# The targets, for the installed package and for FetchContent alike.
 # meson.build says the same for Meson.
 cmake_policy(VERSION 3.25)
 
@@ -99,13 +99,27 @@ function(stepgraph_define part include_dir result)
     return()
   endif()
 
-  add_library(stepgraph::${part} INTERFACE IMPORTED GLOBAL)
-  target_include_directories(stepgraph::${part} INTERFACE ${includes})
-  target_link_libraries(stepgraph::${part} INTERFACE ${links})
-  target_compile_definitions(stepgraph::${part} INTERFACE ${definitions})
-  target_compile_features(stepgraph::${part} INTERFACE cxx_std_20)
+  if(STEPGRAPH_SEPARATE_COMPILATION)
+    string(REGEX REPLACE "^stepgraph$" core name ${part})
+    set(source "${CMAKE_BINARY_DIR}/stepgraph-${name}.cpp")
+    file(CONFIGURE OUTPUT "${source}" CONTENT "#include <stepgraph/implementation/${name}.hpp>\n")
+    set(target stepgraph-${name})
+    set(scope PUBLIC)
+    add_library(${target} STATIC EXCLUDE_FROM_ALL "${source}")
+    add_library(stepgraph::${part} ALIAS ${target})
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    list(APPEND definitions STEPGRAPH_SEPARATE_COMPILATION)
+  else()
+    set(target stepgraph::${part})
+    set(scope INTERFACE)
+    add_library(${target} INTERFACE IMPORTED GLOBAL)
+  endif()
+  target_include_directories(${target} SYSTEM ${scope} ${includes})
+  target_link_libraries(${target} ${scope} ${links})
+  target_compile_definitions(${target} ${scope} ${definitions})
+  target_compile_features(${target} ${scope} cxx_std_20)
   # A static plan runs the planner inside the compiler.
-  target_compile_options(stepgraph::${part} INTERFACE
+  target_compile_options(${target} ${scope}
     $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fconstexpr-ops-limit=2147483647>
     $<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:-fconstexpr-steps=2147483647>)
 endfunction()

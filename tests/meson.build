@@ -1,5 +1,5 @@
 # Collects the `tests` entries of the folders below and joins them into few programs, because the
-# planner costs seconds in each translation unit: see docs/contributing.md.
+# headers cost seconds in each translation unit: see docs/contributing.md.
 
 catch2_dep = dependency('catch2-with-main', required: false, include_type: 'system')
 if not catch2_dep.found()

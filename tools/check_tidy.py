@@ -23,6 +23,8 @@ def check_tidy(build: Path) -> list[str]:
         Path(entry["directory"], entry["file"]).resolve(): own_flags(entry)
         for entry in json.loads((build / "compile_commands.json").read_text())
     }
+    # Those at the top hold the library's definitions, which every_header has too.
+    units = {unit: flags for unit, flags in units.items() if unit.parent != build}
     joined = {unit for unit in units if unit.is_relative_to(build)}
     covered = {(unit.parent / name).resolve() for unit in joined for name in includes_of(unit)}
     unbuilt = [file for file in project_files("*.cpp") if file not in covered and file not in units]

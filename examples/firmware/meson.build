@@ -1,7 +1,7 @@
 firmware = executable(
   'firmware',
   'main.cpp',
-  dependencies: stepgraph_dep,
+  dependencies: stepgraph_header_only_dep,
   override_options: ['cpp_eh=none', 'cpp_rtti=false'],
 )
 test('firmware', firmware, suite: 'examples')

@@ -1,1 +1,3 @@
-test('signal', executable('signal', 'main.cpp', dependencies: stepgraph_dep), suite: 'examples')
+# This one shows that the headers alone are enough.
+signal = executable('signal', 'main.cpp', dependencies: stepgraph_header_only_dep)
+test('signal', signal, suite: 'examples')

@@ -30,6 +30,20 @@ TEST_CASE("a long cause is kept whole") {
   CHECK(sg::Error(sg::ErrorCode::io, half, half).with_note("!").message() == half + half + "!");
 }
 
+TEST_CASE("STEPGRAPH_TRY leaves an lvalue whole, and moves from an rvalue") {
+  const std::string cause(200, 'x');
+  sg::Status kept = sg::Error(sg::ErrorCode::io, cause);
+  const auto pass_on = []<class Given>(Given&& status) -> sg::Status {
+    STEPGRAPH_TRY(std::forward<Given>(status));
+    return {};
+  };
+  CHECK(pass_on(kept).error().cause() == cause);
+  REQUIRE(kept.error().cause() == cause);
+  const void* const text = kept.error().cause().data();
+  const sg::Status moved = pass_on(std::move(kept));
+  CHECK(static_cast<const void*>(moved.error().cause().data()) == text);
+}
+
 TEST_CASE("a tensor type knows its sizes and the shapes that it allows") {
   const sg::TensorType type = sg::f32({sg::dynamic.named("batch").up_to(8), std::size_t{3}});
   CHECK(sg::to_string(type) == "f32[batch<=8, 3]");
@@ -63,6 +77,26 @@ constexpr bool maps_operands() {
 TEST_CASE("a source operand map tells graphs apart") {
   static_assert(maps_operands<sg::DenseStorage>());
   CHECK(maps_operands<sg::SparseStorage>());
+}
+
+TEST_CASE("a dense source operand map keeps its values as its graphs grow in turn") {
+  const auto key = [](std::uint32_t graph, std::uint32_t operand) {
+    return sg::SourceOperandIndex{sg::SourceModelIndex(graph), sg::OperandIndex(operand)};
+  };
+  sg::SourceOperandMap<std::unique_ptr<std::uint32_t>> map;
+  for (std::uint32_t operand = 0; operand < 40; operand += 2) {
+    for (const std::uint32_t graph : {3U, 0U, 1U}) {
+      map[key(graph, operand)] = std::make_unique<std::uint32_t>((100 * graph) + operand);
+    }
+  }
+  CHECK(map.size() == 60);
+  for (std::uint32_t graph = 0; graph < 5; ++graph) {
+    for (std::uint32_t operand = 0; operand < 100; ++operand) {
+      const auto* found = map.find(key(graph, operand));
+      REQUIRE((found != nullptr) == (graph != 2 && graph != 4 && operand < 40 && operand % 2 == 0));
+      if (found != nullptr) CHECK(**found == (100 * graph) + operand);
+    }
+  }
 }
 
 TEST_CASE("regions are checked, and listeners hear when the last one goes") {

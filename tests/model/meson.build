@@ -1,1 +1,1 @@
-tests += {'sources': files('builder_test.cpp')}
+tests += {'sources': files('builder_test.cpp', 'compose_test.cpp')}

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "stepgraph/onnx/load.hpp"
+#include "stepgraph/onnx/tensor_proto.hpp"
 
 namespace support {
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "stepgraph/backends/onnxruntime/device.hpp"
+#include "stepgraph/backends/onnxruntime/objects.hpp"
 #include "support/onnx_model.hpp"
 
 namespace support {

@@ -2,7 +2,7 @@
 //
 // A header declares a function that is worth compiling once as `STEPGRAPH_DECL`. The definition is
 // in `impl/` beside it, which the header includes at its end unless STEPGRAPH_SEPARATE_COMPILATION
-// is defined. The folder's `implementation.hpp` includes it in any case.
+// is defined. Its part's header in `implementation/` includes it in any case.
 #pragma once
 
 #ifdef STEPGRAPH_SEPARATE_COMPILATION

@@ -53,15 +53,24 @@ constexpr Range append_to(Vector<T>& pool, const Items& items) {
   return {begin, count(pool)};
 }
 
+constexpr bool same_bytes(const ConstantRecord& a, const ConstantRecord& b) {
+  return a.length == b.length && a.copied == b.copied;
+}
+
+/// Equal constants are held once: a model that is used twice brings its own twice.
 constexpr void add_operands(const GraphData& data, Pools<Owned>& pools) {
-  Vector<u32> copied_at;
-  for (const ConstantRecord& constant : data.constants) {
-    if (!constant.copied.empty()) {
+  Vector<u32> copied_at(data.constants.size(), none);
+  for (u32 index = 0; index < count(data.constants); ++index) {
+    const ConstantRecord& constant = data.constants[index];
+    if (constant.copied.empty()) continue;
+    u32 first = 0;
+    while (first < index && !same_bytes(data.constants[first], constant)) ++first;
+    if (first == index) {
       pools.constants.resize(
           static_cast<u32>(round_up(count(pools.constants), constant_alignment)));
+      copied_at[index] = append_to(pools.constants, constant.copied).begin;
     }
-    copied_at.push_back(constant.copied.empty() ? none : count(pools.constants));
-    append_to(pools.constants, constant.copied);
+    copied_at[index] = copied_at[first];
   }
   for (const OperandRecord& operand : data.operands) {
     const TensorType& type = operand.type;
@@ -203,6 +212,7 @@ struct Baked {
   std::array<Use, Of.uses> uses;
   std::array<u32, Of.ids> ids;
   std::array<ArenaRecord, 1> arenas;
+  std::array<OperandSlots, Of.operands> operand_slots;
   std::array<OperandFacts, Of.operands> operands;
   std::array<i64, Of.numbers> numbers;
   std::array<float, Of.scales> scales;
@@ -234,6 +244,7 @@ constexpr Baked<Op, Of> bake() {
           to_array<Of.uses>(records.uses),
           to_array<Of.ids>(records.ids),
           to_array<1>(records.arenas),
+          to_array<Of.operands>(records.operand_slots),
           to_array<Of.operands>(pools.operands),
           to_array<Of.numbers>(pools.numbers),
           to_array<Of.scales>(pools.scales),

@@ -131,7 +131,7 @@ class TestEngine {
   }
 
   Status run(const TestOp& op, Request& request, TestState& state) {
-    return serve(request, state, {op.runs_in_place(), op.has_side_effects()},
+    return serve(request, state, {options.in_place && op.runs_in_place(), op.has_side_effects()},
                  [&](const Values& values) {
                    std::vector<const Value*> inputs;
                    for (std::size_t i = 0; i < values.size(); ++i) {

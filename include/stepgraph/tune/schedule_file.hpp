@@ -1,36 +1,23 @@
 // Saves a plan's schedule, and makes a plan from one. Needs the part `json`. See docs/tuning.md.
 #pragma once
 
-#include <cstddef>
 #include <filesystem>
-#include <span>
-#include <string>
-#include <vector>
 
-#include "stepgraph/host/files.hpp"
-#include "stepgraph/tune/cache/schedule_format.hpp"
+#include "stepgraph/compile/compile.hpp"
+#include "stepgraph/core/config.hpp"
 
 namespace stepgraph {
 
 /// Replaces the file atomically. It holds no weights and nothing that a device has compiled.
-inline Status save_schedule(const ExecutionPlan& plan, const std::filesystem::path& path) {
-  const std::string text = detail::tune::write_schedule(plan);
-  return detail::write_file(path, {std::as_bytes(std::span(text))});
-}
+STEPGRAPH_DECL Status save_schedule(const ExecutionPlan& plan, const std::filesystem::path& path);
 
 /// Prepares the saved steps, with no search. The schedule is checked against `compiler`'s model and
 /// devices, so a wrong file gives an error, and never a wrong result.
-inline Result<ExecutionPlan> load_schedule(const Compiler& compiler,
-                                           const std::filesystem::path& path) {
-  namespace tune = detail::tune;
-  const Result<CostTable> answers = compiler.ask();
-  STEPGRAPH_TRY(answers);
-  const Result<std::vector<std::byte>> bytes =
-      detail::read_whole(path, tune::most_schedule_bytes(compiler.graph(), *answers));
-  STEPGRAPH_TRY(bytes);
-  Result<ExecutionPlan> plan = tune::read_schedule(compiler, *answers, *bytes, nullptr);
-  if (plan) return plan;
-  return Error(plan.error().code(), path.string(), ": ", plan.error().message());
-}
+STEPGRAPH_DECL Result<ExecutionPlan> load_schedule(const Compiler& compiler,
+                                                   const std::filesystem::path& path);
 
 }  // namespace stepgraph
+
+#ifndef STEPGRAPH_SEPARATE_COMPILATION
+#include "stepgraph/tune/impl/schedule_file.hpp"
+#endif

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "stepgraph/backends/onnxruntime/objects.hpp"
 #include "support/catch.hpp"
 #include "support/errors.hpp"
 #include "support/onnx_conformance.hpp"
@@ -236,6 +237,12 @@ TEST_CASE("what would crash a kernel, or make it read out of bounds, is an error
   }
 }
 
+TEST_CASE("ONNX Runtime declines a ConvTranspose that it would get wrong") {
+  const Model model = onnx_model(R"(g (float[1,1,2] x) => (float[] y) <float[1,1,2] w = {1, 2}> {
+    y = ConvTranspose<dilations = [2], output_padding = [1]>(x, w) })");
+  CHECK_ERROR(sg::compile(model, sg::DeviceSet{runtime()}), unsupported, "output_padding");
+}
+
 TEST_CASE("Resize takes an axis that is counted from the end") {
   const Model model = onnx_model(R"(g (float[1,n] x) => (float[] y) <float[1] twice = {2}> {
     y = Resize<axes = [-1]>(x, "", twice) })");
@@ -252,6 +259,41 @@ TEST_CASE("a deadline or a cancellation stops ONNX Runtime within a step") {
   const sg::Fence done = execution.start().value();
   while (!done.wait_for(10ms)) execution.cancel();
   CHECK_ERROR(done.wait(), cancelled, "cancelled");
+}
+
+/// Softmax along axis 1 of [1, 2, 2]. Before opset 13, that takes in the axes after it too.
+Model softmax(int opset) {
+  return support::load_proto(
+             support::onnx_proto("g (float[n,2,2] x) => (float[] y) { y = Softmax<axis = 1>(x) }",
+                                 opset))
+      .value();
+}
+
+TEST_CASE("each operation of a composed model keeps the meaning of its own opset") {
+  sg::ModelBuilder<sg::onnx::Op> builder;
+  const auto x = builder.input("x", sg::f32({sg::dynamic.named("n"), 2, 2}));
+  const auto old = builder.add_model(softmax(11), {x});
+  const auto then_new = builder.add_model(softmax(18), old);
+  builder.output("old", old[0]);
+  builder.output("then new", then_new[0]);
+  builder.output("old again", builder.add_model(softmax(11), then_new)[0]);
+  const Model composed = std::move(builder).finish().value();
+  const auto check = [](const sg::ExecutionPlan& plan) {
+    sg::Execution execution = plan.make_execution();
+    give(execution, 0, Floats(4, 3), {1, 2, 2});
+    execution.compute().value();
+    CHECK(floats(execution, 0) == Floats(4, 0.25F));
+    CHECK(floats(execution, 1) == Floats(4, 0.5F));
+    CHECK(floats(execution, 2) == Floats(4, 0.25F));
+  };
+  CHECK(plan_for(composed).schedule().step_count() == 1);
+  check(plan_for(composed));
+
+  sg::ModelBuilder<sg::onnx::Op> outer;
+  const auto given = outer.input("x", sg::f32({1, 2, 2}));
+  const auto yes = outer.constant(sg::tensor<bool>({}), {true});
+  for (const auto output : outer.add_if(yes, composed, composed, {given})) outer.output("", output);
+  check(plan_for(std::move(outer).finish().value()));
 }
 
 TEST_CASE("a state grows from run to run") {

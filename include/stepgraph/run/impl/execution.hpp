@@ -34,6 +34,11 @@ class Execution::Impl {
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
+    if (is_inherited()) {
+      (void)worker_.release();  // NOLINT(bugprone-unused-return-value): its thread is the parent's.
+      control.burst = 0;        // So is its burst.
+      return;
+    }
     while (!control.try_enter(Phase::in_use)) {
       control.cancel();
       std::this_thread::sleep_for(std::chrono::microseconds(100));
@@ -42,7 +47,7 @@ class Execution::Impl {
 
   template <class Function>
   auto alone(const Function& function) -> decltype(function()) {
-    if (!control.try_enter(Phase::in_use)) return in_use();
+    if (!try_enter(Phase::in_use)) return refusal();
     auto result = detail::guarded(ErrorCode::device_failed, function);
     control.leave();
     return result;
@@ -87,13 +92,13 @@ class Execution::Impl {
   }
 
   Status compute(const RunOptions& options) {
-    if (!control.try_enter(Phase::running)) return in_use();
+    if (!try_enter(Phase::running)) return refusal();
     control.begin(options);
     return run({}, options.timeout);
   }
 
   Result<Fence> start(std::span<const Fence> after, const RunOptions& options) {
-    if (!control.try_enter(Phase::running)) return in_use();
+    if (!try_enter(Phase::running)) return refusal();
     control.begin(options);
     Result<Fence> started = detail::guarded(ErrorCode::io, [&]() -> Result<Fence> {
       if (!worker_) worker_ = std::make_unique<detail::Worker>();
@@ -116,7 +121,15 @@ class Execution::Impl {
   }
 
  private:
-  static Error in_use() {
+  bool is_inherited() const { return plan->origin && plan->origin->is_inherited(); }
+  bool try_enter(Phase phase) { return !is_inherited() && control.try_enter(phase); }
+
+  Error refusal() const {
+    if (is_inherited()) {
+      return Error(ErrorCode::invalid_argument,
+                   "the plan shares its memory with another process's driver; spawn the device and "
+                   "compile after fork()");
+    }
     return Error(ErrorCode::busy, "the execution is in use; give each thread one of its own");
   }
 

@@ -1,14 +1,8 @@
 // What a cache's entry depends on.
 #pragma once
 
-#include <concepts>
 #include <cstddef>
 #include <span>
-#include <string>
-#include <string_view>
-#include <type_traits>
-#include <variant>
-#include <vector>
 
 #include "stepgraph/host/pages.hpp"
 #include "stepgraph/run/plan_data.hpp"
@@ -19,28 +13,6 @@ namespace stepgraph::detail::tune {
 
 /// Raise this whenever an entry that an earlier release wrote would mislead this one.
 inline constexpr u32 cache_version = 2;
-
-/// False if what the operation holds cannot be known.
-template <class Op>
-bool hash_op(Hasher& hasher, const Op& op) {
-  if constexpr (requires {
-                  { op.encode() } -> std::same_as<std::vector<std::byte>>;
-                }) {
-    hasher.add_all(op.encode());
-    return true;
-  } else if constexpr (std::is_enum_v<Op>) {
-    hasher.add(op);
-    return true;
-  } else {
-    return std::is_empty_v<Op>;
-  }
-}
-
-template <class... Ops>
-bool hash_op(Hasher& hasher, const std::variant<Ops...>& op) {
-  hasher.add(op.index());
-  return std::visit([&](const auto& held) { return hash_op(hasher, held); }, op);
-}
 
 inline void hash_type(Hasher& hasher, const TensorType& type) {
   const Quantization quantization = type.quantization();
@@ -84,11 +56,13 @@ inline void hash_devices(Hasher& hasher, const CostTable& costs) {
   for (u32 device = 0; device < costs.device_count(); ++device) {
     const DeviceProfile& profile = costs.device(device);
     hasher.add_all(profile.name.view()).add_all(profile.version.view());
-    hasher.add_all(profile.driver_processor.view());
+    hasher.add_all(profile.driver_processor.view()).add_all(profile.cpp_type.view());
     hasher.add(profile.link.has_value(), profile.weight_capacity, profile.takes_whole_steps);
     hasher.add(profile.preference.alignment, profile.preference.padding,
                profile.preference.shareable);
-    for (u32 id = 0; id < costs.operation_count(); ++id) hasher.add(costs.supports(id, device));
+    for (u32 id = 0; id < costs.operation_count(); ++id) {
+      hasher.add(costs.supports(id, device), costs.in_place(id, device).is_allowed());
+    }
   }
   for (u32 group = 0; group < costs.group_count(); ++group) {
     hasher.add(costs.group_device(group)).add_all(costs.group(group));
