@@ -123,7 +123,7 @@ class PlanComparison {
   }
 
   Profile real_devices(Profile profile) const {
-    std::erase_if(profile, [&](const Reading& each) { return each.device >= job_.drivers.size(); });
+    std::erase_if(profile, [&](const Reading& each) { return each.device >= job_.devices.size(); });
     return profile;
   }
 

@@ -113,7 +113,7 @@ class SideEffectStubs {
   Result<ExecutionPlan> prepare(CompileInput job, const CostTable& costs,
                                 const Partition& parts) const {
     if (!any_) return Compiler(std::move(job)).prepare(costs, parts);
-    job.drivers.push_back(std::make_shared<StubDevice>());
+    job.devices.push_back(std::make_shared<StubDevice>());
     return Compiler(std::move(job))
         .prepare(widened(costs), with_stubs(parts, costs.device_count()));
   }
