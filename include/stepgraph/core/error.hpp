@@ -50,16 +50,17 @@ class Error {
  public:
   /// The cause is the concatenation of `parts`: strings, integers, shapes and tensor types.
   template <class... Parts>
-  constexpr explicit Error(ErrorCode code, const Parts&... parts) : code_(code) {
+  [[gnu::cold, gnu::noinline]] constexpr explicit Error(ErrorCode code, const Parts&... parts)
+      : code_(code) {
     (detail::write(cause_, parts), ...);
   }
 
   // Out of line, as errors are passed on in many places and made in few.
-  constexpr Error(const Error&) = default;
-  constexpr Error(Error&&) noexcept = default;
+  [[gnu::cold, gnu::noinline]] constexpr Error(const Error&) = default;
+  [[gnu::cold, gnu::noinline]] constexpr Error(Error&&) noexcept = default;
   constexpr Error& operator=(const Error&) = default;
   constexpr Error& operator=(Error&&) noexcept = default;
-  constexpr ~Error() = default;
+  [[gnu::cold, gnu::noinline]] constexpr ~Error() = default;
 
   constexpr ErrorCode code() const { return code_; }
 
@@ -87,7 +88,7 @@ class Error {
  private:
   class Cause {
    public:
-    constexpr void append(std::string_view text) {
+    [[gnu::noinline]] constexpr void append(std::string_view text) {
       if (long_.empty() && text.size() <= short_.size() - length_) {
         for (const char c : text) short_[length_++] = c;
         return;

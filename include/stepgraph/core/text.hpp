@@ -43,7 +43,7 @@ class Text {
   constexpr Text() = default;
   constexpr explicit Text(std::string_view text) { append(text); }
 
-  constexpr void append(std::string_view text) {
+  [[gnu::noinline]] constexpr void append(std::string_view text) {
     const std::size_t end = characters_.size();
     characters_.resize(end + text.size());
     for (std::size_t i = 0; i < text.size(); ++i) characters_[end + i] = text[i];
@@ -62,7 +62,7 @@ class Text {
 };
 
 template <class... Parts>
-constexpr Text concat(const Parts&... parts) {
+[[gnu::cold]] constexpr Text concat(const Parts&... parts) {
   Text text;
   (write(text, parts), ...);
   return text;

@@ -185,7 +185,7 @@ class Vector {
     return std::allocator<T>().allocate(capacity);
   }
 
-  constexpr void free() {
+  [[gnu::noinline]] constexpr void free() {
     if constexpr (PlainElement<T>) {
       if (std::is_constant_evaluated()) return delete[] data_;
     } else {

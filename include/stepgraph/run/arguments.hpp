@@ -122,24 +122,7 @@ class Arguments {
 
   /// After a fallback for the whole model, every result is on the host.
   Status end_run(bool all_on_host) {
-    if (!any_far_ && !any_dynamic_buffer_) return {};
-    for (u32 index = inputs_; index < count(all_); ++index) {
-      const u32 route = all_on_host ? none : all_[index].route;
-      all_[index].result = route == none ? nullptr : &workspace_.slots[plan_.routes[route].slot];
-    }
-    for (u32 index = inputs_; index < count(all_); ++index) {
-      Bound& bound = all_[index];
-      Slot& slot = workspace_.slots[index];
-      if (!bound.buffer.bound) continue;
-      STEPGRAPH_TRY(check_room(index, bound.device, result(index).shape(), bound.buffer.capacity,
-                               ErrorCode::output_too_small));
-      if (bound.device != none && bound.result == nullptr) {
-        const Status sent = transfer(plan_.device(bound.device), true, slot, bound.far, context_);
-        if (!sent)
-          return name(index).error(sent.error().code(), "was not sent: ", sent.error().cause());
-      }
-    }
-    return {};
+    return any_far_ || any_dynamic_buffer_ ? deliver_outputs(all_on_host) : Status();
   }
 
   const Slot& result(u32 index) const {
@@ -251,6 +234,26 @@ class Arguments {
     const bool is_value = index < inputs_ && bound.device == none;
     return ByteRange::of(bound.buffer,
                          is_value ? workspace_.slots[index].length : bound.buffer.capacity);
+  }
+
+  Status deliver_outputs(bool all_on_host) {
+    for (u32 index = inputs_; index < count(all_); ++index) {
+      const u32 route = all_on_host ? none : all_[index].route;
+      all_[index].result = route == none ? nullptr : &workspace_.slots[plan_.routes[route].slot];
+    }
+    for (u32 index = inputs_; index < count(all_); ++index) {
+      Bound& bound = all_[index];
+      Slot& slot = workspace_.slots[index];
+      if (!bound.buffer.bound) continue;
+      STEPGRAPH_TRY(check_room(index, bound.device, result(index).shape(), bound.buffer.capacity,
+                               ErrorCode::output_too_small));
+      if (bound.device != none && bound.result == nullptr) {
+        const Status sent = transfer(plan_.device(bound.device), true, slot, bound.far, context_);
+        if (!sent)
+          return name(index).error(sent.error().code(), "was not sent: ", sent.error().cause());
+      }
+    }
+    return {};
   }
 
   Status fetch_inputs(bool all) {

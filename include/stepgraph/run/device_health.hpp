@@ -51,7 +51,13 @@ class DeviceHealth {
 
   /// `completed` if the plan ran to its end, so that a device which did not fail has worked.
   void end_run(bool completed) {
-    for (u32 device = 0; (failed_ | suspects_) != 0 && device < count(records_); ++device) {
+    if ((failed_ | suspects_) != 0) [[unlikely]]
+      judge(completed);
+  }
+
+ private:
+  void judge(bool completed) {
+    for (u32 device = 0; device < count(records_); ++device) {
       Record& record = records_[device];
       if (has(failed_, device)) {
         suspects_ |= u64{1} << device;
@@ -66,7 +72,6 @@ class DeviceHealth {
     }
   }
 
- private:
   struct Record {
     u32 failed_runs = 0;
     u64 pause = 0;

@@ -32,10 +32,17 @@ class Dispatcher {
         facts_(plan_.call_count()) {
     u32 longest_queue = 0;
     u32 loops = 0;
+    Vector<bool (*)(Invocation&)> targets;
     for (u32 tick = count(facts_); tick-- > 0;) {
       Facts& facts = facts_[tick];
       facts.has_effects = has_side_effects(plan_.data(), plan_.operations_of(record(tick)));
       facts.way = way_of(tick);
+      if (facts.way == Way::bare) {
+        Invocation& call = workspace.calls[tick];
+        call.site = static_cast<u32>(std::find(targets.begin(), targets.end(), call.invoke) -
+                                     targets.begin());
+        if (call.site == targets.size()) targets.push_back(call.invoke);
+      }
       const bool in_row = tick + 1 < count(facts_) && facts_[tick + 1].way == facts.way;
       facts.row_end = in_row ? facts_[tick + 1].row_end : tick + 1;
       if (facts.way == Way::queued) longest_queue = std::max(longest_queue, facts.row_end - tick);
@@ -61,13 +68,11 @@ class Dispatcher {
 
   /// Makes the calls from `at` up to `end`, none of which is control flow. When it returns, none of
   /// them is still at work, and those after a failed one have written nothing.
-  Status run(Cursor& at, u32 end) {
+  [[gnu::always_inline]] Status run(Cursor& at, u32 end) {
     const bool singly = control_.timed || diverted_ != 0;
     do {
-      if (control_.must_stop()) [[unlikely]] {
-        STEPGRAPH_TRY(drain(at));
-        return control_.status();
-      }
+      if (control_.must_stop()) [[unlikely]]
+        return stop(at);
       if (at.tick == end) break;
       const Facts& facts = facts_[at.tick];
       if (singly || facts.way == Way::checked) {
@@ -120,18 +125,40 @@ class Dispatcher {
     return plan_.located(error, at.tick);
   }
 
+  /// An indirect call that has had several targets costs some processors two calls more, even when
+  /// they predict it. So three types of kernel get a call instruction each, and the rest share one.
+  template <int Site>
+  [[gnu::always_inline]] static bool invoke_at(Invocation& call) {
+    asm volatile("" : : "n"(Site));  // These keep the compiler from merging the four.
+    const bool succeeded = call.invoke(call);
+    asm volatile("" : : "n"(Site));
+    return succeeded;
+  }
+
   /// The hot loop. Returns false if a call failed.
   [[gnu::always_inline]] bool call_row(Cursor& at, u32 until) {
     const RunControl& control = control_;
     Invocation* const calls = workspace_.calls.data();
     Invocation* const end = calls + until;
     Invocation* next = calls + at.tick;
-    bool succeeded = false;
     do {
-      succeeded = next->invoke(*next);
-    } while (succeeded && ++next != end && !control.is_cancelled());
+      const u32 site = next->site;
+      const bool succeeded = site == 0   ? invoke_at<0>(*next)
+                             : site == 1 ? invoke_at<1>(*next)
+                             : site == 2 ? invoke_at<2>(*next)
+                                         : invoke_at<3>(*next);
+      if (!succeeded) [[unlikely]] {
+        at.tick = static_cast<u32>(next - calls);
+        return false;
+      }
+    } while (++next != end && !control.is_cancelled());
     at.tick = static_cast<u32>(next - calls);
-    return succeeded;
+    return true;
+  }
+
+  Status stop(Cursor& at) {
+    STEPGRAPH_TRY(drain(at));
+    return control_.status();
   }
 
   Status enqueue(Cursor& at) {

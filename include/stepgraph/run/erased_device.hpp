@@ -64,6 +64,7 @@ struct Reply {
 /// One call, with everything that it needs bound beforehand.
 struct Invocation {
   bool (*invoke)(Invocation&) = nullptr;
+  u32 site = 0;  // Which of the dispatcher's call instructions makes it.
   const void* target = nullptr;
   const void* op = nullptr;
   void* state = nullptr;

@@ -28,7 +28,7 @@ class FallbackHandler {
   u64 total() const { return total_; }
   u64 allocated_bytes() const { return scratch_.allocated_bytes() + model_pool_.allocated_bytes(); }
 
-  Status run() {
+  [[gnu::always_inline]] Status run() {
     causes_.clear();
     const u64 left_out = health_.begin_run();
     if ((left_out | diverted_) != 0 && leave_out(left_out)) [[unlikely]]
@@ -189,7 +189,7 @@ class FallbackHandler {
     return finish();
   }
 
-  Status finish() {
+  [[gnu::always_inline]] Status finish() {
     health_.end_run(true);
     STEPGRAPH_TRY(primary_.arguments.end_run(false));
     primary_.states.commit();

@@ -1,6 +1,7 @@
 // The definitions for run/execution.hpp.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -19,7 +20,7 @@ class Execution::Impl {
   using Phase = detail::RunControl::Phase;
 
  public:
-  /// What the last run left in an output.
+  /// What the last run left in the outputs.
   enum class Outcome : std::uint8_t { nothing, shape, value };
 
   std::shared_ptr<const detail::PlanData> plan;
@@ -27,10 +28,12 @@ class Execution::Impl {
   detail::StoragePool pool;
   detail::Executor executor{*plan, pool, control};
   detail::FallbackHandler fallback{executor, control};
-  detail::Vector<Outcome> outcomes;  // By slot.
+  Outcome outcome = Outcome::nothing;
+  detail::Vector<std::uint32_t> replaced;  // The outputs whose buffers have gone since that run.
 
-  explicit Impl(std::shared_ptr<const detail::PlanData> of)
-      : plan(std::move(of)), outcomes(plan->state_slot(0)) {}
+  explicit Impl(std::shared_ptr<const detail::PlanData> of) : plan(std::move(of)) {
+    replaced.reserve(plan->output_count());
+  }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
@@ -65,7 +68,8 @@ class Execution::Impl {
     return with(plan->find_output(output), [&](std::uint32_t index) {
       const bool in_old_buffer = executor.arguments.is_users(index);
       Status status = function(index);
-      if (status && in_old_buffer) outcomes[index] = Outcome::nothing;
+      if (status && in_old_buffer && outcome_of(index) != Outcome::nothing)
+        replaced.push_back(index);
       return status;
     });
   }
@@ -82,8 +86,9 @@ class Execution::Impl {
                 });
   }
 
-  void set_outcomes(Outcome outcome) {
-    for (Outcome& each : outcomes) each = outcome;
+  Outcome outcome_of(std::uint32_t index) const {
+    return std::find(replaced.begin(), replaced.end(), index) == replaced.end() ? outcome
+                                                                                : Outcome::nothing;
   }
 
   Error no_result(std::uint32_t index) const {
@@ -145,9 +150,10 @@ class Execution::Impl {
     return status;
   }
 
-  void finish(Outcome outcome) {
+  void finish(Outcome left) {
     control.end();
-    set_outcomes(outcome);
+    outcome = left;
+    replaced.clear();
     control.leave();
   }
 
@@ -221,7 +227,7 @@ STEPGRAPH_DECL Result<const detail::Slot*> Execution::read_output(Argument which
   const auto read = [&](std::uint32_t index) -> Result<const detail::Slot*> {
     const detail::Arguments& arguments = impl_->executor.arguments;
     const detail::Slot& slot = impl_->executor.workspace.slots[index];
-    if (impl_->outcomes[index] != Impl::Outcome::value) return impl_->no_result(index);
+    if (impl_->outcome_of(index) != Impl::Outcome::value) return impl_->no_result(index);
     if (!arguments.is_on_host(index)) {
       return arguments.name(index).error(ErrorCode::invalid_argument,
                                          "is in a device's own memory");
@@ -234,7 +240,7 @@ STEPGRAPH_DECL Result<const detail::Slot*> Execution::read_output(Argument which
 STEPGRAPH_DECL Result<Shape> Execution::output_shape(Argument which) const {
   return impl_->with(impl_->plan->find_output(which), [&](std::uint32_t index) -> Result<Shape> {
     const detail::Slot& slot = impl_->executor.arguments.result(index);
-    const bool known = impl_->outcomes[index] != Impl::Outcome::nothing && slot.sized;
+    const bool known = impl_->outcome_of(index) != Impl::Outcome::nothing && slot.sized;
     if (slot.info->fixed || known) return slot.shape();
     return impl_->no_result(index);
   });
@@ -272,7 +278,7 @@ STEPGRAPH_DECL Status Execution::reset_states() {
 
 STEPGRAPH_DECL Status Execution::reserve() {
   return impl_->alone([&]() -> Status {
-    impl_->set_outcomes(Impl::Outcome::nothing);
+    impl_->outcome = Impl::Outcome::nothing;
     STEPGRAPH_TRY(impl_->executor.set_up());
     STEPGRAPH_TRY(impl_->executor.states.reserve());
     for (std::uint32_t i = impl_->plan->input_count(); i < impl_->plan->state_slot(0); ++i) {
@@ -283,7 +289,7 @@ STEPGRAPH_DECL Status Execution::reserve() {
 }
 STEPGRAPH_DECL Status Execution::release_memory() {
   return impl_->alone([&] {
-    impl_->set_outcomes(Impl::Outcome::nothing);
+    impl_->outcome = Impl::Outcome::nothing;
     impl_->executor.release_memory();
     impl_->fallback.release_memory();
     return Status();
