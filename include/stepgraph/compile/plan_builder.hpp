@@ -15,7 +15,8 @@ namespace stepgraph::detail {
 
 class PlanBuilder {
  public:
-  PlanBuilder(const CompileInput& input, const CostTable& costs, const PrepareOptions& options)
+  [[gnu::cold]] PlanBuilder(const CompileInput& input, const CostTable& costs,
+                            const PrepareOptions& options)
       : options_(options) {
     plan_->input = input;
     plan_->text = Shared(new PlanText);
@@ -24,7 +25,7 @@ class PlanBuilder {
     plan_->text->costs = costs;
   }
 
-  Result<std::shared_ptr<PlanData>> build(const Partition& parts) {
+  [[gnu::cold]] Result<std::shared_ptr<PlanData>> build(const Partition& parts) {
     PlanData& plan = *plan_;
     plan.parts = parts;
     Result<Boundaries> boundaries = boundaries_of(plan.data(), costs(), parts);

@@ -97,7 +97,7 @@ class Vector {
   }
   constexpr void clear() { truncate(0); }
 
-  constexpr void resize(std::size_t size) {
+  [[gnu::noinline]] constexpr void resize(std::size_t size) {
     if constexpr (PlainElement<T>) {
       resize(size, T());
     } else {
@@ -106,7 +106,7 @@ class Vector {
     }
   }
   /// `value` is not one of its own elements.
-  constexpr void resize(std::size_t size, const T& value) {
+  [[gnu::noinline]] constexpr void resize(std::size_t size, const T& value) {
     if (size <= size_) return truncate(size);
     reserve(size);
     if constexpr (PlainElement<T>) {
@@ -128,7 +128,7 @@ class Vector {
     clear();
     append(first, last);
   }
-  constexpr void append(const T* first, const T* last) {
+  [[gnu::noinline]] constexpr void append(const T* first, const T* last) {
     reserve(size_ + static_cast<std::size_t>(last - first));
     if constexpr (PlainElement<T>) {
       T* to = data_ + size_;

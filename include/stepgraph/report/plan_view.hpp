@@ -65,7 +65,7 @@ class PlanView {
   double price(Cost cost) const { return static_cast<double>(cost.in(objective_)) / 1e6; }
 
  private:
-  void add_name(std::string_view name) {
+  [[gnu::cold]] void add_name(std::string_view name) {
     std::string unique(name);
     for (int repeat = 2; std::ranges::count(names_, unique) != 0; ++repeat) {
       unique = std::string(name) + '#' + std::to_string(repeat);

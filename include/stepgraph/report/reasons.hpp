@@ -31,7 +31,7 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
 }
 
 /// The dearest first.
-inline std::vector<Reason> reasons_of(const PlanView& plan, const Usage& usage) {
+[[gnu::cold]] inline std::vector<Reason> reasons_of(const PlanView& plan, const Usage& usage) {
   std::vector<std::vector<Verdict>> verdicts;
   for (u32 device = 0; device < plan.costs().device_count(); ++device) {
     verdicts.push_back(Judge(plan, usage, device).verdicts());

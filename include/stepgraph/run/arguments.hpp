@@ -15,7 +15,7 @@ namespace stepgraph::detail {
 /// Arguments are numbered as their slots are: the inputs, then the outputs.
 class Arguments {
  public:
-  Arguments(Workspace& workspace, RunContext& context)
+  [[gnu::cold]] Arguments(Workspace& workspace, RunContext& context)
       : workspace_(workspace),
         plan_(workspace.plan),
         context_(context),

@@ -25,7 +25,7 @@ class Dispatcher {
 
   std::atomic<bool> effects_began{false};
 
-  Dispatcher(Workspace& workspace, RunControl& control)
+  [[gnu::cold]] Dispatcher(Workspace& workspace, RunControl& control)
       : workspace_(workspace),
         plan_(workspace.plan),
         control_(control),

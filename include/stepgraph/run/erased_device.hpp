@@ -64,12 +64,12 @@ struct Reply {
 /// One call, with everything that it needs bound beforehand.
 struct Invocation {
   bool (*invoke)(Invocation&) = nullptr;
-  u32 site = 0;  // Which of the dispatcher's call instructions makes it.
   const void* target = nullptr;
   const void* op = nullptr;
   void* state = nullptr;
   Request request{RequestData{}};
   Reply* reply = nullptr;
+  u32 site = 0;  // Which of the dispatcher's call instructions makes it.
 };
 
 /// Something that can be called: a prepared step, a device's `run`, its `upload` or `download`.

@@ -42,7 +42,7 @@ class Executor {
   Cursor position() const { return at_; }
 
   /// Allocates what is missing. With `values`, the states take those.
-  Status set_up(States* values = nullptr) {
+  [[gnu::cold]] Status set_up(States* values = nullptr) {
     at_ = {none};
     return guarded(ErrorCode::device_failed, [&]() -> Status {
       if (!workspace.is_set_up()) {

@@ -115,7 +115,7 @@ class FallbackHandler {
     return standbys_[tick].executor ? &standbys_[tick] : nullptr;
   }
 
-  Standby make_standby(u32 tick) {
+  [[gnu::cold]] Standby make_standby(u32 tick) {
     Standby made{true, nullptr, {}};
     if (!can_help(tick)) return made;
     const Result<std::shared_ptr<const PlanData>> plan = plan_.fallback_plan(tick);
@@ -169,7 +169,7 @@ class FallbackHandler {
   }
 
   /// Redoes each failed call if it can, and else the whole model.
-  Status recover(Status status) {
+  [[gnu::cold]] Status recover(Status status) {
     for (; !status; status = primary_.resume()) {
       const auto [tick, device] = primary_.position();
       const Error& cause = status.error();

@@ -36,7 +36,7 @@ class States {
   bool is_set_up() const { return ready_ == size(); }
 
   /// A failure here, or in `load()`, sets `failed_device` if a device is at fault.
-  Status set_up(u32& failed_device) {
+  [[gnu::cold]] Status set_up(u32& failed_device) {
     for (; ready_ < size(); ++ready_) {
       failed_device = record(ready_).device;
       for (Slot* slot : {&current(ready_), &next(ready_)}) {

@@ -22,7 +22,7 @@ class Workspace {
   Vector<u8> fenced;   // For each call.
   Vector<u8> skipped;  // For each call: a copy that the user's binding has made needless.
 
-  Workspace(const PlanData& of, StoragePool& from, const RunContext& context)
+  [[gnu::cold]] Workspace(const PlanData& of, StoragePool& from, const RunContext& context)
       : plan(of), pool(from), context_(context), replies_(of.input.devices.size()) {
     for (const ArenaRecord& arena : records().arenas) {
       const ErasedDevice* device = erased(arena.device);
@@ -108,7 +108,7 @@ class Workspace {
   void invalidate() { placed_ = false; }
 
   /// May be tried again after a failure, which sets `failed_device` if a device is at fault.
-  Status set_up(u32& failed_device) {
+  [[gnu::cold]] Status set_up(u32& failed_device) {
     for (const StepRecord& step : records().steps) {
       if (step.device == none || !plan.text->costs.device(step.device).link) continue;
       if (plan.device(step.device).space() != nullptr) continue;

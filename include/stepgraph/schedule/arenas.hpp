@@ -97,9 +97,9 @@ constexpr Vector<u64> known_packing(const ArenaProblem& problem, std::span<const
   return offsets;
 }
 
-constexpr Status pack_arena(const GraphData& data, const Needs& needs,
-                            const ScheduleOptions& options, ScheduleData& schedule,
-                            ArenaRecord& arena) {
+[[gnu::cold]] constexpr Status pack_arena(const GraphData& data, const Needs& needs,
+                                          const ScheduleOptions& options, ScheduleData& schedule,
+                                          ArenaRecord& arena) {
   ArenaProblem problem;
   for (u32 index = 0; index < count(schedule.slots); ++index) {
     const SlotRecord& slot = schedule.slots[index];

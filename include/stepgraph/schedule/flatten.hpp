@@ -121,7 +121,7 @@ class Flattener {
     }
   }
 
-  constexpr void write_if(u32 id, double runs) {
+  [[gnu::cold]] constexpr void write_if(u32 id, double runs) {
     const OperationRecord& operation = data_.operations[id];
     const auto inputs = data_.reads[id];
     const Use condition{writer_.ensure_in(inputs[0], host), inputs[0]};
@@ -209,7 +209,7 @@ class Flattener {
     return {slot, output};
   }
 
-  constexpr void write_while(u32 id, double runs) {
+  [[gnu::cold]] constexpr void write_while(u32 id, double runs) {
     const OperationRecord& loop = data_.operations[id];
     const GraphRecord& condition = data_.graphs[loop.first];
     const GraphRecord& body = data_.graphs[loop.second];

@@ -33,9 +33,10 @@ constexpr Status check_needs(const CostTable& costs, const Partition& parts, con
   return {};
 }
 
-constexpr Result<Schedule> lay_out(const GraphData& data, const CostTable& costs,
-                                   const Partition& parts, const Boundaries& boundaries,
-                                   const Needs& needs, const ScheduleOptions& options) {
+[[gnu::cold]] constexpr Result<Schedule> lay_out(const GraphData& data, const CostTable& costs,
+                                                 const Partition& parts,
+                                                 const Boundaries& boundaries, const Needs& needs,
+                                                 const ScheduleOptions& options) {
   STEPGRAPH_TRY(check_needs(costs, parts, needs));
   ScheduleData out;
   out.overlap = options.overlap;

@@ -63,7 +63,7 @@ class Partitioner {
     Text failure;
   };
 
-  constexpr void place_graph(u32 graph) {
+  [[gnu::cold]] constexpr void place_graph(u32 graph) {
     Placed& placed = placed_[graph];
     for (const u32 id : data_.graphs[graph].order) {
       weight_[id] = weigh(id);

@@ -126,8 +126,9 @@ constexpr void add_outputs(const GraphData& data, u32 operation, Boundaries& fou
 }
 
 /// Checks the partition, which may come from a file.
-constexpr Result<Boundaries> boundaries_of(const GraphData& data, const CostTable& costs,
-                                           const Partition& parts) {
+[[gnu::cold]] constexpr Result<Boundaries> boundaries_of(const GraphData& data,
+                                                         const CostTable& costs,
+                                                         const Partition& parts) {
   if (costs.operation_count() != data.operations.size()) {
     return bad_partition("the costs are those of another model");
   }

@@ -13,7 +13,8 @@ STEPGRAPH_DECL void refuse_all(CostTable& costs, u32 device, std::string_view re
   for (std::size_t id = 0; id < costs.operation_count(); ++id) costs.refuse(id, device, reason);
 }
 
-STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input, Vector<Fallback>& fallbacks) {
+[[gnu::cold]] STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input,
+                                                       Vector<Fallback>& fallbacks) {
   if (input.options.fallback_device.value_or(0) >= input.devices.size()) {
     return Error(ErrorCode::invalid_argument, input.devices.empty()
                                                   ? "there is no device"
@@ -44,11 +45,9 @@ inline Result<std::shared_ptr<const PlanData>> compile_fallback(const PlanData& 
   return compile_plan(*input);
 }
 
-STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(const CompileInput& input,
-                                                                    CostTable costs,
-                                                                    Partition parts,
-                                                                    const PrepareOptions& options,
-                                                                    Vector<Fallback> fallbacks) {
+[[gnu::cold]] STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(
+    const CompileInput& input, CostTable costs, Partition parts, const PrepareOptions& options,
+    Vector<Fallback> fallbacks) {
   for (;;) {
     PlanBuilder builder(input, costs, options);
     Result<std::shared_ptr<PlanData>> plan = builder.build(parts);
@@ -66,7 +65,8 @@ STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(const Compil
   }
 }
 
-STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> compile_plan(const CompileInput& input) {
+[[gnu::cold]] STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> compile_plan(
+    const CompileInput& input) {
   return guarded(ErrorCode::device_failed, [&]() -> Result<std::shared_ptr<const PlanData>> {
     Vector<Fallback> fallbacks;
     Result<CostTable> costs = ask_all(input, fallbacks);

@@ -20,7 +20,7 @@ inline std::string arena_words(ScheduleView schedule, std::optional<u32> device)
                " its lower bound");
 }
 
-inline std::string device_section(const PlanView& plan, const Usage& usage) {
+[[gnu::cold]] inline std::string device_section(const PlanView& plan, const Usage& usage) {
   std::vector<Row> rows{{"device", "operations", "steps", "work", "copies", "copying", "weights"}};
   std::string arenas = words("  Arena on the host: ", arena_words(plan.schedule(), {}), ".\n");
   for (u32 device = 0; const DeviceUsage& used : usage.devices) {
@@ -43,7 +43,7 @@ inline std::string device_section(const PlanView& plan, const Usage& usage) {
   return table(rows, "lrrrrrr") + "\n" + arenas;
 }
 
-inline std::string step_section(const PlanView& plan, std::size_t most) {
+[[gnu::cold]] inline std::string step_section(const PlanView& plan, std::size_t most) {
   const u32 total = plan.schedule().step_count();
   std::vector<Row> rows;
   for (u32 index = 0; index < total && index < most; ++index) {
@@ -58,7 +58,8 @@ inline std::string step_section(const PlanView& plan, std::size_t most) {
                total > most ? words("  ... and ", total - most, " more\n") : "");
 }
 
-inline std::string reason_section(const PlanView& plan, const Usage& usage, std::size_t most) {
+[[gnu::cold]] inline std::string reason_section(const PlanView& plan, const Usage& usage,
+                                                std::size_t most) {
   if (usage.devices.size() < 2 || usage.operations == 0 || most == 0) return {};
   std::string text = "\nWhy\n";
   Reason rest;

@@ -161,8 +161,8 @@ class Execution::Impl {
   Status wait_for(const Fence& fence) const {
     for (;;) {
       STEPGRAPH_TRY(control.status());
-      if (std::optional<Status> outcome = fence.wait_for(std::chrono::milliseconds(2))) {
-        return std::move(*outcome);
+      if (std::optional<Status> ended = fence.wait_for(std::chrono::milliseconds(2))) {
+        return std::move(*ended);
       }
     }
   }
