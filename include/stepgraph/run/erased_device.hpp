@@ -69,6 +69,7 @@ struct Invocation {
   void* state = nullptr;
   Request request{RequestData{}};
   Reply* reply = nullptr;
+  u32 site = 0;  // Which of the dispatcher's call instructions makes it.
 };
 
 /// Something that can be called: a prepared step, a device's `run`, its `upload` or `download`.

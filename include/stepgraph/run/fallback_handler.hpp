@@ -28,7 +28,7 @@ class FallbackHandler {
   u64 total() const { return total_; }
   u64 allocated_bytes() const { return scratch_.allocated_bytes() + model_pool_.allocated_bytes(); }
 
-  Status run() {
+  [[gnu::always_inline]] Status run() {
     causes_.clear();
     const u64 left_out = health_.begin_run();
     if ((left_out | diverted_) != 0 && leave_out(left_out)) [[unlikely]]
@@ -115,7 +115,7 @@ class FallbackHandler {
     return standbys_[tick].executor ? &standbys_[tick] : nullptr;
   }
 
-  Standby make_standby(u32 tick) {
+  [[gnu::cold]] Standby make_standby(u32 tick) {
     Standby made{true, nullptr, {}};
     if (!can_help(tick)) return made;
     const Result<std::shared_ptr<const PlanData>> plan = plan_.fallback_plan(tick);
@@ -169,7 +169,7 @@ class FallbackHandler {
   }
 
   /// Redoes each failed call if it can, and else the whole model.
-  Status recover(Status status) {
+  [[gnu::cold]] Status recover(Status status) {
     for (; !status; status = primary_.resume()) {
       const auto [tick, device] = primary_.position();
       const Error& cause = status.error();
@@ -189,7 +189,7 @@ class FallbackHandler {
     return finish();
   }
 
-  Status finish() {
+  [[gnu::always_inline]] Status finish() {
     health_.end_run(true);
     STEPGRAPH_TRY(primary_.arguments.end_run(false));
     primary_.states.commit();
