@@ -8,6 +8,7 @@
 
 #include "planning.hpp"
 #include "stepgraph/report/plan_view.hpp"
+#include "stepgraph/solve/packing_problem.hpp"
 
 namespace cli {
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "stepgraph/backends/onnxruntime/device.hpp"
+#include "stepgraph/backends/opencl/api.hpp"
 #include "stepgraph/backends/opencl/device.hpp"
 #include "stepgraph/stepgraph.hpp"
 #include "support/catch.hpp"
