@@ -2,6 +2,8 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -37,8 +39,13 @@ Model counter(bool logs = false) {
   return finish(builder, {builder.add({sum}, {seen}, i32({}))});
 }
 
-struct Fenced : counting::Adder {
+struct Fenced {
   std::function<sg::Result<sg::Fence>(const counting::Op&, sg::Request&)> submit;
+
+  static std::string_view name() { return "fenced"; }
+  static sg::Support supports(sg::OperationView<counting::Op> op) {
+    return counting::Adder::supports(op);
+  }
   sg::Result<sg::Fence> run(const counting::Op& op, sg::Request& request) const {
     return submit(op, request);
   }
@@ -55,7 +62,7 @@ sg::Execution execution_on(const Fenced& device, int length) {
 
 TEST_CASE("a device that drops its fence has failed") {
   sg::Execution execution =
-      execution_on({{}, [](const auto&, auto&) { return sg::FenceSource().fence(); }}, 3);
+      execution_on({[](const auto&, auto&) { return sg::FenceSource().fence(); }}, 3);
   execution.compute().value();
   CHECK(counting::values(execution.output<counting::Int>("y")) == Ints{8});
   CHECK(execution.fallback_count() == 3);
@@ -68,7 +75,7 @@ TEST_CASE("a row of fenced calls stops at a cancellation or a deadline") {
     if (++calls == 1) interrupt(request);
     return sg::Fence();
   };
-  sg::Execution execution = execution_on({{}, submit}, 10);
+  sg::Execution execution = execution_on({submit}, 10);
   SECTION("a cancellation") {
     interrupt = [&](sg::Request&) { execution.cancel(); };
     CHECK_ERROR(execution.compute(), cancelled, "cancelled");
@@ -79,8 +86,9 @@ TEST_CASE("a row of fenced calls stops at a cancellation or a deadline") {
       }
     };
     // On a busy machine, a short deadline may pass before the device is called.
-    for (std::chrono::milliseconds limit(1); calls == 0; limit *= 2) {
+    for (std::chrono::milliseconds limit(1);; limit *= 2) {
       CHECK_ERROR(execution.compute({.deadline = limit}), deadline_missed, "deadline");
+      if (calls != 0) break;
     }
   }
   CHECK(calls == 1);
@@ -94,7 +102,7 @@ TEST_CASE("few fenced calls are in flight, so a device that never blocks can be 
     if (++calls == 16) queued.signal();
     return work[calls - 1].fence();
   };
-  sg::Execution execution = execution_on({{}, submit}, 100);
+  sg::Execution execution = execution_on({submit}, 100);
   const sg::Fence done = execution.start().value();
   queued.fence().wait().value();
   execution.cancel();
