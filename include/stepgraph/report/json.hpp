@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "stepgraph/core/config.hpp"
 #include "stepgraph/report/missing.hpp"
 #include "stepgraph/run/options.hpp"
 
