@@ -136,8 +136,9 @@ class GraphBuilder {
   }
 
  protected:
-  constexpr OperationIndex append(OperationRecord record, List<OperandIndex> inputs,
-                                  List<OperandIndex> outputs) {
+  [[gnu::noinline]] constexpr OperationIndex append(OperationRecord record,
+                                                    List<OperandIndex> inputs,
+                                                    List<OperandIndex> outputs) {
     for (const OperandIndex in : inputs) data_.reads.push(optional_id(in));
     for (const OperandIndex out : outputs) data_.writes.push(optional_id(out));
     data_.reads.close();
@@ -147,8 +148,10 @@ class GraphBuilder {
   }
 
   /// Each nested graph's `Op`s start at the given place in the model's list.
-  constexpr std::vector<OperandIndex> append_if(OperandIndex condition, Nested& then_branch,
-                                                Nested& else_branch, List<OperandIndex> inputs) {
+  [[gnu::cold]] constexpr std::vector<OperandIndex> append_if(OperandIndex condition,
+                                                              Nested& then_branch,
+                                                              Nested& else_branch,
+                                                              List<OperandIndex> inputs) {
     std::vector<OperandIndex> reads(1, condition);
     for (const OperandIndex in : inputs) reads.push_back(in);
     auto types = if_outputs(data_, ids_of(reads), then_branch.data, else_branch.data);
@@ -156,10 +159,10 @@ class GraphBuilder {
     return append_control(std::move(record), types, reads, then_branch, else_branch);
   }
 
-  constexpr std::vector<OperandIndex> append_while(Nested& condition, Nested& body,
-                                                   List<OperandIndex> carried,
-                                                   List<OperandIndex> invariants,
-                                                   WhileOptions options) {
+  [[gnu::cold]] constexpr std::vector<OperandIndex> append_while(Nested& condition, Nested& body,
+                                                                 List<OperandIndex> carried,
+                                                                 List<OperandIndex> invariants,
+                                                                 WhileOptions options) {
     std::vector<OperandIndex> reads;
     for (const OperandIndex in : carried) reads.push_back(in);
     for (const OperandIndex in : invariants) reads.push_back(in);
@@ -220,7 +223,7 @@ class GraphBuilder {
     return outputs;
   }
 
-  constexpr Result<GraphData> finish_graph() {
+  [[gnu::cold]] constexpr Result<GraphData> finish_graph() {
     STEPGRAPH_TRY(status_);
     STEPGRAPH_TRY(check_totals());
     data_.graphs[0].operand_count = count(data_.operands);
@@ -297,8 +300,8 @@ class GraphBuilder {
     return {};
   }
 
-  constexpr OperandIndex declare(const TensorType& type, std::string_view name, OperandRole role,
-                                 u32 value = none) {
+  [[gnu::noinline]] constexpr OperandIndex declare(const TensorType& type, std::string_view name,
+                                                   OperandRole role, u32 value = none) {
     const OperandIndex index(count(data_.operands));
     data_.operands.push_back({.type = type,
                               .name = Text(name),
@@ -324,10 +327,9 @@ class GraphBuilder {
   }
 
   /// A failed call still gives operands, as many as the caller expects.
-  constexpr std::vector<OperandIndex> append_control(OperationRecord record,
-                                                     const Result<Vector<TensorType>>& types,
-                                                     List<OperandIndex> inputs, Nested& first,
-                                                     Nested& second) {
+  [[gnu::cold]] constexpr std::vector<OperandIndex> append_control(
+      OperationRecord record, const Result<Vector<TensorType>>& types, List<OperandIndex> inputs,
+      Nested& first, Nested& second) {
     if (!types) fail(types.error());
     std::vector<OperandIndex> outputs;
     const TensorType unknown(ElementType::opaque);

@@ -16,7 +16,7 @@ class StepOrderer {
  public:
   constexpr explicit StepOrderer(const GraphData& data) : data_(data) {}
 
-  constexpr void reorder(Vector<u32>& operations) {
+  [[gnu::cold]] constexpr void reorder(Vector<u32>& operations) {
     if (operations.size() < 3) return;
     if (value_of_.size() == 0) value_of_ = {data_, none};
     OrderProblem problem;
@@ -78,7 +78,7 @@ class OverlapSplitter {
     }
   }
 
-  constexpr PlacementSolution split() {
+  [[gnu::cold]] constexpr PlacementSolution split() {
     for (u32 step = 0; step < placed_.steps.size(); ++step) {
       if (step + 1 < placed_.steps.size()) mark_late(step);
       if (step > 0) mark_early(step);

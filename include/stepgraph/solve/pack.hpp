@@ -47,7 +47,8 @@ constexpr Status check_buffers(std::span<const Buffer> buffers) {
 /// It fails only if a buffer ends before it starts or has an alignment of 0, if there are more than
 /// `max_buffers`, if their sizes and alignments add up to 2^62 or more, or if pinned buffers
 /// overlap, break their alignment or end at 2^62 or beyond.
-constexpr Result<Packing> pack(std::span<const Buffer> buffers, const PackOptions& options = {}) {
+[[gnu::noinline]] constexpr Result<Packing> pack(std::span<const Buffer> buffers,
+                                                 const PackOptions& options = {}) {
   namespace packing = detail::packing;
   STEPGRAPH_TRY(packing::check_buffers(buffers));
   std::vector<std::uint64_t> offsets(buffers.size());

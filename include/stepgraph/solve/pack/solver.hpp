@@ -22,7 +22,7 @@ class Solver {
         bound_(line.bound),
         refiner_(line, budget_) {}
 
-  constexpr void solve() {
+  [[gnu::noinline]] constexpr void solve() {
     refine();
     budget_.begin();
     if (!settled() || capacity_ < bound_) offer(pack_greedily(line_, budget_));
@@ -56,7 +56,7 @@ class Solver {
     offsets_.swap(offsets);
   }
 
-  constexpr void refine() { offer(refiner_.next(capacity_)); }
+  [[gnu::noinline]] constexpr void refine() { offer(refiner_.next(capacity_)); }
 
   /// Without a capacity, every other turn aims at the bound, and the rest ever nearer the best.
   constexpr u64 aim(u64 turn) const {
@@ -67,7 +67,7 @@ class Solver {
   }
 
   /// The search gets three quarters of the work.
-  constexpr void search_and_refine() {
+  [[gnu::noinline]] constexpr void search_and_refine() {
     Search search(line_, budget_);
     const u64 start = budget_.spent();
     u64 refining = 0;
