@@ -6,6 +6,7 @@
 #include "stepgraph/compile/compile.hpp"
 #include "stepgraph/report/explain.hpp"
 #include "stepgraph/report/packing_csv.hpp"
+#include "stepgraph/solve/pack.hpp"
 #include "support/catch.hpp"
 
 namespace readers_test {

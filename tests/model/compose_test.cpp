@@ -68,7 +68,8 @@ TEST_CASE("the states of a composed model stay apart when that is inlined again"
   Builder builder;
   builder.output("y", builder.add_model(
                           twice(), builder.add_model(twice(), {builder.input("x", ints(2))}))[0]);
-  CHECK(std::move(builder).finish().value().graph().state_count() == 4);
+  const counting::Model model = std::move(builder).finish().value();
+  CHECK(model.graph().state_count() == 4);
 }
 
 /// Counts up from `start`, inside an If, by a constant that is passed inward.

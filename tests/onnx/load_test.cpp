@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "stepgraph/host/pages.hpp"
 #include "support/catch.hpp"
 #include "support/onnx_files.hpp"
 #include "support/onnx_model.hpp"

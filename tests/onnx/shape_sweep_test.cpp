@@ -183,7 +183,8 @@ TEST_CASE("the importer claims only the shapes that ONNX Runtime's kernels make"
       const std::string fault =
           fault_of(draw, *expected, draw.all_fixed && title.ends_with("fixed"), devices, seed);
       faults += fault.empty() ? 0U : 1U;
-      CHECK(fault == "");
+      INFO(fault);
+      CHECK(fault.empty());
     }
     CHECK(compared * 8 >= draws);
   }

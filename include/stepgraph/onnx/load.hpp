@@ -46,5 +46,5 @@ STEPGRAPH_DECL Result<Model<Op>> load(std::span<const std::byte> bytes,
 }  // namespace stepgraph::onnx
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/onnx/impl/load.hpp"
+#include "stepgraph/onnx/impl/load.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

@@ -26,5 +26,5 @@ STEPGRAPH_DECL Status write_tensor(const std::filesystem::path& path, const Tens
 }  // namespace stepgraph::onnx
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/onnx/impl/tensor_file.hpp"
+#include "stepgraph/onnx/impl/tensor_file.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

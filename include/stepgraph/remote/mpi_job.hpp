@@ -32,5 +32,5 @@ class MpiJob {
 }  // namespace stepgraph::detail::rpc
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/remote/impl/mpi_job.hpp"
+#include "stepgraph/remote/impl/mpi_job.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

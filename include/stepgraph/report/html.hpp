@@ -20,5 +20,5 @@ STEPGRAPH_DECL std::string plan_html(const PlanView& plan, const HtmlOptions& op
 }  // namespace stepgraph
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/report/impl/html.hpp"
+#include "stepgraph/report/impl/html.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

@@ -22,6 +22,5 @@ STEPGRAPH_DECL std::string chrome_trace(const PlanView& plan, std::span<const Ti
 }  // namespace stepgraph
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/core/config.hpp"
-#include "stepgraph/report/impl/json.hpp"
+#include "stepgraph/report/impl/json.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

@@ -83,5 +83,5 @@ Result<TunedPlan> compile_tuned(Model<Op> model, const std::type_identity_t<Devi
 }  // namespace stepgraph
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/tune/impl/compile_tuned.hpp"
+#include "stepgraph/tune/impl/compile_tuned.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

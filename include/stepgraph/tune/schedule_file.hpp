@@ -19,5 +19,5 @@ STEPGRAPH_DECL Result<ExecutionPlan> load_schedule(const Compiler& compiler,
 }  // namespace stepgraph
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/tune/impl/schedule_file.hpp"
+#include "stepgraph/tune/impl/schedule_file.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

@@ -10,6 +10,8 @@
 #include <utility>
 
 #include "backends/opencl/trial.hpp"
+#include "stepgraph/backends/opencl/hardware.hpp"
+#include "stepgraph/backends/opencl/recorder.hpp"
 
 namespace opencl_hardware_test {
 

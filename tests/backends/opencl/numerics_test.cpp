@@ -43,14 +43,15 @@ Floats special_rows() {
 }
 
 TEST_CASE("opencl: special values through functions of one element") {
-  for (const std::string function :
-       {"Abs", "Clip", "Exp", "Gelu", "Gelu<approximate=\"tanh\">", "HardSigmoid", "HardSwish",
-        "LeakyRelu", "LeakyRelu<alpha=0.0>", "Log", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt",
-        "Tanh"}) {
+  for (const std::string& function :
+       std::vector<std::string>{"Abs", "Clip", "Exp", "Gelu", "Gelu<approximate=\"tanh\">",
+                                "HardSigmoid", "HardSwish", "LeakyRelu", "LeakyRelu<alpha=0.0>",
+                                "Log", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt", "Tanh"}) {
     compare("g (float[11] x) => (float[11] y) { y = " + function + "(x) }", {specials()});
   }
   expect("g (float[3] x) => (float[3] y) { y = Erf(x) }", {{nan, inf, -inf}}, {nan, 1, -1});
-  for (const std::string bounds : {"low", ", high", "low, high", "high, low"}) {
+  for (const std::string& bounds :
+       std::vector<std::string>{"low", ", high", "low, high", "high, low"}) {
     compare("g (float[11] x) => (float[11] y) <float low = {0}, float high = {6}> { y = Clip(x, " +
                 bounds + ") }",
             {specials()});
@@ -66,7 +67,8 @@ TEST_CASE("opencl: every pair of special values") {
       right.push_back(b);
     }
   }
-  for (const std::string function : {"Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"}) {
+  for (const std::string& function :
+       std::vector<std::string>{"Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu"}) {
     compare("g (float[121] a, float[121] b) => (float[121] y) { y = " + function + "(a, b) }",
             {left, right}, 0);
   }
@@ -78,12 +80,14 @@ TEST_CASE("opencl: special values in rows and windows") {
   compare("g (float[18,4] x) => (float[18,4] y) { y = Softmax<axis=0>(x) }", {rows});
   compare("g (float[18,4] x, float[4] s) => (float[18,4] y) { y = LayerNormalization(x, s) }",
           {rows, {1, 2, 0, -1}});
-  for (const std::string pool : {"GlobalAveragePool", "AveragePool<kernel_shape=[2,2]>"}) {
+  for (const std::string& pool :
+       std::vector<std::string>{"GlobalAveragePool", "AveragePool<kernel_shape=[2,2]>"}) {
     compare("g (float[1,18,2,2] x) => (float[1,18,1,1] y) { y = " + pool + "(x) }", {rows});
   }
   Floats infinities = rows;
   std::ranges::replace_if(infinities, [](float x) { return std::isnan(x); }, -inf);
-  for (const std::string pool : {"GlobalMaxPool", "MaxPool<kernel_shape=[2,2]>"}) {
+  for (const std::string& pool :
+       std::vector<std::string>{"GlobalMaxPool", "MaxPool<kernel_shape=[2,2]>"}) {
     compare("g (float[1,18,2,2] x) => (float[1,18,1,1] y) { y = " + pool + "(x) }", {infinities});
   }
 }
@@ -125,7 +129,8 @@ TEST_CASE("opencl: a product reads neither its old result nor an addend with bet
 TEST_CASE("opencl: quotients and roots are correctly rounded") {
   Floats multiples;
   for (int i = 0; i < 1000; ++i) multiples.push_back(static_cast<float>(41 * i));
-  for (const std::string call : {"Div(x, c)", "Reciprocal(x)", "Sqrt(x)"}) {
+  for (const std::string& call :
+       std::vector<std::string>{"Div(x, c)", "Reciprocal(x)", "Sqrt(x)"}) {
     compare("g (float[1000] x) => (float[1000] y) <float c = {41}> { y = " + call + " }",
             {multiples}, 0);
   }
@@ -135,7 +140,8 @@ TEST_CASE("opencl: long sums do not drift") {
   constexpr std::size_t length = std::size_t{1} << 20U;
   const Floats flat(length, 100.1F);
   const Floats shares(length, 1.0F / length);
-  for (const std::string pool : {"GlobalAveragePool", "AveragePool<kernel_shape=[1024,1024]>"}) {
+  for (const std::string& pool :
+       std::vector<std::string>{"GlobalAveragePool", "AveragePool<kernel_shape=[1024,1024]>"}) {
     expect("g (float[1,1,1024,1024] x) => (float[1,1,1,1] y) { y = " + pool + "(x) }", {flat},
            {100.1F});
   }
@@ -161,11 +167,11 @@ TEST_CASE("opencl: long sums do not drift") {
 }
 
 TEST_CASE("opencl: a deep product is summed in pieces, in every layout") {
-  for (const std::string text :
-       {"g (float[3,9000] a, float[9000,2] b) => (float[3,2] y) { y = Gemm<alpha=0.1>(a, b) }",
-        "g (float[9000,3] a, float[2,9000] b) => (float[3,2] y) {"
-        "y = Gemm<alpha=0.1, transA=1, transB=1>(a, b) }",
-        "g (float[2,3,9000] a, float[2,9000,2] b) => (float[2,3,2] y) { y = MatMul(a, b) }"}) {
+  for (const std::string& text : std::vector<std::string>{
+           "g (float[3,9000] a, float[9000,2] b) => (float[3,2] y) { y = Gemm<alpha=0.1>(a, b) }",
+           "g (float[9000,3] a, float[2,9000] b) => (float[3,2] y) {"
+           "y = Gemm<alpha=0.1, transA=1, transB=1>(a, b) }",
+           "g (float[2,3,9000] a, float[2,9000,2] b) => (float[2,3,2] y) { y = MatMul(a, b) }"}) {
     INFO(text);
     Trial(support::onnx_model(text)).run();
   }

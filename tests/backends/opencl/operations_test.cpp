@@ -25,10 +25,10 @@ void compare(const std::string& inputs, std::size_t rank, const std::string& bod
 }
 
 TEST_CASE("opencl: functions of one element") {
-  for (const std::string function :
-       {"Abs", "Erf", "Exp", "Gelu", "Gelu<approximate=\"tanh\">", "HardSigmoid<alpha=0.9>",
-        "HardSwish", "LeakyRelu<alpha=0.3>", "Log", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt",
-        "Tanh"}) {
+  for (const std::string& function :
+       std::vector<std::string>{"Abs", "Erf", "Exp", "Gelu", "Gelu<approximate=\"tanh\">",
+                                "HardSigmoid<alpha=0.9>", "HardSwish", "LeakyRelu<alpha=0.3>",
+                                "Log", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt", "Tanh"}) {
     compare("float[3,67] x", 2, "y = " + function + "(x)");
   }
   compare("float[70] x", 1, "high = Constant<value_float=0.25>() y = Clip(x, , high)");
@@ -36,7 +36,8 @@ TEST_CASE("opencl: functions of one element") {
 }
 
 TEST_CASE("opencl: broadcasting") {
-  for (const std::string function : {"Add", "Sub", "Mul", "Div", "Max", "Min"}) {
+  for (const std::string& function :
+       std::vector<std::string>{"Add", "Sub", "Mul", "Div", "Max", "Min"}) {
     compare("float[2,1,4,5] a, float[3,1,5] b", 4, "y = " + function + "(a, b)");
   }
   compare("float[2,3,4] a, float[3,1] b", 3, "y = PRelu(a, b)");

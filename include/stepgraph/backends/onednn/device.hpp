@@ -61,5 +61,5 @@ static_assert(StepDevice<Device, onnx::Op>);
 }  // namespace stepgraph::onednn
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/backends/onednn/impl/device.hpp"
+#include "stepgraph/backends/onednn/impl/device.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

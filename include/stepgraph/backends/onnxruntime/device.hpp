@@ -60,5 +60,5 @@ static_assert(check_device<Device, onnx::Op>());
 }  // namespace stepgraph::onnxruntime
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/backends/onnxruntime/impl/device.hpp"
+#include "stepgraph/backends/onnxruntime/impl/device.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

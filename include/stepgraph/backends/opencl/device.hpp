@@ -81,5 +81,5 @@ static_assert(StepDevice<Device, onnx::Op> && detail::HasOwnMemory<Device>);
 }  // namespace stepgraph::opencl
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/backends/opencl/impl/device.hpp"
+#include "stepgraph/backends/opencl/impl/device.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

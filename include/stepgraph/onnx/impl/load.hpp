@@ -8,7 +8,7 @@
 
 #include "stepgraph/onnx/import/importer.hpp"
 #include "stepgraph/onnx/import/model_file.hpp"
-#include "stepgraph/onnx/load.hpp"
+#include "stepgraph/onnx/load.hpp"  // NOLINT(misc-header-include-cycle)
 
 namespace stepgraph::detail::onnx_import {
 

@@ -5,7 +5,7 @@
 
 #include "stepgraph/host/files.hpp"
 #include "stepgraph/onnx/npy.hpp"
-#include "stepgraph/onnx/tensor_file.hpp"
+#include "stepgraph/onnx/tensor_file.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/onnx/tensor_proto.hpp"
 
 namespace stepgraph::onnx {

@@ -205,9 +205,9 @@ class GraphMaker {
       if (auto types = device_inference_.infer(*node.op, proto, node.inputs)) {
         const auto is_tensor = [](const pb::TypeProto& type) { return type.has_tensor_type(); };
         if (schema == nullptr || std::ranges::all_of(*types, is_tensor)) return {*types};
-      } else if ((types =
-                      device_inference_.infer(*node.op, proto, shapeless(node.inputs).values))) {
-        return {*types, true};
+      } else if (auto bare =
+                     device_inference_.infer(*node.op, proto, shapeless(node.inputs).values)) {
+        return {*bare, true};
       }
     }
     return schema != nullptr ? infer_by_schema(node, *schema, proto) : result;

@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/remote/mpi_job.hpp"
+#include "stepgraph/remote/mpi_job.hpp"  // NOLINT(misc-header-include-cycle)
 
 namespace stepgraph::detail::rpc {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "stepgraph/report/html.hpp"
+#include "stepgraph/report/html.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/report/html_page.hpp"
 #include "stepgraph/report/impl/json.hpp"
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/report/json.hpp"
+#include "stepgraph/report/json.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/report/reasons.hpp"
 
 namespace stepgraph {

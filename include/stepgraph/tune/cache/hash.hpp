@@ -60,5 +60,5 @@ class Hasher {
 }  // namespace stepgraph::detail::tune
 
 #ifndef STEPGRAPH_SEPARATE_COMPILATION
-#include "stepgraph/tune/cache/impl/hash.hpp"
+#include "stepgraph/tune/cache/impl/hash.hpp"  // NOLINT(misc-header-include-cycle)
 #endif

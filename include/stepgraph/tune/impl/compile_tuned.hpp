@@ -10,7 +10,7 @@
 #include "stepgraph/tune/cache/folder.hpp"
 #include "stepgraph/tune/cache/key.hpp"
 #include "stepgraph/tune/cache/schedule_format.hpp"
-#include "stepgraph/tune/compile_tuned.hpp"
+#include "stepgraph/tune/compile_tuned.hpp"  // NOLINT(misc-header-include-cycle)
 
 namespace stepgraph::detail::tune {
 

@@ -7,7 +7,7 @@
 
 #include "stepgraph/host/files.hpp"
 #include "stepgraph/tune/cache/schedule_format.hpp"
-#include "stepgraph/tune/schedule_file.hpp"
+#include "stepgraph/tune/schedule_file.hpp"  // NOLINT(misc-header-include-cycle)
 
 namespace stepgraph {
 

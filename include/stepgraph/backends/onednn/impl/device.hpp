@@ -8,7 +8,7 @@
 #include <optional>
 #include <utility>
 
-#include "stepgraph/backends/onednn/device.hpp"
+#include "stepgraph/backends/onednn/device.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/backends/onednn/estimate.hpp"
 #include "stepgraph/backends/onednn/step.hpp"
 

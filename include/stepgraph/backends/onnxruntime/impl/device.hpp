@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/backends/onnxruntime/device.hpp"
+#include "stepgraph/backends/onnxruntime/device.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/backends/onnxruntime/step.hpp"
 
 namespace stepgraph::onnxruntime {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/backends/opencl/device.hpp"
+#include "stepgraph/backends/opencl/device.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/backends/opencl/step.hpp"
 
 namespace stepgraph::detail::ocl {

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "stepgraph/tune/cache/hash.hpp"
+#include "stepgraph/tune/cache/hash.hpp"  // NOLINT(misc-header-include-cycle)
 
 namespace stepgraph::detail::tune {
 
