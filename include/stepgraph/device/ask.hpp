@@ -118,7 +118,8 @@ constexpr void ask(const Model<Op>& model, const D& device, std::size_t index, C
     sheet.fill([&](u32 id) {
       const bool may_take =
           StepDevice<D, Op> || model.operation(id).kind() == OperationKind::ordinary;
-      return may_take ? all[id] : no_control_flow();
+      if (may_take) return all[id];  // GCC 12 cannot evaluate this as `?:`.
+      return no_control_flow();
     });
   } else {
     sheet.fill([&](u32 id) { return answer(device, model.operation(id)); });
