@@ -109,7 +109,7 @@ class Arguments {
     return {};
   }
 
-  /// The arena has moved, or memory has been buffer back.
+  /// The arena has moved, or memory has been given back.
   void invalidate() { changed_ = true; }
 
   /// Points the slots at what is bound, and brings to the host those inputs in a device's memory

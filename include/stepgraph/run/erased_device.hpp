@@ -98,10 +98,10 @@ class ErasedDevice {
   }
 
   /// Null unless the device can hold tensors in its own memory. Only then may the rest be called.
-  virtual const MemorySpace* space() const = 0;
-  virtual Result<Memory> allocate(u64 bytes) const = 0;
-  virtual Kernel copier(bool upload) const = 0;
-  virtual u64 stored_size(ElementType element, ShapeView shape) const = 0;
+  virtual const MemorySpace* space() const { return nullptr; }
+  virtual Result<Memory> allocate(u64 /*bytes*/) const { return Memory(); }
+  virtual Kernel copier(bool /*upload*/) const { return {}; }
+  virtual u64 stored_size(ElementType /*element*/, ShapeView /*shape*/) const { return 0; }
 };
 
 /// Of a call that has just failed.

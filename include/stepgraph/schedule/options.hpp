@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "stepgraph/core/cost.hpp"
+#include "stepgraph/core/effort.hpp"
 #include "stepgraph/core/index.hpp"
 
 namespace stepgraph {
@@ -39,8 +40,8 @@ struct ScheduleOptions {
   std::uint64_t arena_limit = unlimited;
 
   // In units of work, so that the same input gives the same plan on any machine.
-  std::uint64_t placement_effort = 100'000'000;
-  std::uint64_t packing_effort = 300'000'000;
+  std::uint64_t placement_effort = detail::default_placement_effort;
+  std::uint64_t packing_effort = detail::default_packing_effort;
 };
 
 }  // namespace stepgraph

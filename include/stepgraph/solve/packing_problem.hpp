@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/effort.hpp"
 
 namespace stepgraph {
 
@@ -26,7 +27,7 @@ struct Buffer {
 inline constexpr std::uint64_t max_buffers = 100'000'000;
 
 struct PackOptions {
-  static constexpr std::uint64_t default_effort = 300'000'000;
+  static constexpr std::uint64_t default_effort = detail::default_packing_effort;
 
   /// With a capacity, any packing within it ends the search. Without one, the smallest is sought.
   std::uint64_t capacity = unlimited;

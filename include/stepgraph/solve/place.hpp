@@ -1,6 +1,7 @@
 // Decides which device runs each node, and in which steps.
 #pragma once
 
+#include "stepgraph/core/effort.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/form_steps.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
@@ -25,7 +26,7 @@ struct PlaceOptions {
   PlacementRule rule = PlacementRule::cost;
   u64 seed = 0;  ///< For `random`.
   /// For `cost`, in units of work of a few nanoseconds. 0 only compares the simple answers.
-  u64 effort = 100'000'000;
+  u64 effort = default_placement_effort;
 };
 
 struct PlaceOutcome {

@@ -18,8 +18,11 @@ inline Signature signature_of(const pb::GraphProto& graph) {
   for (const auto& tensor : graph.sparse_initializer()) initializers.insert(tensor.values().name());
   Signature signature;
   for (const pb::ValueInfoProto& input : graph.input()) {
-    if (initializers.contains(input.name())) signature.initialized.insert(input.name());
-    if (!initializers.contains(input.name())) signature.inputs.push_back(input.name());
+    if (initializers.contains(input.name())) {
+      signature.initialized.insert(input.name());
+    } else {
+      signature.inputs.push_back(input.name());
+    }
     std::vector<std::string>& names = signature.dimensions[input.name()];
     for (const auto& dim : input.type().tensor_type().shape().dim())
       names.push_back(dim.dim_param());

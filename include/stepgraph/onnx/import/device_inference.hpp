@@ -21,9 +21,8 @@ namespace stepgraph::detail::onnx_import {
 inline std::size_t outputs_with_sure_shapes(const onnx::Op& op, const Values& inputs) {
   if (op.type().ends_with("Attention")) {
     // These rules take an unknown width for 0, and an input of unknown rank for one left out.
-    const auto lacks_rank = [](const Value* each) { return each != nullptr && !each->has_rank(); };
     const Value* query = inputs.at(0);
-    if (std::ranges::any_of(inputs, lacks_rank) || query == nullptr || query->rank() == 0 ||
+    if (any_lacks_rank(inputs) || query == nullptr || query->rank() == 0 ||
         !query->dims().rbegin()->has_dim_value()) {
       return 0;
     }

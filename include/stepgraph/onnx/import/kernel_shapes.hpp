@@ -24,6 +24,12 @@ inline bool is_empty(const Value& value) {
   return std::ranges::any_of(value.dims(), [](const Dim& dim) { return is_same(dim, sized(0)); });
 }
 
+/// Of those that are not left out.
+inline bool any_lacks_rank(const Values& inputs) {
+  return std::ranges::any_of(
+      inputs, [](const Value* each) { return each != nullptr && !each->has_rank(); });
+}
+
 /// Corrects the shape of a node's first output.
 class KernelShape {
  public:
@@ -315,7 +321,6 @@ using Types = std::vector<pb::TypeProto>;
 inline void correct_attention(const Values& inputs, Types& types) {
   const auto is_fixed = [](const Value* each) { return each == nullptr || fixed_shape(*each); };
   if (std::ranges::all_of(inputs, is_fixed)) return;
-  const auto lacks_rank = [](const Value* each) { return each != nullptr && !each->has_rank(); };
   for (std::size_t i = 0; i < types.size(); ++i) {
     if (!types[i].tensor_type().has_shape()) continue;
     pb::TypeProto::Tensor& output = *types[i].mutable_tensor_type();
@@ -323,7 +328,7 @@ inline void correct_attention(const Values& inputs, Types& types) {
       const bool counts_keys = i != 0 && axis++ == (i == 3 ? 3 : 2);
       if (counts_keys || is_same(dim, sized(0))) dim = {};
     }
-    if (std::ranges::any_of(inputs, lacks_rank)) output.clear_shape();
+    if (any_lacks_rank(inputs)) output.clear_shape();
   }
 }
 

@@ -40,11 +40,6 @@ class WatchedDriver final : public ErasedDevice {
                   .needs = {.scratch_bytes = inner->needs.scratch_bytes}};
   }
 
-  const MemorySpace* space() const override { return nullptr; }
-  Result<Memory> allocate(u64 /*bytes*/) const override { return Memory(); }
-  Kernel copier(bool /*upload*/) const override { return {}; }
-  u64 stored_size(ElementType /*element*/, ShapeView /*shape*/) const override { return 0; }
-
  private:
   struct Target {
     const WatchedDriver* driver;

@@ -30,11 +30,6 @@ class StubDevice final : public ErasedDevice {
     return kernel;
   }
 
-  const MemorySpace* space() const override { return nullptr; }
-  Result<Memory> allocate(u64 /*bytes*/) const override { return Memory(); }
-  Kernel copier(bool /*upload*/) const override { return {}; }
-  u64 stored_size(ElementType /*element*/, ShapeView /*shape*/) const override { return 0; }
-
  private:
   struct Zeros {
     std::vector<Shape> shapes;
