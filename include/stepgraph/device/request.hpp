@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "stepgraph/core/cost.hpp"
+#include "stepgraph/device/argument.hpp"
+#include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/device/tensor.hpp"
 
 namespace stepgraph {
@@ -96,7 +98,7 @@ class Request {
   constexpr Tensor output(std::size_t position) const { return Tensor(data_.outputs[position]); }
 
   /// Gives an output its shape and the room for it. An output whose type is not fixed needs this,
-  /// or `report_output()`, in every run. Pass a failure on to the caller.
+  /// `report_output()` or `give_output()` in every run. Pass a failure on to the caller.
   Result<Tensor> resize_output(std::size_t position, const Shape& shape) {
     STEPGRAPH_TRY(give_shape(position, shape));
     if (output(position)) STEPGRAPH_TRY(detail::make_room(*data_.outputs[position].slot));
@@ -110,6 +112,26 @@ class Request {
     STEPGRAPH_TRY(give_shape(position, shape));
     if (!output(position) || detail::has_room(*data_.outputs[position].slot)) return {};
     return Error(ErrorCode::output_too_small, "an output needs the shape ", shape);
+  }
+
+  /// Gives an output on the host its shape and its value, which is at the start of a memory that
+  /// the device has allocated and will not write while anyone holds it. The library keeps that
+  /// memory if it can, and otherwise copies from it.
+  Status give_output(std::size_t position, const Shape& shape, const Memory& value) {
+    STEPGRAPH_TRY(give_shape(position, shape));
+    if (!output(position)) return {};
+    detail::Slot& slot = *data_.outputs[position].slot;
+    if (!value.is_on_host() || value.size() < slot.length) {
+      return Error(ErrorCode::invalid_argument, "an output of shape ", shape, " needs ",
+                   slot.length, " bytes on the host");
+    }
+    const bool may_move = slot.own_sizes != nullptr && slot.storage != nullptr;
+    if (may_move && !is_in_an_input(value) && slot.storage->adopt(slot, value)) return {};
+    STEPGRAPH_TRY(detail::make_room(slot));
+    if (slot.length != 0 && slot.data == nullptr)
+      return Error(ErrorCode::invalid_argument, "only an output on the host can be given");
+    detail::copy_bytes(slot.data, value.data(), slot.length);
+    return {};
   }
 
   /// The bytes that `scratch_bytes()` asked for. They hold nothing from one call to the next.
@@ -163,6 +185,15 @@ class Request {
       return detail::shape_not_allowed(shape, binding.info->rule);
     }
     return detail::set_shape(*binding.slot, shape);
+  }
+
+  bool is_in_an_input(const Memory& value) const {
+    for (std::size_t i = 0; i < input_count(); ++i) {
+      if (detail::intersect(detail::address_of(value.data()), value.size(),
+                            detail::address_of(input(i).data()), input(i).length()))
+        return true;
+    }
+    return false;
   }
 
   detail::RequestData data_;

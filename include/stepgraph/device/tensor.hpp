@@ -34,6 +34,8 @@ class Storage {
   virtual Status fit(Slot& slot, u64 keep) = 0;
   /// The bytes that `slot`'s shape takes here.
   virtual u64 stored(const Slot& slot) const = 0;
+  /// Points `slot` at a memory on the host that holds its value already, if that will do here.
+  virtual bool adopt(Slot& /*slot*/, const Memory& /*value*/) { return false; }
 
  protected:
   ~Storage() = default;

@@ -65,7 +65,7 @@ class DynamicTemporaries {
     const std::size_t index = choose_block(options);
     if (index == blocks_.size()) blocks_.emplace_back();
     Block& block = blocks_[index];
-    if ((block.preference | options.preference) != block.preference) block.memory = {};
+    if ((block.preference | options.preference) != block.preference) block.clear();
     block.preference = block.preference | options.preference;
     block.free_from = options.end_of_use;
     if (options.likely_length > block.likely_length) block.likely_length = options.likely_length;
@@ -88,13 +88,29 @@ class DynamicTemporaries {
   Status allocate(Handle handle) {
     const Temporary& temporary = temporaries_[handle.value()];
     Block& block = blocks_[temporary.block];
+    if (block.adopted) block.adopted = {};
     return temporary.length <= block.memory.size() ? Status() : grow(block, temporary.length);
+  }
+
+  /// In place of `allocate()`: lets `value`, which is on the host, stand for the block until that
+  /// is next allocated. So a block holds at most one, and keeps its own room for later. Returns
+  /// false unless `value` meets the block's preference.
+  bool adopt(Handle handle, const Memory& value) {
+    const Temporary& temporary = temporaries_[handle.value()];
+    Block& block = blocks_[temporary.block];
+    const MemoryPreference wanted = block.preference;
+    const bool suits = reinterpret_cast<std::uintptr_t>(value.data()) % wanted.alignment == 0 &&
+                       value.size() >= detail::round_up(temporary.length, wanted.padding) &&
+                       !wanted.shareable;
+    if (suits) block.adopted = value;
+    return suits;
   }
 
   /// Its block: at least its length, padded, after `allocate()`. The reference lasts until the
   /// next `declare()`.
   const Memory& lookup(Handle handle) const {
-    return blocks_[temporaries_[handle.value()].block].memory;
+    const Block& block = blocks_[temporaries_[handle.value()].block];
+    return block.adopted ? block.adopted : block.memory;
   }
   /// Null unless it is declared, and has room for its length.
   const Memory* lookup(SourceOperandIndex operand) const {
@@ -104,11 +120,11 @@ class DynamicTemporaries {
   std::uint64_t length(Handle handle) const { return temporaries_[handle.value()].length; }
 
   /// Gives its block back to the allocator.
-  void release(Handle handle) { blocks_[temporaries_[handle.value()].block].memory = {}; }
+  void release(Handle handle) { blocks_[temporaries_[handle.value()].block].clear(); }
 
   std::uint64_t allocated_bytes() const {
     std::uint64_t total = 0;
-    for (const Block& block : blocks_) total += block.memory.size();
+    for (const Block& block : blocks_) total += block.memory.size() + block.adopted.size();
     return total;
   }
 
@@ -116,7 +132,7 @@ class DynamicTemporaries {
   template <class Predicate>
   bool any_block(const Predicate& holds) const {
     for (const Block& block : blocks_) {
-      if (holds(block.memory)) return true;
+      if (holds(block.memory) || (block.adopted && holds(block.adopted))) return true;
     }
     return false;
   }
@@ -124,9 +140,12 @@ class DynamicTemporaries {
  private:
   struct Block {
     Memory memory;
+    Memory adopted;
     MemoryPreference preference;
     std::uint64_t free_from = 0;
     std::uint64_t likely_length = 0;
+
+    void clear() { memory = adopted = {}; }
   };
   struct Temporary {
     std::size_t block;

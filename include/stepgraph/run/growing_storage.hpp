@@ -85,6 +85,14 @@ class GrowingStorage final : public Storage {
     return status;
   }
 
+  bool adopt(Slot& slot, const Memory& value) override {
+    if (device != nullptr || buffer != nullptr) return false;
+    temporaries->redeclare(handle, slot.length);
+    if (!temporaries->adopt(handle, value)) return false;
+    point(slot, memory(), 0, memory().size());
+    return true;
+  }
+
   Status reserve(u64 bytes) const {
     temporaries->redeclare(handle, bytes);
     return temporaries->allocate(handle);
