@@ -50,6 +50,7 @@ class Search {
 
   /// Needs a placement to start from. Makes one narrow pass however small `effort` is.
   constexpr void improve(u64 effort) {
+    if (is_unbeatable()) return;
     // Small problems stop gaining long before the default effort is spent.
     const u64 enough = multiply(multiply(graph_.nodes + 20, graph_.nodes + 20), 1000);
     effort_ = add(work_, effort < enough ? effort : enough);
@@ -87,6 +88,26 @@ class Search {
       }
     }
     return true;
+  }
+
+  /// Whether the best placement is one step with no copies, each node costs more anywhere else, and
+  /// all of them together cost more than its launch would save.
+  constexpr bool is_unbeatable() const {
+    if (steps_.device.size() != 1) return false;
+    const u32 device = steps_.device[0];
+    u64 here = steps_.launches;
+    u64 elsewhere = 0;
+    for (u32 node = 0; node < graph_.nodes; ++node) {
+      u64 least = unlimited;
+      for (u64 rest = assigner_.devices_left(node) & ~bit(device); rest != 0; rest &= rest - 1) {
+        const u64 cost = graph_.node_cost(node, lowest(rest));
+        if (cost < least) least = cost;
+      }
+      if (least <= graph_.node_cost(node, device)) return false;
+      here = add(here, graph_.node_cost(node, device));
+      elsewhere = add(elsewhere, least);
+    }
+    return here == cost_ && elsewhere > cost_;
   }
 
   /// Prices room by the nodes' own costs, so that the first trellis holds paths that nearly fit.
