@@ -5,6 +5,7 @@
 #include <cstring>
 #include <list>
 #include <memory>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -47,7 +48,7 @@ class Step {
       bind(request, state);
       STEPGRAPH_TRY(run_segments(request, state));
       for (std::size_t i = 0; i < request.output_count(); ++i)
-        STEPGRAPH_TRY(copy_out(request, i, state));
+        STEPGRAPH_TRY(deliver(request, i, state));
       return {};
     });
     for (std::size_t i = 0; i < values_.size(); ++i) {
@@ -70,23 +71,31 @@ class Step {
   }
 
   Status run_segments(const Request& request, StepState& state) const {
-    const LoopWatch watch(request);
+    const RunningLoops loops(request.loop_limits());
     state.options.UnsetTerminate();
     const auto stop = request.on_stop([&] { state.options.SetTerminate(); });
     for (const PreparedSegment& segment : segments_) {
       Status outcome = segment.run(state);
       if (outcome) continue;
-      STEPGRAPH_TRY(watch.status());
+      STEPGRAPH_TRY(loops.status());
       STEPGRAPH_TRY(request.check());
       return outcome;
     }
     return {};
   }
 
-  /// Copies an output that ONNX Runtime has allocated itself.
-  Status copy_out(Request& request, std::size_t position, const StepState& state) const {
+  /// An output that ONNX Runtime has allocated itself, with the environment that it came from.
+  struct KeptValue {
+    std::shared_ptr<const Engine> engine;
+    Ort::Value value;
+  };
+
+  /// Below this, a copy costs less than handing the value over.
+  static constexpr std::size_t least_kept_bytes = 4096;
+
+  Status deliver(Request& request, std::size_t position, StepState& state) const {
     const StepValue& known = values_[request.input_count() + position];
-    const Ort::Value& value = state.values[request.input_count() + position].value;
+    Ort::Value& value = state.values[request.input_count() + position].value;
     if (known.is_bound) return {};
     const auto fill = [&](const Shape& shape, const void* bytes) -> Status {
       const Result<Tensor> output = request.resize_output(position, shape);
@@ -98,7 +107,13 @@ class Step {
       const std::string bytes = serialize_object(value, known.object);
       return fill({bytes.size()}, bytes.data());
     }
-    return fill(value.GetTensorTypeAndShapeInfo().GetShape(), value.GetTensorRawData());
+    const Shape shape = value.GetTensorTypeAndShapeInfo().GetShape();
+    const std::span bytes(static_cast<const std::byte*>(value.GetTensorRawData()),
+                          value.GetTensorSizeInBytes());
+    if (bytes.size() < least_kept_bytes) return fill(shape, bytes.data());
+    return request.give_output(
+        position, shape,
+        Memory::wrap(bytes, std::make_shared<KeptValue>(KeptValue{engine_, std::move(value)})));
   }
 
   std::shared_ptr<const Engine> engine_;

@@ -6,15 +6,18 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "stepgraph/backends/onnxruntime/estimates.hpp"
 #include "stepgraph/backends/onnxruntime/input_guard.hpp"
+#include "stepgraph/backends/onnxruntime/loop_form.hpp"
 #include "stepgraph/backends/onnxruntime/node_edits.hpp"
 #include "stepgraph/backends/onnxruntime/segments.hpp"
 #include "stepgraph/onnx/attribute_proto.hpp"
@@ -68,6 +71,22 @@ inline pb::TensorProto inline_constant(Operand constant) {
   return tensor;
 }
 
+/// Those that `wanted` depend on, in a runnable order.
+inline std::vector<OpView> operations_for(OpStep model, const std::vector<Operand>& wanted) {
+  std::unordered_set<u32> live;
+  for (const Operand operand : wanted) live.insert(operand.id());
+  const auto is_live = [&](u32 id) { return id != none && live.contains(id); };
+  std::vector<OpView> needed;
+  for (std::size_t i = model.operations().size(); i-- > 0;) {
+    const OpView op = model.operations()[i];
+    if (std::ranges::none_of(op.outputs().ids(), is_live)) continue;
+    live.insert(op.inputs().ids().begin(), op.inputs().ids().end());
+    needed.push_back(op);
+  }
+  std::ranges::reverse(needed);
+  return needed;
+}
+
 class StepWriter {
  public:
   /// ONNX Runtime takes dimensions of one name to be equal, and some of its fusions need that.
@@ -80,7 +99,7 @@ class StepWriter {
     for (const Operand input : step_.inputs()) {
       names_[input.id()] = add_input(main, input.type(), name_dimensions_);
     }
-    add_operations(main, step_);
+    for (const OpView op : step_.operations()) add_operation(main, op);
     for (int i = 0; const Operand input : step_.inputs()) {
       pb::ValueInfoProto& info = *main.graph.mutable_input(i++);
       result_.inputs.push_back(port(input, info.name()));
@@ -101,6 +120,7 @@ class StepWriter {
     pb::GraphProto& graph;
     i64 loop_depth = 0;
     std::set<std::string> may_give{};  // What can be an output with no Identity before it.
+    std::map<i64, std::string> integers{};
   };
 
   static bool is_object(const TensorType& type) {
@@ -183,27 +203,25 @@ class StepWriter {
     return name = shared;
   }
 
-  Names names_of(Scope& scope, Views<Operand> operands) {
+  template <class Operands>
+  Names names_of(Scope& scope, const Operands& operands) {
     Names names;
     for (const Operand operand : operands) names.push_back(name_of(scope, operand));
     return names;
   }
 
-  void add_operations(Scope& scope, OpStep model) {
-    for (const OpView op : model.operations()) {
-      Names inputs = names_of(scope, op.inputs());
-      if (op.kind() == OperationKind::if_then_else) {
-        add_if(scope, op, inputs);
-      } else if (op.kind() == OperationKind::while_loop) {
-        add_while(scope, op, std::move(inputs));
-      } else if (op->domain() == own_onnx_domain) {
-        names_[op.output(0).id()] = inputs.at(0);
-        const Operand bytes = op->type() == "Parse" ? op.input(0) : op.output(0);
-        for (const auto& type : op->attributes())
-          object_types_[bytes.id()] = attribute_to_proto(type).tp();
-      } else {
-        add_ordinary(scope, op, std::move(inputs));
-      }
+  void add_operation(Scope& scope, OpView op) {
+    if (op.kind() == OperationKind::if_then_else) {
+      add_if(scope, op, names_of(scope, op.inputs()));
+    } else if (op.kind() == OperationKind::while_loop) {
+      add_while(scope, op);
+    } else if (op->domain() == own_onnx_domain) {
+      names_[op.output(0).id()] = name_of(scope, op.input(0));
+      const Operand bytes = op->type() == "Parse" ? op.input(0) : op.output(0);
+      for (const auto& type : op->attributes())
+        object_types_[bytes.id()] = attribute_to_proto(type).tp();
+    } else {
+      add_ordinary(scope, op, names_of(scope, op.inputs()));
     }
   }
 
@@ -236,12 +254,17 @@ class StepWriter {
     }
   }
 
+  pb::NodeProto& add_own_node(Scope& scope, std::string_view type, const Names& inputs) {
+    pb::NodeProto& node = add_node(scope, type, inputs);
+    node.set_domain(own_onnx_domain);
+    opsets_[own_onnx_domain] = 1;
+    return node;
+  }
+
   std::string add_guard(Scope& scope, Hazard hazard, const Names& inputs, OpView op) {
-    pb::NodeProto& guard = add_node(scope, "InputGuard", inputs);
-    guard.set_domain(own_onnx_domain);
+    pb::NodeProto& guard = add_own_node(scope, "InputGuard", inputs);
     guard.set_name(node_name(op));
     *guard.add_attribute() = attribute_to_proto({"hazard", static_cast<i64>(hazard)});
-    opsets_[own_onnx_domain] = 1;
     return add_result(scope, guard);
   }
 
@@ -273,12 +296,17 @@ class StepWriter {
     passed = add_guard(scope, hazard, facts, op);
   }
 
-  /// Writes `model`'s operations into `scope`, and gives the names of its outputs.
-  Names add_inline(Scope& scope, OpStep model, std::span<const std::string> arguments) {
+  /// Writes into `scope` those of `model`'s operations that `wanted` need, and gives their names.
+  Names add_inline(Scope& scope, OpStep model, std::span<const std::string> arguments,
+                   const std::vector<Operand>& wanted) {
     for (std::size_t i = 0; const Operand input : model.inputs())
       names_[input.id()] = arguments[i++];
-    add_operations(scope, model);
-    return names_of(scope, model.outputs());
+    for (const OpView op : operations_for(model, wanted)) add_operation(scope, op);
+    return names_of(scope, wanted);
+  }
+
+  Names add_inline(Scope& scope, OpStep model, std::span<const std::string> arguments) {
+    return add_inline(scope, model, arguments, {model.outputs().begin(), model.outputs().end()});
   }
 
   pb::GraphProto& add_graph(pb::NodeProto& node, const char* name) {
@@ -289,8 +317,9 @@ class StepWriter {
     return *attribute.mutable_g();
   }
 
-  /// Before opset 11, inference takes both branches to give one shape.
-  bool merges_branches() const { return opsets_.contains("") && opsets_.at("") < 11; }
+  bool opset_is_below(i64 version) const {
+    return opsets_.contains("") && opsets_.at("") < version;
+  }
 
   void add_if(Scope& scope, OpView op, const Names& inputs) {
     pb::NodeProto& node = add_node(scope, "If", {inputs[0]});
@@ -300,7 +329,8 @@ class StepWriter {
       for (std::size_t i = 0;
            std::string output : add_inline(branch, model, std::span(inputs).subspan(1))) {
         const TensorType& type = op.output(i++).type();
-        if (!type.is_fixed() && !is_object(type) && merges_branches())
+        // Before opset 11, inference takes both branches to give one shape.
+        if (!type.is_fixed() && !is_object(type) && opset_is_below(11))
           output = add_guard(branch, Hazard::none, {output}, op);
         add_output(branch, output, TensorType(type.element_type()));
       }
@@ -308,36 +338,83 @@ class StepWriter {
     add_results(scope, node, op);
   }
 
-  /// ONNX's Loop takes its condition as a value, so that is computed before the loop, and again at
-  /// the end of each trip.
-  void add_while(Scope& scope, OpView op, Names values) {
-    const auto add_condition = [&, depth = scope.loop_depth](Scope& in, const std::string& trip) {
-      pb::NodeProto& guard =
-          add_node(in, "LoopGuard", {add_inline(in, op.condition(), values)[0], trip});
-      guard.set_domain(own_onnx_domain);
-      *guard.add_attribute() = attribute_to_proto({"depth", depth});
-      *guard.add_attribute() = attribute_to_proto({"max_trips", static_cast<i64>(op.max_trips())});
-      opsets_[own_onnx_domain] = 1;
-      return add_result(in, guard);
+  std::string add_trip_count(Scope& scope, const LoopForm& form) {
+    std::string most;
+    for (const Operand count : form.trip_counts()) {
+      std::string name = count.is_constant() ? add_integer(scope, count) : name_of(scope, count);
+      if (!most.empty() && most != name) {
+        const std::string is_less = add_result(scope, add_node(scope, "Less", {most, name}));
+        name = add_result(scope, add_node(scope, "Where", {is_less, name, most}));
+      }
+      most = std::move(name);
+    }
+    return most;
+  }
+
+  /// Once for each value, since each name in a graph slows the loading of every graph within it.
+  std::string add_integer(Scope& scope, Operand constant) {
+    std::string& name = scope.integers[constant.values<i64>()[0]];
+    if (name.empty()) name = add_initializer(scope.graph, inline_constant(constant));
+    return name;
+  }
+
+  /// Loop's kernel reads one element, whatever the shape. This fails unless there is just one.
+  std::string add_as_scalar(Scope& scope, const std::string& name) {
+    const std::string shape =
+        add_initializer(scope.graph, make_tensor_proto(ElementType::i64, Shape{0}, {}));
+    return add_result(scope, add_node(scope, "Reshape", {name, shape}));
+  }
+
+  /// ONNX's Loop takes its condition as a value. So one that the loop does not carry is computed
+  /// before the loop, and again at the end of each trip.
+  void add_while(Scope& scope, OpView op) {
+    using enum LoopForm::Role;
+    const LoopForm form(op, opset_is_below(11));
+    const std::optional<Operand> first = form.first_condition();
+    const std::optional<Operand> next = form.next_condition();
+    Names values(op.inputs().size());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (form.role(i) == carried) values[i] = name_of(scope, op.input(i));
+    }
+    const Operand computed = op.condition().outputs()[0];
+    const auto condition_in = [&](Scope& in, std::optional<Operand> given, bool needs_scalar) {
+      const std::string name =
+          given ? name_of(in, *given) : add_inline(in, op.condition(), values)[0];
+      const Operand value = given.value_or(computed);
+      const bool suits = needs_scalar ? is_scalar(value) : is_single(value);
+      return suits ? name : add_as_scalar(in, name);
     };
-    const i64 before_the_first = -1;
-    const auto bytes = std::as_bytes(std::span(&before_the_first, 1));
-    const std::string first = add_condition(
-        scope, add_initializer(scope.graph, make_tensor_proto(ElementType::i64, {}, bytes)));
-    pb::NodeProto& node = add_node(scope, "Loop", {"", first});
+    const bool always = first && !next;
+    const std::string starts =
+        always && constant_scalar<bool>(*first) == true ? "" : condition_in(scope, first, true);
+    pb::NodeProto& node = add_node(scope, "Loop", {add_trip_count(scope, form), starts});
 
     Scope body{add_graph(node, "body"), scope.loop_depth + 1};
     const std::string trip = add_input(body, tensor<i64>({}));
-    add_input(body, tensor<bool>({}));
-    for (std::size_t i = 0; i < op.carried_count(); ++i) {
-      node.add_input(std::exchange(values[i], add_input(body, op.body().inputs()[i].type())));
+    const std::string going = add_input(body, tensor<bool>({}));
+    std::vector<Operand> given;
+    for (std::size_t i = 0; i < op.outputs().size(); ++i) {
+      if (form.role(i) == counter) values[i] = trip;
+      if (form.role(i) != carried) continue;
+      given.push_back(op.body().outputs()[i]);
+      node.add_output(names_[op.output(i).id()] = fresh_name());
+      scope.may_give.insert(names_[op.output(i).id()]);
+      if (i < op.carried_count())
+        node.add_input(std::exchange(values[i], add_input(body, op.body().inputs()[i].type())));
     }
-    const Names results = add_inline(body, op.body(), values);
-    std::copy_n(results.begin(), op.carried_count(), values.begin());
-    add_output(body, add_condition(body, trip), tensor<bool>({}));
-    for (std::size_t i = 0; i < results.size(); ++i)
-      add_output(body, results[i], op.body().outputs()[i].type());
-    add_results(scope, node, op);
+    node.set_name(node_name(op));
+
+    pb::NodeProto& guard = add_own_node(body, "LoopGuard", {trip});
+    *guard.add_attribute() = attribute_to_proto({"depth", scope.loop_depth});
+    *guard.add_attribute() = attribute_to_proto({"max_trips", static_cast<i64>(op.max_trips())});
+    std::vector<Operand> wanted = given;
+    if (next) wanted.push_back(*next);
+    const Names results = add_inline(body, op.body(), values, wanted);
+    if (!first) std::copy_n(results.begin(), op.carried_count(), values.begin());
+    body.may_give.insert(going);
+    add_output(body, always ? going : condition_in(body, next, false),
+               TensorType(ElementType::boolean));
+    for (std::size_t i = 0; i < given.size(); ++i) add_output(body, results[i], given[i].type());
   }
 
   /// A model may import a newer opset than ONNX Runtime knows, and use nothing that is new in it.
