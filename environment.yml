@@ -8,7 +8,7 @@ dependencies:
   # Optional headers
   - libonnx=1.22
   - onnxruntime-cpp=1.24
-  - onednn=3.13.*=omp*
+  - onednn=3.13.*=threadpool*
   - opencl-headers
   - ocl-icd
   - pocl-cpu

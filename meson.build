@@ -99,10 +99,7 @@ recipes = {
   },
   'onednn': {
     'parts': ['onnx'],
-    'packages': [
-      cpp.find_library('dnnl', has_headers: 'oneapi/dnnl/dnnl.hpp', required: get_option('onednn')),
-      dependency('openmp', required: get_option('onednn')),
-    ],
+    'packages': [cpp.find_library('dnnl', has_headers: 'oneapi/dnnl/dnnl.hpp', required: get_option('onednn'))],
   },
   'opencl': {
     'parts': ['onnx'],

@@ -1,7 +1,6 @@
 // Which processor this process runs on, as far as compiled code and timings depend on it.
 #pragma once
 
-#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/utsname.h>
 
@@ -14,6 +13,7 @@
 #include <string_view>
 
 #include "stepgraph/core/text.hpp"
+#include "stepgraph/host/cores.hpp"
 
 namespace stepgraph::detail {
 
@@ -38,10 +38,8 @@ inline Text instruction_sets() {
 inline Text describe_processor() {
   ::utsname system{};
   ::uname(&system);
-  ::cpu_set_t allowed{};
-  ::sched_getaffinity(0, sizeof(allowed), &allowed);
   Text text =
-      concat(CPU_COUNT(&allowed), " ", std::string_view(system.machine), " ", instruction_sets());
+      concat(usable_cores(), " ", std::string_view(system.machine), " ", instruction_sets());
   std::ifstream processors("/proc/cpuinfo");
   for (std::string line; std::getline(processors, line) && !line.empty();) {
     for (const std::string_view field :

@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "stepgraph/host/clock.hpp"
+#include "stepgraph/host/cores.hpp"
 #include "stepgraph/remote/wire.hpp"
 
 namespace stepgraph::detail::rpc {
@@ -35,14 +36,6 @@ struct Mailboxes {
   Mailbox requests;
   Mailbox replies;
 };
-
-inline void relax_cpu() {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ __volatile__("yield");
-#endif
-}
 
 /// One side's use of the two boxes.
 class MailboxEnd {

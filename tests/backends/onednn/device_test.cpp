@@ -1,9 +1,8 @@
 // The oneDNN device as a whole: what it declines, changing shapes, threads, and split models.
-#include <omp.h>
-
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <optional>
+#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -135,46 +134,52 @@ TEST_CASE("oneDNN serves executions on several threads from one plan") {
   }
 }
 
-TEST_CASE("oneDNN is right when OpenMP grants fewer threads, to prepare, to run or both") {
-  using Work = const std::function<void()>&;
-  using Setting = void (*)(Work);
-  const Setting as_usual = [](Work work) { work(); };
-  const std::vector<Setting> settings{[](Work work) {
-#pragma omp parallel num_threads(2)
-                                        if (omp_get_thread_num() == 0) work();
-                                      },
-                                      [](Work work) {
-#pragma omp teams num_teams(1) thread_limit(1)
-                                        work();
-                                      },
-                                      [](Work work) {
-                                        const int levels = omp_get_max_active_levels();
-                                        omp_set_max_active_levels(0);
-                                        work();
-                                        omp_set_max_active_levels(levels);
-                                      },
-                                      [](Work work) {
-                                        omp_set_dynamic(1);
-                                        work();
-                                        CHECK(omp_get_dynamic() != 0);
-                                        omp_set_dynamic(0);
-                                      }};
-  const Model model = model_of(graph("float[1,32,24,24] x, float[32,32,3,3] W, float[484,300] V",
-                                     "a = Conv(x, W)  b = Flatten<axis=2>(a)  y = MatMul(b, V)"));
-  const Results expected = expected_of(model, {});
-  for (int number = 0; const Setting fewer : settings) {
-    INFO("setting " << number++);
-    for (const Setting preparing : {fewer, as_usual}) {
-      std::optional<decltype(plan_on(model, sg::onednn::Device()))> plan;
-      preparing([&] { plan = plan_on(model, sg::onednn::Device({.threads = 4})); });
-      auto execution = plan->make_execution();
-      for (const Setting running : {fewer, as_usual}) {
-        Results results;
-        running([&] { results = results_of(model, execution, {}); });
-        check_close(results, expected);
-      }
-    }
-  }
+TEST_CASE("oneDNN is right when shapes vary, and one kernel serves several lengths") {
+  const std::string attention = R"(
+    g (float[n,s,48] x, float[48,48] Q, float[48,48] K, float[48] B, float[48,40] W) => (float[] y)
+      <int64[4] heads = {0, 0, 3, 16}, int64[3] joined = {0, 0, 48}, float scale = {0.01}> {
+      a = MatMul(x, Q)  b = Add(a, B)  c = Reshape(b, heads)  q = Transpose<perm=[0,2,1,3]>(c)
+      d = MatMul(x, K)  e = Reshape(d, heads)  k = Transpose<perm=[0,2,3,1]>(e)
+      f = MatMul(q, k)  h = Mul(f, scale)  p = Softmax(h)  i = MatMul(p, q)
+      j = Transpose<perm=[0,2,1,3]>(i)  l = Reshape(j, joined)  m = MatMul(l, K)  o = Add(m, x)
+      r = LayerNormalization(o, B, B)  t = MatMul(r, W)  y = Gelu(t) })";
+  std::vector<Shapes> runs;
+  for (const int length : {16, 24, 1, 9, 17, 23, 0, 65, 130, 7})
+    runs.push_back({{1 + (length % 3), length, 48}});
+  CHECK(compare(attention, runs).programs == runs.size());
+
+  std::vector<Shapes> products;
+  for (const int size : {2, 3, 1, 5, 0, 19}) products.push_back({{2, 1, size, 4}, {3, 4, size}});
+  compare("g (float[2,1,n,4] a, float[3,4,m] b) => (float[] y) { y = MatMul(a, b) }", products);
+  compare(R"(g (float[2,1,n,4] a, float[3,4,m] b) => (float[] y) {
+            c = Transpose<perm=[0,1,3,2]>(a)  d = Transpose<perm=[0,2,1]>(b)  y = MatMul(c, d) })",
+          products);
+  std::vector<Shapes> vectors;
+  for (const int size : {2, 3, 1, 19}) vectors.push_back({{size}, {2, size, size}});
+  compare("g (float[n] a, float[2,n,n] b) => (float[] y) { y = MatMul(a, b) }", vectors);
+  compare("g (float[n] a, float[2,n,n] b) => (float[] y) { y = MatMul(b, a) }", vectors);
+}
+
+TEST_CASE("what a longer input left behind does not reach a shorter one's rows") {
+  const Model model =
+      model_of(graph("float[n,32] x, float[32,32] W",
+                     "a = MatMul(x, W)  b = Relu(a)  c = MatMul(b, W)  y = Add(c, x)"));
+  const sg::onednn::Device device({.threads = 2});
+  auto execution = plan_on(model, device).make_execution();
+  for (const int rows : {64, 48}) results_of(model, execution, {{rows, 32}});
+  results_of(model, execution, {{23, 32}}, [](std::size_t /*input*/, std::vector<float>& values) {
+    std::ranges::fill(values, std::numeric_limits<float>::quiet_NaN());
+  });
+  const std::uint64_t strict_runs = device.statistics().strict_runs;
+  check_close(results_of(model, execution, {{17, 32}}), expected_of(model, {{17, 32}}));
+  CHECK(device.statistics().strict_runs == strict_runs);
+}
+
+TEST_CASE("oneDNN convolves an image that is one element wide") {
+  compare(graph("float[2,16,30,1] x, float[8,16,5,1] W, float[8] B",
+                "y = Conv<pads=[2,0,1,0], strides=[2,1], dilations=[2,1]>(x, W, B)"));
+  compare(graph("float[1,16,9,1,1] x, float[16,1,3,1,1] W", "y = Conv<group=16>(x, W)"));
+  compare(graph("float[1,8,9,1] x, float[8,4,3,1] W", "y = ConvTranspose<strides=[2,1]>(x, W)"));
 }
 
 TEST_CASE("oneDNN's estimates win a large product, unless a cache grows beside it") {

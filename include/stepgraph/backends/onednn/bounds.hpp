@@ -7,12 +7,14 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <cstddef>
 #include <limits>
 #include <span>
 
 #include "stepgraph/backends/onednn/node.hpp"
+#include "stepgraph/backends/onednn/threads.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -24,9 +26,6 @@ inline constexpr float guarded_bound = 0x1p40F;
 /// Whether values of this size are finite, with room for rounding and for one subtraction.
 inline bool is_safe(float bound) { return bound <= 0x1p126F; }
 inline float safe_or_unbounded(float bound) { return is_safe(bound) ? bound : unbounded; }
-
-/// Whether it is worth waking other threads for one pass over this many elements.
-inline bool is_long(i64 elements) { return elements >= 65'536; }
 
 /// The sum of `term(value)`, in independent lanes that the compiler vectorises.
 template <class Term>
@@ -45,12 +44,14 @@ float sum_of(const float* values, i64 length, Term term) {
 /// The largest sum of `term(value)` over any block of the values, or `unbounded`.
 template <class Term>
 float largest_sum(const float* values, i64 length, i64 block, Term term) {
-  float largest = 0;
-#pragma omp parallel for reduction(max : largest) if (is_long(length))
-  for (i64 first = 0; first < length; first += block) {
-    const float sum = sum_of(values + first, std::min(block, length - first), term);
-    largest = std::max(largest, safe_or_unbounded(sum));
-  }
+  std::atomic<float> largest = 0;
+  parallel_ranges((length + block - 1) / block, length, [&](i64 first, i64 end) {
+    float own = 0;
+    for (i64 at = first * block; at < end * block; at += block)
+      own =
+          std::max(own, safe_or_unbounded(sum_of(values + at, std::min(block, length - at), term)));
+    for (float seen = largest; seen < own;) largest.compare_exchange_weak(seen, own);
+  });
   return largest;
 }
 

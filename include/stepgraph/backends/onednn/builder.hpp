@@ -24,15 +24,34 @@ enum class Mode : u8 {
 
 inline u64 bytes_of(const Dims& dims) { return static_cast<u64>(product(dims)) * sizeof(float); }
 
+/// What all the programs of a step share. Not thread-safe.
+struct Shared {
+  dnnl::engine engine;
+  PackedWeights weights;
+  SharedKernels kernels{};
+  /// Whether the step has seen so many shapes that the next should generate as little as it can.
+  bool shapes_vary = false;
+};
+
 class Builder {
  public:
-  Builder(const Recipe& recipe, Mode mode, const dnnl::engine& engine, PackedWeights& weights)
-      : recipe_(recipe), mode_(mode), engine_(engine), weights_(weights) {}
+  Builder(const Recipe& recipe, Mode mode, Shared& shared)
+      : recipe_(recipe), mode_(mode), shared_(shared) {}
 
   const Recipe& recipe() const { return recipe_; }
   Mode mode() const { return mode_; }
-  const dnnl::engine& engine() const { return engine_; }
-  PackedWeights& weights() const { return weights_; }
+  const dnnl::engine& engine() const { return shared_.engine; }
+  PackedWeights& weights() const { return shared_.weights; }
+  bool shapes_vary() const { return shared_.shapes_vary; }
+
+  /// `make()` gives the node's kernel, which depends on nothing that is not in `key`.
+  template <class Make>
+  const Kernel& shared_kernel(const Node& node, std::vector<i64> key, const Make& make) {
+    key.insert(key.end(), {node.operation.id(), static_cast<i64>(mode_)});
+    const auto found = shared_.kernels.find(key);
+    if (found != shared_.kernels.end()) return found->second;
+    return shared_.kernels.emplace(std::move(key), make()).first->second;
+  }
 
   /// Whether the calls so far have made it.
   bool is_ready(Operand operand) const {
@@ -127,17 +146,16 @@ class Builder {
   }
 
   /// The last argument is the result, and `bound` is that of its whole region.
-  void emit(const dnnl::primitive_desc_base& primitive, std::vector<Argument> arguments,
-            float bound) {
+  void emit(const Kernel& kernel, std::vector<Argument> arguments, float bound) {
     program_.regions[arguments.back().region].bound = bound;
     ++program_.primitives;
-    const Descriptor scratchpad = primitive.scratchpad_desc();
+    const Descriptor scratchpad = kernel.layout(DNNL_ARG_SCRATCHPAD);
     if (scratchpad.get_size() != 0) {
       const View room = add_region({.bytes = scratchpad.get_size()}, {}, {});
       arguments.emplace_back(DNNL_ARG_SCRATCHPAD, room, scratchpad);
     }
-    if (!is_vectorised(primitive)) ++program_.reference_kernels;
-    program_.calls.push_back({dnnl::primitive(primitive.get()), std::move(arguments)});
+    if (kernel.is_reference) ++program_.reference_kernels;
+    program_.calls.push_back({kernel.primitive, std::move(arguments)});
   }
 
   void copy(View from, View to) {
@@ -146,6 +164,12 @@ class Builder {
     from = permuted(from, order);
     to = permuted(to, order);
     collapse({&from, &to});
+    const float largest = std::max(bound(from), bound(to));
+    if (from.strides == Dims{1} && to.strides == Dims{1}) {
+      return emit_loop(from, to, largest, [size = to.size()](const float* x, float* y) {
+        parallel_ranges(size, size, [&](i64 i, i64 end) { std::copy(x + i, x + end, y + i); });
+      });
+    }
     if (const std::optional<std::size_t> axis = ragged_axis(from)) {
       const i64 last = from.dims[*axis] - 1;
       copy(sliced(from, *axis, 0, last), sliced(to, *axis, 0, last));
@@ -153,9 +177,8 @@ class Builder {
     }
     const Descriptor source = describe(from.dims, from.strides);
     const Descriptor target = describe(to.dims, to.strides);
-    emit(dnnl::reorder::primitive_desc(engine_, source, engine_, target, attributes()),
-         {{DNNL_ARG_FROM, from, source}, {DNNL_ARG_TO, to, target}},
-         std::max(bound(from), bound(to)));
+    emit(dnnl::reorder::primitive_desc(engine(), source, engine(), target, attributes()),
+         {{DNNL_ARG_FROM, from, source}, {DNNL_ARG_TO, to, target}}, largest);
   }
 
   /// `view` itself, or a copy, with no gaps and its axes in `order`.
@@ -266,8 +289,7 @@ class Builder {
 
   const Recipe& recipe_;
   Mode mode_;
-  const dnnl::engine& engine_;
-  PackedWeights& weights_;
+  Shared& shared_;
   Program program_;
   std::unordered_map<u32, Value> values_;
   std::vector<u32> readers_left_;  // For each region, over all its views.

@@ -17,7 +17,7 @@ struct Context;
 namespace stepgraph::onednn {
 
 struct Options {
-  /// 0 takes OpenMP's default, which is one for each processor.
+  /// 0 is one for each core that the process may use.
   int threads = 0;
   /// How many sets of input shapes each step keeps a program for. At least 1.
   std::size_t cached_shapes = 32;
@@ -40,8 +40,8 @@ class Device {
   std::string_view name() const { return "onednn"; }
   std::string_view version() const { return version_; }
 
-  /// Changes of layout at a step's edges, and waking its threads.
-  Cost launch_cost() const { return Duration::from_microseconds(40); }
+  /// Waking its threads, and what a cut costs the devices on both sides of it.
+  Cost launch_cost() const { return Duration::from_microseconds(100); }
 
   STEPGRAPH_DECL Support supports(OperationView<onnx::Op> op) const;
   STEPGRAPH_DECL Result<detail::ErasedStep<Status>> prepare(StepModel<onnx::Op> step,

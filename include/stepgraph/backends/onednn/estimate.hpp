@@ -10,10 +10,16 @@
 #include <optional>
 #include <vector>
 
+#include "stepgraph/backends/onednn/kernels.hpp"
 #include "stepgraph/backends/onednn/patterns.hpp"
 #include "stepgraph/onnx/workload.hpp"
 
 namespace stepgraph::detail::dnn {
+
+inline bool follows(const Node& node) {
+  return node.kind == Kind::activation || node.kind == Kind::binary ||
+         node.kind == Kind::batch_norm;
+}
 
 /// Whether the operation's work is likely to be done by the primitive that makes an input.
 inline bool is_fused(OnnxOperation op, int depth = 4) {
@@ -64,18 +70,88 @@ inline bool sees_new_shapes(OnnxOperation op) {
   return false;
 }
 
+/// Whether other libraries too have a direct kernel for it, and a layout of their own. For the rest
+/// they unfold the input and multiply matrices.
+inline bool is_image_convolution(const Node& node) {
+  return node.op().is("Conv") && node.inputs[1].type().rank() == 4;
+}
+
+/// How many times as fast as the plain estimate a heavy node's kernel is. Where that has not been
+/// measured, it counts as a loss.
+inline double kernel_speed(const Node& node) {
+  const bool wide = has_avx512();
+  if (!wide && !has_few_registers()) return 0.9;
+  if (node.kind == Kind::matmul) {
+    if (std::ranges::min(node.inputs[1].shape()) < 16) return 0.9;
+    return wide ? 1.15 : 1.05;
+  }
+  const ShapeView filters = node.inputs[1].shape();
+  const bool forward = node.op().is("Conv");
+  const i64 outputs = forward ? filters[0] / node.op().get_int("group", 1) : filters[1];
+  const bool depthwise = forward && outputs == 1 && filters[1] == 1 && filters[0] >= 8;
+  // The other kernels fill a vector with the outputs of one group.
+  const double lanes = wide ? 16 : 8;
+  if (!depthwise && static_cast<double>(outputs) < lanes)
+    return static_cast<double>(outputs) / lanes;
+  if (!is_image_convolution(node)) return 1.15;
+  if (depthwise) return wide ? 1.15 : 0.9;
+  return wide ? 1.08 : 0.98;
+}
+
+/// The bytes of the copies that a convolution's layout causes, beyond another library's.
+inline double layout_bytes(const Node& node) {
+  const auto is_foreign = [](const std::optional<OnnxOperation>& op) {
+    return !op || op->kind() != OperationKind::ordinary || (!read(*op) && !match(*op));
+  };
+  OnnxOperation last = node.operation;
+  for (int depth = 0; depth < 4; ++depth) {
+    const std::optional<OnnxOperation> next = sole_consumer(last);
+    if (is_foreign(next) || !read(*next) || !follows(*read(*next))) break;
+    last = *next;
+  }
+  const auto readers = last.consumers();
+  // Channels are joined in short runs.
+  bool copies_output = std::ranges::any_of(readers, [](OnnxOperation op) {
+    return op.kind() == OperationKind::ordinary && op->is("Concat");
+  });
+  bool copies_input = false;
+  if (!is_image_convolution(node)) {
+    copies_input = is_foreign(node.operation.producer(0));
+    copies_output =
+        copies_output || last.output(0).is_output() || std::ranges::any_of(readers, is_foreign);
+  }
+  return 2 * ((copies_input ? onnx_workload::bytes(node.inputs[0]) : 0) +
+              (copies_output ? onnx_workload::bytes(node.outputs[0]) : 0));
+}
+
+/// A convolution's code is generated for each size of image. Batches come in few sizes.
+inline bool is_built_anew(const Node& node) {
+  const ShapeView image = node.inputs[0].shape();
+  return image.size() < 3 || std::ranges::min(image.subspan(2)) < 0;
+}
+
+inline Duration heavy_estimate(const Node& node) {
+  const onnx::Throughput plain;
+  const double speed = kernel_speed(node);
+  const Duration kernel =
+      onnx::workload_of(node.operation)
+          .time({.flops_per_microsecond = plain.flops_per_microsecond * speed,
+                 .bytes_per_microsecond = plain.bytes_per_microsecond * std::min(speed, 1.0)});
+  if (node.kind != Kind::convolution) return kernel;
+  return kernel + Duration::from_microseconds((layout_bytes(node) / plain.bytes_per_microsecond) +
+                                              (is_built_anew(node) ? 500 : 0));
+}
+
 /// `others` are the operations that the node stands for, after its first.
 inline Duration estimate(const Node& node, const std::vector<OnnxOperation>& others = {}) {
   Duration plain = onnx::workload_of(node.operation).time();
   for (const OnnxOperation op : others) plain = plain + onnx::workload_of(op).time();
-  const bool follows =
-      node.kind == Kind::activation || node.kind == Kind::binary || node.kind == Kind::batch_norm;
-  if (!is_heavy(node) && !(follows && is_fused(node.operation)))
+  if (!is_heavy(node) && !(follows(node) && is_fused(node.operation)))
     return plain + Duration::from_microseconds(0.2);
   // Roughly one primitive's share of building a program.
-  if (sees_new_shapes(node.operation)) return plain + Duration::from_microseconds(200);
-  if (follows) return onnx::Workload().time();
-  return onnx::workload_of(node.operation).time({.flops_per_microsecond = 115'000});
+  const Duration build = Duration::from_microseconds(sees_new_shapes(node.operation) ? 200 : 0);
+  if (is_heavy(node)) return heavy_estimate(node) + build;
+  return build == Duration() ? onnx::Workload().time() : plain + build;
 }
 
 }  // namespace stepgraph::detail::dnn

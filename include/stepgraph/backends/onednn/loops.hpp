@@ -56,13 +56,6 @@ inline float activate(const Function& function, float x) {
   }
 }
 
-/// Calls `body(i)` for each `i` below `count`. Together the calls read `elements` values.
-template <class Body>
-void parallel_for(i64 count, [[maybe_unused]] i64 elements, const Body& body) {
-#pragma omp parallel for if (is_long(elements))
-  for (i64 i = 0; i < count; ++i) body(i);
-}
-
 inline void softmax_row(const float* x, float* y, i64 length, bool logarithm) {
   float largest = -unbounded;
   for (i64 i = 0; i < length; ++i) largest = maximum(largest, x[i]);

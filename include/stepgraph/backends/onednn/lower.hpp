@@ -17,13 +17,13 @@ namespace stepgraph::detail::dnn {
 
 /// For each input, a key holds its rank, its dimensions, and, if it
 /// is int64 and so part of a shape, its elements.
-inline void write_key(std::vector<i64>& key, ShapeView shape, std::span<const i64> integers = {}) {
+inline void write_key(Key& key, ShapeView shape, std::span<const i64> integers = {}) {
   key.push_back(std::ssize(shape));
   key.insert(key.end(), shape.begin(), shape.end());
   key.insert(key.end(), integers.begin(), integers.end());
 }
 
-inline void define_inputs(Builder& builder, const std::vector<i64>& key) {
+inline void define_inputs(Builder& builder, const Key& key) {
   auto next = key.begin();
   const auto take = [&](i64 length) {
     next += length;
@@ -76,10 +76,10 @@ inline void lower(Builder& builder, const Node& node) {
   }
 }
 
-inline Result<Program> build_program(const Recipe& recipe, Mode mode, const dnnl::engine& engine,
-                                     PackedWeights& weights, const Key& key) {
-  Builder builder(recipe, mode, engine, weights);
-  define_inputs(builder, key.inputs);
+inline Result<Program> build_program(const Recipe& recipe, Mode mode, Shared& shared,
+                                     const Key& key) {
+  Builder builder(recipe, mode, shared);
+  define_inputs(builder, key);
   for (const Node& node : recipe.nodes()) {
     const Status lowered = guarded(ErrorCode::device_failed, [&] {
       if (!builder.is_absorbed(node)) lower(builder, node);

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
 #include <cstddef>
 #include <string_view>
 #include <utility>
@@ -12,9 +15,43 @@
 
 namespace stepgraph::detail::dnn {
 
+/// As inputs by outputs.
+inline View matrix_of(const Node& node) {
+  const View stored = dense_view(none, dims_of(node.inputs[1]), row_major(2));
+  return node.op().get_int("transB") != 0 ? transposed(stored) : stored;
+}
+
+/// With few registers, strips of 32 columns are an eighth faster than oneDNN's own choice of 64.
+inline Descriptor preferred_layout(const Dims& matrix) {
+  if (!has_few_registers() || matrix[1] < 32) return describe_any(matrix);
+  return {matrix, dnnl::memory::data_type::f32, dnnl::memory::format_tag::BA16a32b};
+}
+
+/// Empty if oneDNN has no kernel.
+inline dnnl::primitive_desc packed_product(const dnnl::engine& engine, const Node& node, i64 rows,
+                                           const Descriptor& weights,
+                                           const dnnl::primitive_attr& extras) {
+  const Dims matrix = matrix_of(node).dims;
+  return dnnl::matmul::primitive_desc(
+      engine, describe_rows({rows, matrix[0]}), weights,
+      node.shift.empty() ? Descriptor() : describe_rows({1, matrix[1]}),
+      describe_rows({rows, matrix[1]}), extras, true);
+}
+
+inline bool has_vectorised_product(const dnnl::engine& engine, const Node& node) {
+  const Dims matrix = matrix_of(node).dims;
+  return product(matrix) == 0 ||
+         is_vectorised(packed_product(engine, node, 6, preferred_layout(matrix), attributes()));
+}
+
+/// The rows to take next, of `left`, when shapes vary. A few sizes add up to every length, and
+/// from 6 on they fill the kernels' tiles.
+inline i64 block_of(i64 left) {
+  return left < 3 ? left : 3 * static_cast<i64>(std::bit_floor(static_cast<u64>(left / 3)));
+}
+
 inline void lower_packed_matmul(Builder& builder, const Node& node) {
-  View matrix = dense_view(none, dims_of(node.inputs[1]), row_major(2));
-  if (node.op().get_int("transB") != 0) matrix = transposed(matrix);
+  const View matrix = matrix_of(node);
   View source = builder.view(node.inputs[0]);
   if (node.op().is("Gemm") && source.rank() == 1)
     source = with_rank(source, 2);  // As ONNX Runtime does.
@@ -26,27 +63,25 @@ inline void lower_packed_matmul(Builder& builder, const Node& node) {
   dims.back() = matrix.dims[1];
   if (define_if_empty(builder, node, dims)) return;
 
-  const i64 rows = source.size() / matrix.dims[0];
   const Order order = row_major(dims.size());
   source = builder.dense(source, order);
-  const Descriptor left = describe_rows({rows, matrix.dims[0]});
-  const Descriptor bias = node.shift.empty() ? Descriptor() : describe_rows({1, matrix.dims[1]});
-  const Descriptor target = describe_rows({rows, matrix.dims[1]});
   Tail tail(builder, node, dims, order, Tail::Fuses::tensors, source,
             growth_of(node, builder.weights().norm(node)));
-  const dnnl::primitive_attr extras = tail.attributes_for(target);
-  const auto [primitive, weights] =
-      builder.weights().choose(node, {matrix, 0b10}, [&](const Descriptor& layout) {
-        return dnnl::matmul::primitive_desc(builder.engine(), left, layout, bias, target, extras,
-                                            true);
-      });
-  std::vector<Argument> arguments{
-      {DNNL_ARG_SRC, source, left},
-      {DNNL_ARG_WEIGHTS, builder.refer_to(weights), primitive.weights_desc(0)}};
-  if (!node.shift.empty()) {
-    arguments.emplace_back(DNNL_ARG_BIAS, builder.refer_to(node.shift.data()), bias);
+  for (i64 left = source.size() / matrix.dims[0]; left > 0;) {
+    const i64 rows = builder.shapes_vary() ? block_of(left) : left;
+    std::vector<i64> key = tail.key();
+    key.push_back(rows);
+    const Kernel& kernel = builder.shared_kernel(node, std::move(key), [&] {
+      const dnnl::primitive_attr extras = tail.attributes_for(describe_rows({rows, dims.back()}));
+      return builder.weights().choose(
+          node, {matrix, 0b10}, preferred_layout(matrix.dims), [&](const Descriptor& layout) {
+            return packed_product(builder.engine(), node, rows, layout, extras);
+          });
+    });
+    tail.emit(kernel, weighted_arguments(builder, node, kernel, source));
+    source.offset += rows * matrix.dims[0];
+    left -= rows;
   }
-  tail.emit(primitive, std::move(arguments));
 }
 
 /// [batch, head, position, feature], stored with the heads of one position together.
@@ -83,6 +118,40 @@ inline Order product_order(const Builder& builder, const Node& node, const Dims&
   return row_major(dims.size());
 }
 
+/// One product for each matrix of `result`, by a routine that takes any size. The views have one
+/// batch, and each has a stride of 1 along an axis of its matrices; for `result`, the last.
+inline void multiply_matrices(const std::array<View, 3>& views, float factor, float* const* at) {
+  const auto& [a, b, result] = views;
+  const std::size_t row = result.rank() - 2;
+  const auto stride = [&](const View& view) {
+    const bool by_rows = view.strides[row + 1] == 1 || view.dims[row + 1] == 1;
+    const std::size_t outer = by_rows ? row : row + 1;
+    const i64 length = view.dims[by_rows ? row + 1 : row];
+    return std::pair(by_rows ? 'N' : 'T', view.dims[outer] == 1 ? length : view.strides[outer]);
+  };
+  std::atomic<bool> failed = false;
+  const i64 batch = result.size() / (result.dims[row] * result.dims[row + 1]);
+  const auto multiply = [&](i64 index, Team* team) {
+    std::array<float*, 3> first{at[0], at[1], at[2]};
+    for (std::size_t axis = row; axis-- > 0; index /= result.dims[axis]) {
+      for (std::size_t i = 0; i < 3; ++i)
+        first[i] += index % result.dims[axis] * views[i].strides[axis];
+    }
+    if (dnnl::threadpool_interop::sgemm(stride(a).first, stride(b).first, result.dims[row],
+                                        result.dims[row + 1], a.dims[row + 1], factor, first[0],
+                                        stride(a).second, first[1], stride(b).second, 0, first[2],
+                                        stride(result).second, team) != dnnl::status::success) {
+      failed = true;
+    }
+  };
+  if (batch < Team::current()->get_num_threads()) {
+    for (i64 index = 0; index < batch; ++index) multiply(index, Team::current());
+  } else {
+    parallel_for(batch, a.size() + result.size(), [&](i64 index) { multiply(index, nullptr); });
+  }
+  if (failed) throw BadResultAccess(Error(ErrorCode::device_failed, "oneDNN could not multiply"));
+}
+
 inline void lower_batched_matmul(Builder& builder, const Node& node) {
   View a = builder.view(node.inputs[0]);
   View b = builder.view(node.inputs[1]);
@@ -111,11 +180,23 @@ inline void lower_batched_matmul(Builder& builder, const Node& node) {
   const Descriptor target = dims == full ? describe_dense(dims, order) : describe_rows(full);
   const Argument left = factor_of(builder, DNNL_ARG_SRC, a);
   const Argument right = factor_of(builder, DNNL_ARG_WEIGHTS, b);
-  Tail tail(builder, node, dims, order, Tail::Fuses::activations, a,
-            {{{Algorithm::binary_mul}, b}, {linear(static_cast<float>(a.dims.back()))}});
-  tail.emit(dnnl::matmul::primitive_desc(builder.engine(), left.descriptor, right.descriptor,
-                                         target, tail.attributes_for(target)),
-            {left, right});
+  const std::vector<Tail::Step> growth{{{Algorithm::binary_mul}, b},
+                                       {linear(static_cast<float>(a.dims.back()))}};
+  const auto describe_with = [&](const dnnl::primitive_attr& extras) {
+    return dnnl::matmul::primitive_desc(builder.engine(), left.descriptor, right.descriptor, target,
+                                        extras, true);
+  };
+  if (builder.shapes_vary() || !is_vectorised(describe_with(attributes()))) {
+    const std::array views{broadcast(a, batched({a.dims[rank - 2], a.dims.back()})),
+                           broadcast(b, batched({b.dims[rank - 2], b.dims.back()})),
+                           dense_view(none, full, dims == full ? order : row_major(rank))};
+    return Tail(builder, node, dims, order, Tail::Fuses::nothing, a, growth)
+        .emit_loop({a, b}, [views, factor = node.factor](float* const* at) {
+          multiply_matrices(views, factor, at);
+        });
+  }
+  Tail tail(builder, node, dims, order, Tail::Fuses::activations, a, growth);
+  tail.emit(describe_with(tail.attributes_for(target)), {left, right});
 }
 
 inline void lower_matmul(Builder& builder, const Node& node) {

@@ -28,6 +28,21 @@ inline PlainWeights filters_of(const Node& node) {
   return groups == 1 ? PlainWeights{without_axis(view, 0), 0b1} : PlainWeights{view, 0b11};
 }
 
+/// The kernels fill their registers along the last axis. So an axis of size 1, which the filters do
+/// not slide along either, goes first. No element moves.
+inline void lay_along_width(Window& window, View& filters) {
+  const auto is_idle = [&](std::size_t axis) {
+    return window.input[axis + 2] == 1 && window.output[axis + 2] == 1 && window.kernel[axis] == 1;
+  };
+  const std::size_t axes = window.kernel.size();
+  for (std::size_t turn = 1; turn < axes && is_idle(axes - 1); ++turn) {
+    for (Dims* each : {&window.input, &window.output, &window.kernel, &window.strides, &window.gaps,
+                       &window.before, &window.after, &filters.dims, &filters.strides}) {
+      std::rotate(each->end() - static_cast<i64>(axes), each->end() - 1, each->end());
+    }
+  }
+}
+
 /// Empty if oneDNN has no kernel.
 inline dnnl::primitive_desc convolution(const dnnl::engine& engine, const Node& node,
                                         const Window& window, const Descriptor& weights,
@@ -111,19 +126,14 @@ inline void lower_convolution(Builder& builder, const Node& node) {
   Tail tail(builder, node, window.output, order,
             forward ? Tail::Fuses::tensors : Tail::Fuses::activations, source,
             growth_of(node, norm));
+  PlainWeights filters = filters_of(node);
+  lay_along_width(window, filters.view);
   const dnnl::primitive_attr extras = tail.attributes_for(describe_image(window.output));
-  const auto [primitive, weights] =
-      builder.weights().choose(node, filters_of(node), [&](const Descriptor& layout) {
+  const Kernel kernel = builder.weights().choose(
+      node, filters, describe_any(filters.view.dims), [&](const Descriptor& layout) {
         return convolution(builder.engine(), node, window, layout, extras);
       });
-  std::vector<Argument> arguments{
-      {DNNL_ARG_SRC, source, primitive.src_desc(0)},
-      {DNNL_ARG_WEIGHTS, builder.refer_to(weights), primitive.weights_desc(0)}};
-  if (!node.shift.empty()) {
-    arguments.emplace_back(DNNL_ARG_BIAS, builder.refer_to(node.shift.data()),
-                           primitive.weights_desc(1));
-  }
-  tail.emit(primitive, std::move(arguments));
+  tail.emit(kernel, weighted_arguments(builder, node, kernel, source));
 }
 
 inline void lower_pooling(Builder& builder, const Node& node) {

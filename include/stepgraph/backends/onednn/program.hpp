@@ -6,12 +6,13 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "stepgraph/backends/onednn/kernels.hpp"
+#include "stepgraph/backends/onednn/threads.hpp"
 #include "stepgraph/backends/onednn/view.hpp"
 #include "stepgraph/device/request.hpp"
 
@@ -41,11 +42,6 @@ inline dnnl::primitive_attr attributes(const dnnl::post_ops& post_operations = {
   result.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   result.set_post_ops(post_operations);
   return result;
-}
-
-inline bool is_vectorised(const dnnl::primitive_desc_base& primitive) {
-  return primitive.get(true) != nullptr &&
-         std::string_view(primitive.impl_info_str()).find("ref") == std::string_view::npos;
 }
 
 struct Region {
@@ -78,13 +74,8 @@ struct Call {
   Loop loop{};
 };
 
-/// All that a program depends on.
-struct Key {
-  std::vector<i64> inputs{};  // See `write_key()`.
-  int threads = 1;
-
-  bool operator==(const Key&) const = default;
-};
+/// All that a program depends on. See `write_key()`.
+using Key = std::vector<i64>;
 
 /// Immutable once built, and shared between executions.
 struct Program {
@@ -120,7 +111,7 @@ class BoundProgram {
   const Program& program() const { return *program_; }
 
   /// Gives false, with the outputs unfinished, if a guard finds a value out of bounds.
-  Result<bool> run(Request& request, void* scratch, dnnl::stream& stream) {
+  Result<bool> run(Request& request, void* scratch) {
     for (std::size_t position = 0; position < program_->outputs.size(); ++position) {
       const Program::Output& output = program_->outputs[position];
       STEPGRAPH_TRY(request.resize_output(position, output.shape));
@@ -129,11 +120,11 @@ class BoundProgram {
                   output.integers.size() * sizeof(i64));
     }
     if (locate(request, scratch)) bind();
+    const dnnl::stream& stream = Team::current()->stream();
     std::size_t first = 0;
     for (const Call& call : program_->calls) {
       STEPGRAPH_TRY(request.check());
       if (call.loop) {
-        stream.wait();
         if (!call.loop(addresses_.data() + first)) return false;
       } else {
         const auto given = static_cast<int>(call.arguments.size());
@@ -143,7 +134,6 @@ class BoundProgram {
       }
       first += call.arguments.size();
     }
-    stream.wait();
     return true;
   }
 

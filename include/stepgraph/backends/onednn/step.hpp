@@ -19,9 +19,13 @@ namespace stepgraph::detail::dnn {
 struct Context {
   Context(int thread_count, std::size_t shapes) : threads(thread_count), cached_shapes(shapes) {}
 
+  /// `rests`: whether its workers sleep as soon as it is given back, for another device's sake.
+  TeamLease lease(bool rests = true) { return {idle, engine, threads, rests}; }
+
   const dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   const int threads;
   const std::size_t cached_shapes;
+  IdleTeams idle;
   std::atomic<u64> programs{0};
   std::atomic<u64> primitives{0};
   std::atomic<u64> reference_primitives{0};
@@ -58,7 +62,7 @@ class ProgramCache {
   ProgramCache(std::shared_ptr<Context> context, const StepModel<onnx::Op>& step)
       : context_(std::move(context)),
         recipes_(recipes_of(step)),
-        weights_(context_->engine, recipes_.fast.nodes()) {}
+        shared_{context_->engine, {context_->engine, recipes_.fast.nodes()}} {}
 
   Context& context() const { return *context_; }
 
@@ -70,44 +74,49 @@ class ProgramCache {
   }
 
  private:
+  /// This many shapes get kernels of their own size.
+  static constexpr u64 exact_shapes = 2;
+
   static ByMode<Recipe> recipes_of(const StepModel<onnx::Op>& step) {
     Recipe plain(step);
     return {plain.folded(), std::move(plain)};
   }
 
   std::shared_ptr<const Program> build(Mode mode, const Key& key) {
-    const u64 packed = weights_.bytes();
-    Program program = build_program(recipes_[mode], mode, context_->engine, weights_, key).value();
+    const u64 packed = shared_.weights.bytes();
+    if (shared_.shapes_vary) trim_primitive_cache();
+    Program program = build_program(recipes_[mode], mode, shared_, key).value();
+    if (mode == Mode::fast && ++shapes_ == exact_shapes) shared_.shapes_vary = true;
     ++context_->programs;
     context_->primitives += program.primitives;
     context_->reference_primitives += program.reference_kernels;
-    context_->packed_bytes += weights_.bytes() - packed;
+    context_->packed_bytes += shared_.weights.bytes() - packed;
     return std::make_shared<const Program>(std::move(program));
   }
 
   std::shared_ptr<Context> context_;
   ByMode<Recipe> recipes_;
   std::mutex mutex_;
-  PackedWeights weights_;
+  Shared shared_;
+  u64 shapes_ = 0;
   ByMode<std::vector<std::shared_ptr<const Program>>> programs_;
 };
 
 class Step {
  public:
   struct State {
-    dnnl::stream stream;
     ByMode<std::vector<BoundProgram>> programs{};
     Key key{};
     Memory scratch{};  // Only where the plan could not be told the size.
   };
 
-  Step(const std::shared_ptr<Context>& context, const StepModel<onnx::Op>& step)
-      : cache_(std::make_unique<ProgramCache>(context, step)) {
-    const ThreadCount threads(context->threads);
-    Key key{.threads = threads.granted()};
+  Step(const std::shared_ptr<Context>& context, const StepModel<onnx::Op>& step, bool is_only_step)
+      : cache_(std::make_unique<ProgramCache>(context, step)), is_only_step_(is_only_step) {
+    const TeamLease team = context->lease();
+    Key key;
     for (const Operand input : step.inputs()) {
       if (!input.type().is_fixed() || has_type(input, ElementType::i64)) return;
-      write_key(key.inputs, input.shape());
+      write_key(key, input.shape());
     }
     try {
       scratch_bytes_ = cache_->get(Mode::fast, key)->scratch_bytes;
@@ -120,12 +129,12 @@ class Step {
 
   std::uint64_t scratch_bytes() const { return scratch_bytes_; }
   MemoryPreference memory_preference() const { return {.alignment = cache_line}; }
-  State make_state() const { return {dnnl::stream(cache_->context().engine)}; }
+  State make_state() const { return {}; }
 
   Status run(Request& request, State& state) const {
     return guarded(ErrorCode::device_failed, [&]() -> Status {
-      const ThreadCount threads(cache_->context().threads);
-      read_key(request, threads.granted(), state.key);
+      const TeamLease team = cache_->context().lease(!is_only_step_);
+      read_key(request, state.key);
       const Result<bool> finished = run_program(Mode::fast, request, state);
       STEPGRAPH_TRY(finished);
       if (*finished) return {};
@@ -136,32 +145,35 @@ class Step {
   }
 
  private:
-  static void read_key(const Request& request, int threads, Key& key) {
-    key.threads = threads;
-    key.inputs.clear();
+  /// An execution's memory objects are larger than their program, and quick to make again.
+  static constexpr std::size_t bound_shapes = 8;
+
+  static void read_key(const Request& request, Key& key) {
+    key.clear();
     for (std::size_t position = 0; position < request.input_count(); ++position) {
       const ConstTensor input = request.input(position);
       const bool integers = input.element_type() == ElementType::i64;
-      write_key(key.inputs, input.shape(), integers ? input.values<i64>() : std::span<const i64>());
+      write_key(key, input.shape(), integers ? input.values<i64>() : std::span<const i64>());
     }
   }
 
   Result<bool> run_program(Mode mode, Request& request, State& state) const {
     const Context& context = cache_->context();
     BoundProgram& bound = most_recent(
-        state.programs[mode], context.cached_shapes,
+        state.programs[mode], std::min(context.cached_shapes, bound_shapes),
         [&](const BoundProgram& held) { return held.program().key == state.key; },
         [&] { return BoundProgram(cache_->get(mode, state.key), context.engine); });
     const u64 needed = bound.program().scratch_bytes;
-    if (needed <= scratch_bytes_) return bound.run(request, request.scratch().data(), state.stream);
+    if (needed <= scratch_bytes_) return bound.run(request, request.scratch().data());
     if (needed > state.scratch.size()) {
       state.scratch = {};
       state.scratch = allocate_for_tensors(needed + (needed / 4), cache_line).value();
     }
-    return bound.run(request, state.scratch.data(), state.stream);
+    return bound.run(request, state.scratch.data());
   }
 
   std::unique_ptr<ProgramCache> cache_;
+  bool is_only_step_;
   u64 scratch_bytes_ = 0;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <optional>
 #include <utility>
@@ -18,10 +19,16 @@ inline std::vector<Function> stages_of(const Function& function) {
   return {linear(0.5F), function, {Algorithm::eltwise_square}};
 }
 
+/// With few registers, a kernel saves and restores its sums around each vector of these, which
+/// takes several times as long as another pass.
+inline bool is_slow_when_fused(const Function& function) {
+  return has_few_registers() && function.algorithm == Algorithm::eltwise_gelu_erf;
+}
+
 class Tail {
  public:
   /// What the primitive can take on, from least to most.
-  enum class Fuses : u8 { relu, activations, tensors };
+  enum class Fuses : u8 { nothing, relu, activations, tensors };
 
   struct Step {
     Function function;
@@ -44,6 +51,7 @@ class Tail {
       builder.guard(source_, [](const float*) { return false; });
     }
     if (head.factor != 1) append({linear(head.factor)});
+    if (fuses == Fuses::nothing) return;
     while (const Node* next = builder.recipe().sole_reader(result_)) {
       if (steps_.size() >= most_steps || builder.is_absorbed(*next) || !take(*next, fuses)) break;
       builder.absorb(*next);
@@ -66,22 +74,46 @@ class Tail {
     return attributes(operations);
   }
 
-  /// Adds the result and the tail's tensors to `arguments`. `spare` may be overwritten.
-  void emit(const dnnl::primitive_desc& primitive, std::vector<Argument> arguments,
-            const View* spare = nullptr) {
-    const Descriptor layout = primitive.dst_desc(0);
+  /// All that `attributes_for()` depends on.
+  std::vector<i64> key() const {
+    std::vector<i64> key;
+    for (const auto& [function, tensor, in_place] : steps_) {
+      key.insert(key.end(), {static_cast<i64>(function.algorithm),
+                             std::bit_cast<u32>(function.alpha), std::bit_cast<u32>(function.beta),
+                             in_place ? 1 : 0, tensor && tensor->rank() == 0 ? 1 : 0});
+    }
+    return key;
+  }
+
+  /// Adds the result and the tail's tensors to `arguments`. `spare` may be overwritten. A kernel
+  /// for less than the whole result goes on from where the one before it ended.
+  void emit(const Kernel& kernel, std::vector<Argument> arguments, const View* spare = nullptr) {
+    const Descriptor layout = kernel.layout(DNNL_ARG_DST);
     for (int index = 0; const auto& [function, tensor, in_place] : steps_) {
       const int name = DNNL_ARG_ATTR_MULTIPLE_POST_OP(index++) | DNNL_ARG_SRC_1;
       if (in_place) {
         spare = &*tensor;
       } else if (tensor) {
         arguments.emplace_back(name, *tensor, layout_of(*tensor, layout));
+        if (tensor->rank() != 0) arguments.back().offset += emitted_;
       }
     }
-    const View target = spare != nullptr ? *spare : builder_.allocate(dims_, order_);
-    arguments.emplace_back(DNNL_ARG_DST, target, layout);
-    builder_.emit(primitive, std::move(arguments), bound());
-    builder_.define(result_, target);
+    if (emitted_ == 0) {
+      guarded_ = bound();  // Before the result takes the place of one of its terms.
+      target_ = spare != nullptr ? *spare : builder_.allocate(dims_, order_);
+      builder_.define(result_, target_);
+    }
+    arguments.emplace_back(DNNL_ARG_DST, target_, layout).offset += emitted_;
+    builder_.emit(kernel, std::move(arguments), guarded_);
+    emitted_ += product(layout.get_dims());
+  }
+
+  /// For a head that fuses nothing, and applies its factor itself. The result is the last address.
+  template <class Body>
+  void emit_loop(std::vector<View> views, const Body& loop) {
+    views.push_back(builder_.allocate(dims_, order_));
+    builder_.emit_loop(views, bound(), loop);
+    builder_.define(result_, views.back());
   }
 
  private:
@@ -132,6 +164,7 @@ class Tail {
     if (const std::optional<Function> function = function_of(next, result_, dims_.size())) {
       const bool relu = function->algorithm == Algorithm::eltwise_relu && function->alpha == 0;
       if (fuses == Fuses::relu && !(relu && steps_.empty())) return false;
+      if (is_slow_when_fused(*function)) return false;
       if (!has_usable_kernel(*function) || (needs_finite(*function) && !ensure_finite()))
         return false;
       for (const Function& stage : stages_of(*function)) append({stage});
@@ -162,11 +195,25 @@ class Tail {
   std::vector<Step> growth_;   // The head's, and then the post-operations.
   std::vector<Step> steps_;    // The post-operations.
   float guarded_ = unbounded;  // The bound that guards give, also those on a part of a region.
+  View target_{};
+  i64 emitted_ = 0;  // Elements of `target_`.
 };
 
 /// How a node grows its input, if that is multiplied by weights with this norm and then scaled.
 inline std::vector<Tail::Step> growth_of(const Node& node, float norm) {
   return {{linear(norm * gain_of(node), bound_of(node.shift))}};
+}
+
+/// The inputs of a kernel that has packed weights.
+inline std::vector<Argument> weighted_arguments(Builder& builder, const Node& node,
+                                                const Kernel& kernel, const View& source) {
+  std::vector<Argument> arguments{
+      {DNNL_ARG_SRC, source, kernel.layout(DNNL_ARG_SRC)},
+      {DNNL_ARG_WEIGHTS, builder.refer_to(kernel.weights), kernel.layout(DNNL_ARG_WEIGHTS)}};
+  if (!node.shift.empty())
+    arguments.emplace_back(DNNL_ARG_BIAS, builder.refer_to(node.shift.data()),
+                           kernel.layout(DNNL_ARG_BIAS));
+  return arguments;
 }
 
 /// Defines the node's result if it has no elements, and so needs no primitive.

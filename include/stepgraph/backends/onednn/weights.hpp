@@ -36,15 +36,16 @@ class PackedWeights {
   /// `make(layout)` gives a primitive descriptor, or an empty one. A layout that is packed already
   /// wins over the preferred one, unless it would need another kernel.
   template <class Make>
-  std::pair<dnnl::primitive_desc, const void*> choose(const Node& node, const PlainWeights& plain,
-                                                      const Make& make) {
-    const dnnl::primitive_desc preferred = make(describe_any(plain.view.dims));
+  Kernel choose(const Node& node, const PlainWeights& plain, const Descriptor& layout,
+                const Make& make) {
+    const dnnl::primitive_desc preferred = make(layout);
     require(preferred.get(true) != nullptr, "oneDNN has no kernel for these shapes");
     std::vector<Copy>& copies = copies_[{node.operation.id(), bits_of(node.scale)}];
     for (const Copy& copy : copies) {
       if (copy.layout == preferred.weights_desc(0)) return {preferred, copy.memory.data()};
     }
     for (const Copy& copy : copies) {
+      if (copy.layout.get_dims() != plain.view.dims) continue;
       const dnnl::primitive_desc other = make(copy.layout);
       if (other.get(true) != nullptr &&
           std::string_view(other.impl_info_str()) == preferred.impl_info_str()) {
@@ -106,9 +107,7 @@ class PackedWeights {
       arguments[DNNL_ARG_ATTR_SCALES | DNNL_ARG_FROM] =
           wrap(describe_rows({std::ssize(node.scale)}), node.scale.data());
     }
-    dnnl::stream stream(engine_);
-    dnnl::reorder(from, to, scaling).dnnl::primitive::execute(stream, arguments);
-    stream.wait();
+    dnnl::reorder(from, to, scaling).dnnl::primitive::execute(Team::current()->stream(), arguments);
     release_pages(node.inputs[1].memory());
     bytes_ += copy.memory.size();
     return copy;

@@ -1,8 +1,6 @@
 // The definitions of the oneDNN device.
 #pragma once
 
-#include <omp.h>
-
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -16,7 +14,7 @@ namespace stepgraph::onednn {
 
 STEPGRAPH_DECL Device::Device(Options options)
     : context_(std::make_shared<detail::dnn::Context>(
-          options.threads > 0 ? options.threads : omp_get_max_threads(),
+          options.threads > 0 ? options.threads : detail::usable_cores(),
           std::max<std::size_t>(options.cached_shapes, 1))) {
   const dnnl::version_t& library = *dnnl::version();
   version_ = detail::concat(library.major, ".", library.minor, ".", library.patch, ", ",
@@ -28,10 +26,11 @@ STEPGRAPH_DECL Support Device::supports(OperationView<onnx::Op> op) const {
   return answer ? std::move(*answer) : unsupported(answer.error().cause());
 }
 
-STEPGRAPH_DECL Result<detail::ErasedStep<Status>> Device::prepare(
-    StepModel<onnx::Op> step, PrepareContext& /*context*/) const {
+STEPGRAPH_DECL Result<detail::ErasedStep<Status>> Device::prepare(StepModel<onnx::Op> step,
+                                                                  PrepareContext& context) const {
   return detail::guarded(ErrorCode::device_failed, [&]() -> Result<detail::ErasedStep<Status>> {
-    return detail::ErasedStep<Status>::of(detail::dnn::Step(context_, step));
+    return detail::ErasedStep<Status>::of(
+        detail::dnn::Step(context_, step, context.is_only_step()));
   });
 }
 
@@ -49,11 +48,12 @@ STEPGRAPH_DECL Result<Support> Device::examine(OperationView<onnx::Op> op) const
   }
   const Result<dnn::Node> node = dnn::read(op);
   if (!node) return node.error();
-  if (node->kind == dnn::Kind::convolution || node->kind == dnn::Kind::pooling) {
-    const dnn::ThreadCount threads(context_->threads);
-    if (!dnn::has_vectorised_window(context_->engine, *node)) {
-      return unsupported("has no vectorised kernel for this ", op->type());
-    }
+  if (dnn::is_heavy(*node) || node->kind == dnn::Kind::pooling) {
+    const dnn::TeamLease team = context_->lease();
+    const bool is_fast = node->kind == dnn::Kind::matmul
+                             ? dnn::has_vectorised_product(context_->engine, *node)
+                             : dnn::has_vectorised_window(context_->engine, *node);
+    if (!is_fast) return unsupported("has no vectorised kernel for this ", op->type());
   }
   return costs(dnn::estimate(*node));
 }
