@@ -15,7 +15,7 @@ using Device = sg::AnyDevice<sg::onnx::Op>;
 sg::Result<Device> onnxruntime_device(int threads);
 sg::Result<Device> onednn_device(int threads);
 sg::Result<Device> opencl_device(int threads);
-/// Whether `opencl_device()` is a GPU, and so belongs in the default list.
+/// Whether `opencl_device()` is a GPU, and so belongs in the default list. Ask before opening it.
 bool opencl_is_gpu();
 
 /// One of the three above, by its name.

@@ -92,10 +92,11 @@ int devices_command(const Settings& settings) {
   std::vector<ListedDevice> listed;
   if (settings.devices.empty()) {
     for (const Backend& backend : backends) {
+      const bool by_default = is_default(backend.name);
       const sg::Result<Device> device = backend.open(settings.threads);
       listed.push_back({std::string(backend.name),
                         device ? sg::Result<sg::DeviceProfile>(device->profile()) : device.error(),
-                        device && is_default(backend.name)});
+                        device && by_default});
     }
   }
   const DeviceList named = open_named(settings, Use::planning);
