@@ -89,7 +89,7 @@ say_what_is_left_out() {
   cat >&2 <<'END'
 
 Built with Debian's packages, which cover the core. Left out: the ONNX importer, the ONNX Runtime,
-oneDNN and OpenCL devices, the `stepgraph` command, the ResNet-50 demo, and their tests.
+oneDNN and OpenCL devices, the `stepgraph` command, the speech demo, and their tests.
 To get them, put micromamba, mamba or conda on the path and run this again.
 END
 }
