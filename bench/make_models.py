@@ -58,10 +58,10 @@ def vit_small() -> nn.Module:
     )
 
 
-def sentences() -> DataSets:
+def sentences(shapes: Sequence[tuple[int, int]] = ((1, 128), (2, 32), (1, 1), (3, 64))) -> DataSets:
     """Tokens, an attention mask and segments. Each row after the first ends in more padding."""
     data_sets = []
-    for batch, length in [(1, 128), (2, 32), (1, 1), (3, 64)]:
+    for batch, length in shapes:
         tokens = torch.randint(1000, networks.VOCABULARY, (batch, length))
         attended = torch.arange(length) < length - 5 * torch.arange(batch)[:, None]
         segments = (torch.arange(length) > length // 2).expand(batch, length)
@@ -76,6 +76,43 @@ def bert(path: Path) -> DataSets:
     inputs = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], axes)
     outputs = {"last_hidden_state": axes, "pooler_output": {0: "batch"}}
     export(network, path, data_sets[1], inputs, outputs)
+    return data_sets
+
+
+def bert_lengths(path: Path) -> DataSets:
+    """150 lengths from 8 to 255, each once."""
+    bert(path)
+    return sentences([(1, 8 + int(length)) for length in torch.randperm(248)[:150]])
+
+
+def write_text(path: Path, graph: str) -> None:
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}'), path)
+
+
+def counted_loop(path: Path) -> DataSets:
+    write_text(
+        path,
+        """(float[16] x) => (float[] y, float[] rows) <int64 n = {20000}> {
+          y, rows = Loop<body = b (int64 i, bool c, float[16] v) => (bool d, float[] u, float[] r) {
+            d = Identity(c)  r = Tanh(v)  u = Sub(x, r) }>(n, , x) }""",
+    )
+    return [(torch.randn(16),)]
+
+
+def many_loops(path: Path) -> DataSets:
+    loops = " ".join(
+        f"""x{k + 1} = Loop<body = b (int64 i, bool c, float[16] v) => (bool d, float[16] u) {{
+              d = Identity(c)  u = Cos(v) }}>(n, , x{k})"""
+        for k in range(2000)
+    )
+    write_text(path, f"(float[16] x0) => (float[] x2000) <int64 n = {{3}}> {{ {loops} }}")
+    return [(torch.randn(16),)]
+
+
+def tall_convolution(path: Path) -> DataSets:
+    """As a 1-D network looks when it was exported with 2-D layers."""
+    data_sets = [(torch.randn(1, 192, 400, 1),)]
+    export(networks.randomise(nn.Conv2d(192, 384, (7, 1))), path, data_sets[0], {"x": {}}, {"y": {}})
     return data_sets
 
 
@@ -164,6 +201,10 @@ MADE: dict[str, Maker] = {
     "squeezenet": partial(classifier, torchvision.models.squeezenet1_1),
     "vit": partial(classifier, vit_small),
     "bert": bert,
+    "bert_lengths": bert_lengths,
+    "counted_loop": counted_loop,
+    "many_loops": many_loops,
+    "tall_convolution": tall_convolution,
     "ssdlite": ssdlite,
     "decoding_loop": decoding_loop,
     "decoder_step": decoder_step,
@@ -173,7 +214,7 @@ DOWNLOADED: dict[str, Maker] = {"minilm": minilm, "piper": piper}
 
 
 def write_data_sets(case: Path, data_sets: DataSets) -> str:
-    """Returns a description of the first output of each."""
+    """Returns a description of the first output of the first few."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(case / "model.onnx", options)
@@ -196,7 +237,7 @@ def write_data_sets(case: Path, data_sets: DataSets) -> str:
                 )
         first = outputs[names[0]]
         descriptions.append(f"{list(first.shape)} up to {np.abs(first).max():.3g}")
-    return "; ".join(descriptions)
+    return "; ".join(descriptions[:4])
 
 
 def make_case(folder: Path, name: str) -> None:

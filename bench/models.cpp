@@ -34,8 +34,8 @@ sg::onnx::TensorValue read_input(const std::filesystem::path& folder, std::size_
   return sg::detail::npy::read({reinterpret_cast<const char*>(file.data()), file.size()}).value();
 }
 
-/// The median of the runs after the first few, in milliseconds. With none, it runs once.
-double median_time(const Settings& settings) {
+/// The milliseconds of each run after the first few, in order of size. With none, it runs once.
+std::vector<double> sorted_times(const Settings& settings) {
   const Ort::Env environment(ORT_LOGGING_LEVEL_ERROR);
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(settings.threads).SetGraphOptimizationLevel(ORT_ENABLE_ALL);
@@ -67,7 +67,7 @@ double median_time(const Settings& settings) {
     if (i >= 3 || settings.repeat == 0) times.push_back(time.count());
   }
   std::ranges::sort(times);
-  return times[times.size() / 2];
+  return times;
 }
 
 }  // namespace models_bench
@@ -82,8 +82,9 @@ int main(int argc, char** argv) {
   app.add_option("--entry", settings.entries, "A session's configuration key, and its value");
   CLI11_PARSE(app, argc, argv);
   try {
-    const double median = models_bench::median_time(settings);
-    std::cout << "{\"median_ms\": " << median << "}\n";
+    const std::vector<double> times = models_bench::sorted_times(settings);
+    std::cout << R"({"median_ms": )" << times[times.size() / 2] << R"(, "max_ms": )" << times.back()
+              << "}\n";
   } catch (const std::exception& failure) {
     std::cerr << failure.what() << '\n';
     return 1;

@@ -14,14 +14,18 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
 ALONE, DEFAULT, CALIBRATED, OPENVINO = "ONNX Runtime", "default", "calibrated", "OpenVINO"
 # ONNX Runtime gets whichever of these is fastest for the model.
 SETTINGS = [[], ["--entry", "session.dynamic_block_base", "4"]]
+# A case with this many data sets is timed on all of them, each seen once.
+MANY_SHAPES = 20
+BUSY_CASES = ["bert", "efficientnet_b0", "mobilenet_v2", "resnet18"]
 TO_NPY = """
 import sys, numpy, onnx
 for k, path in enumerate(sys.argv[2:]):
@@ -34,26 +38,33 @@ Command = Sequence[object]
 @dataclass
 class Figures:
     median_ms: float
+    max_ms: float
     seconds: float
     megabytes: float
+
+
+# By contender.
+Rounds = dict[str, list[Figures]]
 
 
 @dataclass
 class Row:
     name: str
-    calibration_seconds: float
-    rounds: dict[str, list[Figures]]
-    start_up_seconds: dict[str, float]
+    calibration_seconds: float = 0
+    start_up: Rounds = field(default_factory=dict)
+    idle: Rounds = field(default_factory=dict)
+    busy: Rounds = field(default_factory=dict)
+    new_shapes: Rounds = field(default_factory=dict)
 
-    def latency(self, contender: str) -> float:
-        return statistics.median(each.median_ms for each in self.rounds[contender])
 
-    def megabytes(self, contender: str) -> float:
-        return statistics.median(each.megabytes for each in self.rounds[contender])
+def median(rounds: Rounds, contender: str, figure: str) -> float:
+    return float(statistics.median(getattr(each, figure) for each in rounds[contender]))
 
-    def speed_up(self, contender: str) -> float:
-        pairs = zip(self.rounds[ALONE], self.rounds[contender], strict=True)
-        return statistics.median(alone.median_ms / other.median_ms for alone, other in pairs)
+
+def ratio(rounds: Rounds, contender: str, figure: str) -> float:
+    """Over ONNX Runtime's figure in the same round."""
+    pairs = zip(rounds[contender], rounds[ALONE], strict=True)
+    return float(statistics.median(getattr(a, figure) / getattr(b, figure) for a, b in pairs))
 
 
 def measure(*command: object) -> Figures:
@@ -68,70 +79,129 @@ def measure(*command: object) -> Figures:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
     report = {"seconds": time.perf_counter() - start, "megabytes": usage.ru_maxrss / 1024}
     report |= json.loads(output)
-    return Figures(report["median_ms"], report["seconds"], report["megabytes"])
+    times = (report.get(key, math.nan) for key in ["median_ms", "max_ms"])
+    return Figures(next(times), next(times), report["seconds"], report["megabytes"])
+
+
+def take_turns(commands: dict[str, Command], rounds: int, *arguments: object) -> Rounds:
+    results: Rounds = {contender: [] for contender in commands}
+    for turn in range(rounds):
+        for contender in list(commands)[:: -1 if turn % 2 else 1]:
+            results[contender].append(measure(*commands[contender], *arguments))
+    return results
+
+
+@contextmanager
+def one_busy_core(threads: int) -> Iterator[None]:
+    """Confines the contenders to as many cores as they have threads, beside a busy process."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:threads])
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            yield
+        finally:
+            busy.kill()
+            os.sched_setaffinity(0, cores)
 
 
 def compare(case: Path, options: argparse.Namespace, scratch: Path) -> Row:
+    program, threads = options.build / "examples/cli/stepgraph", ["--threads", options.threads]
+    split = ["--devices", "onednn,onnxruntime", "--no-fallback"]
+    row = Row(case.name)
+    if len(list(case.glob("test_data_set_*"))) >= MANY_SHAPES:
+        check = [program, "check", case, "--peak-tol", "1e-4", "--json", *threads]
+        checks: dict[str, Command] = {
+            ALONE: [*check, "--devices", "onnxruntime"],
+            DEFAULT: [*check, *split],
+        }
+        row.new_shapes = take_turns(checks, options.rounds)
+        return row
+
     model, data = case / "model.onnx", case / "test_data_set_0"
     inputs = [data / f"input_{k}.pb" for k in range(len(list(data.glob("input_*.pb"))))]
     subprocess.run([sys.executable, "-c", TO_NPY, scratch, *inputs], check=True)
-    peer = [model, "--inputs", scratch, "--threads", options.threads]
+    peer = [model, "--inputs", scratch, *threads]
     alone = [options.build / "bench/models", *peer]
-    ours = [options.build / "examples/cli/stepgraph", "run", model, "--inputs", data, "--json"]
-    ours += ["--devices", "onednn,onnxruntime", "--no-fallback", "--threads", options.threads]
+    ours = [program, "run", model, "--inputs", data, "--json", *split, *threads]
 
     repeat = math.ceil(1e3 * options.seconds / measure(*alone, "--repeat", 3).median_ms)
     repeat = max(repeat, 5)
     best = min(SETTINGS, key=lambda each: measure(*alone, *each, "--repeat", repeat).median_ms)
-    commands: dict[str, Command] = {
-        ALONE: [*alone, *best],
-        DEFAULT: ours,
-        CALIBRATED: [*ours, "--calibrate", "--cache", scratch / "cache"],
-        OPENVINO: [sys.executable, BENCH / "models_openvino.py", *peer],
-    }
-    row = Row(case.name, measure(*commands[CALIBRATED]).seconds, {}, {})
-    for contender, command in commands.items():
+    commands: dict[str, Command] = {ALONE: [*alone, *best], DEFAULT: ours}
+    if case.name in options.busy:
+        with one_busy_core(options.threads):
+            row.busy = take_turns(commands, options.rounds, "--repeat", 100)
+    if not options.quick:
+        commands[CALIBRATED] = [*ours, "--calibrate", "--cache", scratch / "cache"]
+        row.calibration_seconds = measure(*commands[CALIBRATED]).seconds
         try:
-            row.start_up_seconds[contender] = min(measure(*command).seconds for _ in range(2))
-            row.rounds[contender] = []
+            openvino = [sys.executable, BENCH / "models_openvino.py", *peer]
+            measure(*openvino)
+            commands[OPENVINO] = openvino
         except subprocess.CalledProcessError:
-            if contender != OPENVINO:
-                raise
             print(f"OpenVINO does not run {case.name}", file=sys.stderr)
-    for turn in range(options.rounds):
-        for contender in list(row.rounds)[:: -1 if turn % 2 else 1]:
-            row.rounds[contender].append(measure(*commands[contender], "--repeat", repeat))
+    row.start_up = take_turns(commands, min(options.rounds, 3))
+    row.idle = take_turns(commands, options.rounds, "--repeat", repeat)
     return row
 
 
-def print_table(title: str, rows: Sequence[Row], cell: Callable[[Row, str], float]) -> None:
-    """The last line has the geometric mean of each column over ONNX Runtime's."""
-    contenders = [ALONE, DEFAULT, CALIBRATED, OPENVINO]
-    print(f"\n| {title} | {' | '.join(contenders)} |\n|---|{'--:|' * len(contenders)}")
-    for row in rows:
-        values = [cell(row, each) if each in row.rounds else math.nan for each in contenders]
-        cells = ["fails" if math.isnan(v) else f"{v:.{2 if v < 100 else 0}f}" for v in values]
-        print(f"| {row.name} | {' | '.join(cells)} |")
-    means = []
-    for each in contenders:
-        ratios = [cell(row, each) / cell(row, ALONE) for row in rows if each in row.rounds]
-        means.append(f"{statistics.geometric_mean(ratios):.2f}" if ratios else "fails")
-    print(f"| **ratio, geometric mean** | {' | '.join(means)} |")
+def number(value: float) -> str:
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def print_table(
+    title: str, rows: dict[str, Rounds], figures: Sequence[str], show: Callable[[float], float]
+) -> None:
+    """ONNX Runtime's figures, and `show()` of each other contender's ratios to them."""
+    rows = {name: rounds for name, rounds in rows.items() if rounds}
+    others = [c for c in [DEFAULT, CALIBRATED, OPENVINO] if any(c in r for r in rows.values())]
+    if not rows:
+        return
+    print(f"\n{title}\n\n| model | {' | '.join([ALONE, *others])} |")
+    print(f"|---|{'--:|' * (1 + len(others))}")
+
+    def cell(selected: Sequence[Rounds], contender: str) -> str:
+        ran = [rounds for rounds in selected if contender in rounds]
+        if not ran:
+            return "fails"
+        means = (statistics.geometric_mean(ratio(r, contender, f) for r in ran) for f in figures)
+        return " / ".join(f"{show(mean):.2f}" for mean in means)
+
+    for name, rounds in rows.items():
+        alone = " / ".join(number(median(rounds, ALONE, figure)) for figure in figures)
+        print(f"| {name} | {alone} | {' | '.join(cell([rounds], each) for each in others)} |")
+    if len(rows) > 1:
+        means = (cell(list(rows.values()), each) for each in others)
+        print(f"| **geometric mean** | | {' | '.join(means)} |")
 
 
 def report(rows: Sequence[Row]) -> None:
-    print_table("speed-up", rows, Row.speed_up)
-    print_table("latency, ms", rows, Row.latency)
-    print_table("start-up, ms", rows, lambda row, each: 1e3 * row.start_up_seconds[each])
-    print_table("peak memory, MiB", rows, Row.megabytes)
+    lines = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
+    facts = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+    sets = [each for each in ["avx2", "avx512f"] if each in facts.get("flags", "").split()]
+    names = (f"{key} {facts[key]}" for key in ["cpu family", "model"] if key in facts)
+    print(", ".join([facts.get("model name", os.uname().machine), *names, *sets]))
+
+    times = ["median_ms", "max_ms"]
+    idle, busy = {row.name: row.idle for row in rows}, {row.name: row.busy for row in rows}
+    print_table("Median / slowest run, ms, and times as fast", idle, times, lambda x: 1 / x)
+    print_table("With a busy core: median / slowest run, ms, and over those", busy, times, float)
+    costs = ["seconds", "megabytes"]
+    start_up = {row.name: row.start_up for row in rows}
+    print_table("Start-up, s / peak memory, MiB, and over those", start_up, costs, float)
+    new_shapes = {row.name: row.new_shapes for row in rows}
+    print_table("New shapes: s / peak memory, MiB, and over those", new_shapes, costs, float)
     slowest = max(rows, key=lambda row: row.calibration_seconds)
-    print(f"\nThe longest calibration took {slowest.calibration_seconds:.1f} s ({slowest.name}).")
+    if seconds := slowest.calibration_seconds:
+        print(f"\nThe longest calibration took {seconds:.1f} s ({slowest.name}).")
 
 
 def load_row(path: Path) -> Row:
     fields = json.loads(path.read_text())
-    rounds = {key: [Figures(**each) for each in value] for key, value in fields["rounds"].items()}
-    return Row(**fields | {"rounds": rounds})
+    for name, rounds in fields.items():
+        if isinstance(rounds, dict):
+            fields[name] = {key: [Figures(**each) for each in rounds[key]] for key in rounds}
+    return Row(**fields)
 
 
 def main() -> None:
@@ -143,6 +213,8 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.5, help="of timed runs in each round")
+    parser.add_argument("--busy", nargs="*", default=BUSY_CASES, help="cases to time under load")
+    parser.add_argument("--quick", action="store_true", help="leave out calibration and OpenVINO")
     parser.add_argument("--build", type=Path, default=BENCH.parent / "build")
     parser.add_argument("--keep", type=Path, help="a folder that keeps results, to resume from")
     options = parser.parse_args()

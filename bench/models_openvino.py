@@ -47,6 +47,7 @@ def main() -> None:
         times.append(time.perf_counter() - start)
     report = {
         "median_ms": 1e3 * statistics.median(times[2:] or [start_up]),
+        "max_ms": 1e3 * max(times[2:] or [start_up]),
         "seconds": start_up,
         "megabytes": peak_megabytes() - interpreter,
     }
