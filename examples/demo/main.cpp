@@ -20,7 +20,7 @@ namespace {
 namespace sg = stepgraph;
 
 struct Outcome {
-  std::vector<float> letters;
+  std::vector<float> sound;
   double median_ms;
 };
 
@@ -42,8 +42,8 @@ Outcome measure(const char* title, const sg::Model<sg::onnx::Op>& model,
   }
   std::ranges::sort(times);
   std::printf("%-26s%9.2f ms%9.2f ms\n", title, times[times.size() / 2], times.back());
-  const std::span<const float> letters = execution.output<float>("letters").value();
-  return {{letters.begin(), letters.end()}, times[times.size() / 2]};
+  const std::span<const float> sound = execution.output<float>("sound").value();
+  return {{sound.begin(), sound.end()}, times[times.size() / 2]};
 }
 
 }  // namespace
@@ -54,15 +54,15 @@ int main() {
   const auto model = sg::onnx::load(std::as_bytes(std::span(file))).value();
   const std::vector<float> spectrogram = speech::noise(speech::spectrogram_size, 1, random);
 
-  std::printf("A speech model with random weights: convolutions, then a GRU.\n\n");
+  std::printf("A speech model with random weights: a GRU, then convolutions.\n\n");
   const sg::onednn::Device fast;
   const sg::onnxruntime::Device complete;
   const Outcome split = measure("oneDNN and ONNX Runtime", model, {fast, complete}, spectrogram);
   const Outcome alone = measure("ONNX Runtime alone", model, {complete}, spectrogram);
 
-  const bool match = std::ranges::equal(split.letters, alone.letters,
+  const bool match = std::ranges::equal(split.sound, alone.sound,
                                         [](float a, float b) { return std::abs(a - b) <= 1e-4F; });
-  std::printf("\nThe split is %.2f times as fast, and its probabilities %s within 0.0001.\n",
+  std::printf("\nThe split is %.2f times as fast, and its samples %s within 0.0001.\n",
               alone.median_ms / split.median_ms, match ? "agree" : "DO NOT agree");
   return match ? 0 : 1;
 }

@@ -1,5 +1,5 @@
-// A small speech recogniser with seeded random weights: separable convolutions over a spectrogram,
-// then a GRU and a letter for each frame.
+// A small vocoder with seeded random weights: a GRU over a spectrogram, then convolutions that
+// stretch it into sound.
 #pragma once
 
 // The parser has an enumerator with the name of a macro of <sys/mman.h>.
@@ -18,18 +18,21 @@
 
 namespace speech {
 
-inline constexpr std::size_t spectrogram_size = 64 * 400;
+inline constexpr std::size_t spectrogram_size = 200 * 80;
 
 inline constexpr const char* network = R"(<ir_version: 10, opset_import: ["": 21]>
-  speech (float[1,64,400] spectrogram) => (float[200,1,1,29] letters) {
-    a0 = Conv<strides=[2], pads=[5,5]>(spectrogram, stem)  x0 = Relu(a0)
-    d1 = Conv<group=256, pads=[16,16]>(x0, time1)  p1 = Conv(d1, mix1)  a1 = Add(p1, x0)  x1 = Relu(a1)
-    d2 = Conv<group=256, pads=[16,16]>(x1, time2)  p2 = Conv(d2, mix2)  a2 = Add(p2, x1)  x2 = Relu(a2)
-    d3 = Conv<group=256, pads=[16,16]>(x2, time3)  p3 = Conv(d3, mix3)  a3 = Add(p3, x2)  x3 = Relu(a3)
-    frames = Transpose<perm=[2,0,1]>(x3)
-    hidden = GRU<hidden_size=64>(frames, gates, recurrence)
-    scores = MatMul(hidden, alphabet)
-    letters = Softmax(scores)
+  vocoder (float[200,1,80] spectrogram) => (float[1,1,6400] sound) <int64[1] one = {1}> {
+    hidden = GRU<hidden_size=128>(spectrogram, gates, recurrence)
+    frames = Squeeze(hidden, one)
+    x0 = Transpose<perm=[1,2,0]>(frames)
+    u1 = ConvTranspose<strides=[8], pads=[4,4]>(x0, up1)  x1 = LeakyRelu(u1)
+    c2 = Conv<pads=[3,3]>(x1, wide1)                 a2 = Add(c2, x1)  x2 = LeakyRelu(a2)
+    c3 = Conv<pads=[9,9], dilations=[3]>(x2, wide2)  a3 = Add(c3, x2)  x3 = LeakyRelu(a3)
+    u4 = ConvTranspose<strides=[4], pads=[2,2]>(x3, up2)  x4 = LeakyRelu(u4)
+    c5 = Conv<pads=[3,3]>(x4, fine1)                 a5 = Add(c5, x4)  x5 = LeakyRelu(a5)
+    c6 = Conv<pads=[9,9], dilations=[3]>(x5, fine2)  a6 = Add(c6, x5)  x6 = LeakyRelu(a6)
+    mixed = Conv<pads=[3,3]>(x6, mix)
+    sound = Tanh(mixed)
   })";
 
 inline std::vector<float> noise(std::size_t size, float deviation, std::mt19937& random) {
@@ -56,14 +59,15 @@ inline std::string model_file(std::mt19937& random) {
     const std::vector<float> values = noise(size, 1 / std::sqrt(static_cast<float>(terms)), random);
     weights.mutable_float_data()->Add(values.begin(), values.end());
   };
-  add("stem", {256, 64, 11}, 64 * 11);
-  for (const std::string block : {"1", "2", "3"}) {
-    add("time" + block, {256, 1, 33}, 33);
-    add("mix" + block, {256, 256, 1}, 256);
+  add("gates", {1, 384, 80}, 80);
+  add("recurrence", {1, 384, 128}, 128);
+  add("up1", {128, 64, 16}, 128 * 2);
+  add("up2", {64, 32, 8}, 64 * 2);
+  for (const std::string block : {"1", "2"}) {
+    add("wide" + block, {64, 64, 7}, 64 * 7);
+    add("fine" + block, {32, 32, 7}, 32 * 7);
   }
-  add("gates", {1, 192, 256}, 256);
-  add("recurrence", {1, 192, 64}, 64);
-  add("alphabet", {64, 29}, 64);
+  add("mix", {1, 32, 7}, 32 * 7);
   return model.SerializeAsString();
 }
 

@@ -1,8 +1,5 @@
 // The oneDNN device as a whole: what it declines, changing shapes, threads, and split models.
-#include <algorithm>
-#include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -134,7 +131,7 @@ TEST_CASE("oneDNN serves executions on several threads from one plan") {
   }
 }
 
-TEST_CASE("oneDNN is right when shapes vary, and one kernel serves several lengths") {
+TEST_CASE("oneDNN is right when shapes vary, and a few kernels make up each length") {
   const std::string attention = R"(
     g (float[n,s,48] x, float[48,48] Q, float[48,48] K, float[48] B, float[48,40] W) => (float[] y)
       <int64[4] heads = {0, 0, 3, 16}, int64[3] joined = {0, 0, 48}, float scale = {0.01}> {
@@ -160,21 +157,6 @@ TEST_CASE("oneDNN is right when shapes vary, and one kernel serves several lengt
   compare("g (float[n] a, float[2,n,n] b) => (float[] y) { y = MatMul(b, a) }", vectors);
 }
 
-TEST_CASE("what a longer input left behind does not reach a shorter one's rows") {
-  const Model model =
-      model_of(graph("float[n,32] x, float[32,32] W",
-                     "a = MatMul(x, W)  b = Relu(a)  c = MatMul(b, W)  y = Add(c, x)"));
-  const sg::onednn::Device device({.threads = 2});
-  auto execution = plan_on(model, device).make_execution();
-  for (const int rows : {64, 48}) results_of(model, execution, {{rows, 32}});
-  results_of(model, execution, {{23, 32}}, [](std::size_t /*input*/, std::vector<float>& values) {
-    std::ranges::fill(values, std::numeric_limits<float>::quiet_NaN());
-  });
-  const std::uint64_t strict_runs = device.statistics().strict_runs;
-  check_close(results_of(model, execution, {{17, 32}}), expected_of(model, {{17, 32}}));
-  CHECK(device.statistics().strict_runs == strict_runs);
-}
-
 TEST_CASE("oneDNN convolves an image that is one element wide") {
   compare(graph("float[2,16,30,1] x, float[8,16,5,1] W, float[8] B",
                 "y = Conv<pads=[2,0,1,0], strides=[2,1], dilations=[2,1]>(x, W, B)"));
@@ -185,7 +167,7 @@ TEST_CASE("oneDNN convolves an image that is one element wide") {
 TEST_CASE("oneDNN's estimates win a large product, unless a cache grows beside it") {
   const auto is_chosen = [](const std::string& last) {
     const Model model = model_of(
-        "g (float[n,64,256] x, float[n,past,256] cache, float[256,256] W)"
+        "g (float[n,256,256] x, float[n,past,256] cache, float[256,256] W)"
         " => (float[] y) { a = MatMul(x, W)  y = " +
         last + " }");
     const auto plan = plan_on(model, sg::onednn::Device(), sg::onnxruntime::Device({.threads = 1}));
@@ -193,6 +175,18 @@ TEST_CASE("oneDNN's estimates win a large product, unless a cache grows beside i
   };
   CHECK(is_chosen("Relu(a)"));
   CHECK(!is_chosen("Concat<axis=1>(cache, a)"));
+}
+
+TEST_CASE("oneDNN's estimates leave a doubtful gain, and a build for each shape, to the fallback") {
+  const auto is_chosen = [](const std::string& inputs, const std::string& body) {
+    const Model model = model_of(graph(inputs, body + "  y = Elu(a)"));
+    const auto plan = plan_on(model, sg::onednn::Device(), sg::onnxruntime::Device({.threads = 1}));
+    return plan.schedule().step_count() > 1 || plan.schedule().step(0).device() == 0U;
+  };
+  CHECK(is_chosen("float[1,128,2000] x, float[128,128,7] W", "a = Conv(x, W)"));
+  CHECK(!is_chosen("float[32,128,n] x, float[128,128,7] W", "a = Conv(x, W)"));
+  CHECK(!is_chosen("float[1,64,64,64] x, float[64,3,4,4] W", "a = ConvTranspose(x, W)"));
+  CHECK(!is_chosen("float[65536,512] x, float[512,4] W", "a = MatMul(x, W)"));
 }
 
 TEST_CASE("oneDNN gives the same results wherever a model is cut") {

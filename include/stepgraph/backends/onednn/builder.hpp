@@ -46,7 +46,8 @@ class Builder {
 
   /// `make()` gives the node's kernel, which depends on nothing that is not in `key`.
   template <class Make>
-  const Kernel& shared_kernel(const Node& node, std::vector<i64> key, const Make& make) {
+  Kernel shared_kernel(const Node& node, std::vector<i64> key, const Make& make) {
+    if (!shapes_vary()) return make();
     key.insert(key.end(), {node.operation.id(), static_cast<i64>(mode_)});
     const auto found = shared_.kernels.find(key);
     if (found != shared_.kernels.end()) return found->second;

@@ -20,7 +20,7 @@ struct Options {
   /// 0 is one for each core that the process may use.
   int threads = 0;
   /// How many sets of input shapes each step keeps a program for. At least 1.
-  std::size_t cached_shapes = 32;
+  std::size_t cached_shapes = 16;
 };
 
 /// Totals since the device was made.

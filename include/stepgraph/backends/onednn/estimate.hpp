@@ -21,6 +21,50 @@ inline bool follows(const Node& node) {
          node.kind == Kind::batch_norm;
 }
 
+/// Whether other libraries too have a direct kernel for it, and a layout of their own. For the rest
+/// they unfold the input and multiply matrices.
+inline bool is_image_convolution(const Node& node) {
+  return node.op().is("Conv") && node.inputs[1].type().rank() == 4;
+}
+
+/// Whether an axis that is no batch has an unknown size, and so may have another in every run.
+inline bool has_varying_length(const Node& node) {
+  const ShapeView shape = node.inputs[0].shape();
+  if (!node.inputs[0].type().has_rank()) return true;
+  if (shape.size() < 3) return node.kind == Kind::matmul && shape.size() == 2 && shape[0] < 0;
+  return std::ranges::min(shape.subspan(node.kind == Kind::matmul ? 1 : 2, shape.size() - 2)) < 0;
+}
+
+/// A convolution's code is generated for each size of image, in about half a millisecond.
+inline bool is_built_anew(const Node& node) {
+  return node.kind == Kind::convolution && has_varying_length(node);
+}
+
+/// A `kernel_speed()` that keeps a node, and all that would fuse into it, on another device.
+inline constexpr double doubtful = 0.85;
+
+/// How many times as fast as the plain estimate a heavy node's kernel is.
+inline double kernel_speed(const Node& node) {
+  const bool wide = has_avx512();
+  if (!wide && !has_few_registers()) return doubtful;
+  const ShapeView weights = node.inputs[1].shape();
+  if (node.kind == Kind::matmul) {
+    if (std::ranges::min(weights) < 16) return doubtful;
+    if (wide) return 1.15;
+    // Small blocks of rows, and a program for each length, cost more than the kernel gains.
+    return has_varying_length(node) ? doubtful : 1.05;
+  }
+  const bool forward = node.op().is("Conv");
+  const i64 outputs = forward ? weights[0] / node.op().get_int("group", 1) : weights[1];
+  const bool depthwise = forward && outputs == 1 && weights[1] == 1 && weights[0] >= 8;
+  // The other kernels fill a vector with the outputs of one group.
+  const double filled = static_cast<double>(outputs) / (wide ? 16 : 8);
+  if (!depthwise && filled < 1) return std::clamp(filled, 0.05, doubtful);
+  if (!is_image_convolution(node)) return 1.15;
+  if (depthwise) return wide ? 1.15 : 0.9;
+  return wide ? 1.05 : 0.98;
+}
+
 /// Whether the operation's work is likely to be done by the primitive that makes an input.
 inline bool is_fused(OnnxOperation op, int depth = 4) {
   for (std::size_t position = 0; position < op.inputs().size() && depth > 0; ++position) {
@@ -29,7 +73,8 @@ inline bool is_fused(OnnxOperation op, int depth = 4) {
     if (!sole_consumer(*source) && !match(op)) continue;
     const Result<Node> node = read(*source);
     if (!node) continue;
-    if (is_heavy(*node) || node->kind == Kind::batch_norm) return true;
+    if (is_heavy(*node)) return kernel_speed(*node) > doubtful && !is_built_anew(*node);
+    if (node->kind == Kind::batch_norm) return true;
     const bool passes = node->kind == Kind::activation || node->kind == Kind::binary;
     if (passes && is_fused(*source, depth - 1)) return true;
   }
@@ -70,34 +115,6 @@ inline bool sees_new_shapes(OnnxOperation op) {
   return false;
 }
 
-/// Whether other libraries too have a direct kernel for it, and a layout of their own. For the rest
-/// they unfold the input and multiply matrices.
-inline bool is_image_convolution(const Node& node) {
-  return node.op().is("Conv") && node.inputs[1].type().rank() == 4;
-}
-
-/// How many times as fast as the plain estimate a heavy node's kernel is. Where that has not been
-/// measured, it counts as a loss.
-inline double kernel_speed(const Node& node) {
-  const bool wide = has_avx512();
-  if (!wide && !has_few_registers()) return 0.9;
-  if (node.kind == Kind::matmul) {
-    if (std::ranges::min(node.inputs[1].shape()) < 16) return 0.9;
-    return wide ? 1.15 : 1.05;
-  }
-  const ShapeView filters = node.inputs[1].shape();
-  const bool forward = node.op().is("Conv");
-  const i64 outputs = forward ? filters[0] / node.op().get_int("group", 1) : filters[1];
-  const bool depthwise = forward && outputs == 1 && filters[1] == 1 && filters[0] >= 8;
-  // The other kernels fill a vector with the outputs of one group.
-  const double lanes = wide ? 16 : 8;
-  if (!depthwise && static_cast<double>(outputs) < lanes)
-    return static_cast<double>(outputs) / lanes;
-  if (!is_image_convolution(node)) return 1.15;
-  if (depthwise) return wide ? 1.15 : 0.9;
-  return wide ? 1.08 : 0.98;
-}
-
 /// The bytes of the copies that a convolution's layout causes, beyond another library's.
 inline double layout_bytes(const Node& node) {
   const auto is_foreign = [](const std::optional<OnnxOperation>& op) {
@@ -122,12 +139,6 @@ inline double layout_bytes(const Node& node) {
   }
   return 2 * ((copies_input ? onnx_workload::bytes(node.inputs[0]) : 0) +
               (copies_output ? onnx_workload::bytes(node.outputs[0]) : 0));
-}
-
-/// A convolution's code is generated for each size of image. Batches come in few sizes.
-inline bool is_built_anew(const Node& node) {
-  const ShapeView image = node.inputs[0].shape();
-  return image.size() < 3 || std::ranges::min(image.subspan(2)) < 0;
 }
 
 inline Duration heavy_estimate(const Node& node) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <concepts>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string_view>
 #include <vector>
@@ -33,25 +34,27 @@ inline bool is_vectorised(const dnnl::primitive_desc_base& primitive) {
 
 /// It keeps no descriptor beside the primitive's own: that of a matrix product takes 300 KB.
 struct Kernel {
+  using Layouts = std::map<int, dnnl::memory::desc>;
+
   template <std::derived_from<dnnl::primitive_desc_base> Description>
   Kernel(const Description& given, const void* packed = nullptr)
       : primitive(given.get()), weights(packed), is_reference(!is_vectorised(given)) {}
 
   /// Of the argument with this name. It is empty if there is none.
   dnnl::memory::desc layout(int name) const {
-    if (const auto found = layouts.find(name); found != layouts.end()) return found->second;
+    if (const auto found = layouts->find(name); found != layouts->end()) return found->second;
     dnnl_memory_desc_t copy = nullptr;
     dnnl::error::wrap_c_api(
         dnnl_memory_desc_clone(&copy, dnnl_primitive_desc_query_md(primitive.get_primitive_desc(),
                                                                    dnnl_query_exec_arg_md, name)),
         "oneDNN could not describe an argument");
-    return layouts[name] = dnnl::memory::desc(copy);
+    return (*layouts)[name] = dnnl::memory::desc(copy);
   }
 
   dnnl::primitive primitive;
   const void* weights;  // If it has packed ones.
   bool is_reference;
-  mutable std::map<int, dnnl::memory::desc> layouts;  // So that its calls share them.
+  std::shared_ptr<Layouts> layouts = std::make_shared<Layouts>();  // For all its calls.
 };
 
 /// Those that serve several shapes of a step, by all that they depend on.

@@ -71,7 +71,7 @@ inline void lower_packed_matmul(Builder& builder, const Node& node) {
     const i64 rows = builder.shapes_vary() ? block_of(left) : left;
     std::vector<i64> key = tail.key();
     key.push_back(rows);
-    const Kernel& kernel = builder.shared_kernel(node, std::move(key), [&] {
+    const Kernel kernel = builder.shared_kernel(node, std::move(key), [&] {
       const dnnl::primitive_attr extras = tail.attributes_for(describe_rows({rows, dims.back()}));
       return builder.weights().choose(
           node, {matrix, 0b10}, preferred_layout(matrix.dims), [&](const Descriptor& layout) {

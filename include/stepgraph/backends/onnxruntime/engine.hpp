@@ -28,9 +28,13 @@ class Engine {
     guards_.Add(&input_guard_);
   }
 
-  /// A session that is still to be finalised.
-  Ort::Session load(const std::string& model, Ort::SessionOptions& options,
-                    Spinning spinning) const {
+  /// One that is `to_edit` is still to be finalised, which checks the whole graph once more.
+  Ort::Session load(const std::string& model, Ort::SessionOptions& options, Spinning spinning,
+                    bool to_edit = true) const {
+    const auto create = [&](const Ort::SessionOptions& with) {
+      if (!to_edit) return Ort::Session(*env_, model.data(), model.size(), with);
+      return Ort::Session::CreateModelEditorSession(*env_, model.data(), model.size(), with);
+    };
     options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
     options.Add(guards_);
     options.AddConfigEntry("session.use_env_allocators", "1");
@@ -38,7 +42,7 @@ class Engine {
       try {
         Ort::SessionOptions sharing = options.Clone();
         sharing.DisablePerSessionThreads();
-        return Ort::Session::CreateModelEditorSession(*env_, model.data(), model.size(), sharing);
+        return create(sharing);
       } catch (const Ort::Exception& failure) {
         // A process has one environment, and whoever made it first chose whether it has a pool.
         if (std::string_view(failure.what()).find("GlobalThreadPools") == std::string_view::npos)
@@ -50,7 +54,7 @@ class Engine {
     if (spinning != Spinning::between_runs) {
       options.AddConfigEntry("session.force_spinning_stop", "1");
     }
-    return Ort::Session::CreateModelEditorSession(*env_, model.data(), model.size(), options);
+    return create(options);
   }
 
   Seeds& seeds() const { return seeds_; }

@@ -39,7 +39,9 @@ inline bool is_fused(OpView op) {
     const std::optional<OpView> source = op.producer(i);
     if (!source || !only_reader(*source)) continue;
     if (is(source, {"Conv"})) return true;
-    if (activates && is(source, {"Add", "BatchNormalization"}) && is_fused(*source)) return true;
+    // A normalisation that follows no convolution becomes one.
+    if (activates && is(source, {"BatchNormalization"})) return true;
+    if (activates && is(source, {"Add"}) && is_fused(*source)) return true;
   }
   return false;
 }

@@ -106,9 +106,12 @@ class SessionMaker {
 
   Session open(const pb::ModelProto& model, Ort::SessionOptions options,
                const PrepareContext& context) const {
-    Session session{std::make_unique<Lender>(engine_.host()),
-                    engine_.load(model.SerializeAsString(), options, spinning(context))};
-    if (count(model.graph().input()) > written_.inputs.size()) give_weights(model, session);
+    const bool has_weights = count(model.graph().input()) > written_.inputs.size();
+    Session session{
+        std::make_unique<Lender>(engine_.host()),
+        engine_.load(model.SerializeAsString(), options, spinning(context), has_weights)};
+    if (!has_weights) return session;
+    give_weights(model, session);
     Ort::ThrowOnError(
         Ort::GetModelEditorApi().FinalizeModelEditorSession(session.runtime, options, nullptr));
     return session;
