@@ -53,7 +53,7 @@ void add_planning_options(CLI::App& app, Settings& s) {
   add_device_options(app, s);
   app.add_option("--placement", s.placement, "cost (the default), priority or random:SEED");
   app.add_option("--objective", s.objective, "What cost placement minimises")
-      ->check(CLI::IsMember({"latency", "energy"}));
+      ->check(CLI::IsMember({"latency", "energy", "throughput"}));
   add_list(app, "--pin", s.pins, "OP=DEVICE", "Run an operation, by index or type, on a device");
   add_list(app, "--forbid", s.bans, "OP=DEVICE", "Keep an operation off a device");
   add_list(app, "--dim", s.dimensions, "NAME=N", "Fix a named dimension; NAME=..N bounds it");

@@ -19,13 +19,15 @@ namespace {
 using Names = std::vector<std::string>;
 
 sg::ScheduleOptions schedule_options(const Settings& settings) {
-  sg::ScheduleOptions options{
-      .objective = settings.objective == "energy" ? sg::Objective::energy : sg::Objective::latency,
-      .overlap = settings.overlap,
-      .views = !settings.no_views,
-      .in_place = !settings.no_in_place,
-      .reorder = !settings.no_reorder,
-      .arena_limit = settings.arena_limit.value_or(sg::unlimited)};
+  sg::ScheduleOptions options{.objective = settings.objective == "energy" ? sg::Objective::energy
+                                           : settings.objective == "throughput"
+                                               ? sg::Objective::throughput
+                                               : sg::Objective::latency,
+                              .overlap = settings.overlap,
+                              .views = !settings.no_views,
+                              .in_place = !settings.no_in_place,
+                              .reorder = !settings.no_reorder,
+                              .arena_limit = settings.arena_limit.value_or(sg::unlimited)};
   const std::string_view rule = settings.placement;
   const std::string_view random = "random:";
   if (rule == "priority") {

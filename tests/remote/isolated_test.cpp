@@ -233,7 +233,7 @@ TEST_CASE("a deadline or a cancellation ends a run in a driver") {
 }
 
 TEST_CASE("what is no driver of this version is refused") {
-  CHECK_ERROR(spawn({}, "future"), device_failed, "speaks version 3 of the protocol");
+  CHECK_ERROR(spawn({}, "future"), device_failed, "speaks version 4 of the protocol");
   CHECK_ERROR(Isolated::spawn({"/no/such/driver"}), io, "cannot start /no/such/driver");
   CHECK_ERROR(Isolated::spawn({}), invalid_argument, "needs a command");
   CHECK_ERROR(Isolated::spawn({"false"}), device_failed, "exited with status 1");

@@ -41,7 +41,11 @@ class Duration {
 };
 
 /// What placement minimises.
-enum class Objective : std::uint8_t { latency, energy };
+enum class Objective : std::uint8_t {
+  latency,     ///< The time of one run: the sum of its steps, or with overlap, its last step's end.
+  energy,      ///< The energy of one run.
+  throughput,  ///< The period between the results of a stream. It implies overlap.
+};
 
 /// Unless its energy is stated, work is taken to draw one watt.
 class Cost {

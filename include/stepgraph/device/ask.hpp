@@ -24,6 +24,7 @@ constexpr DeviceProfile profile_of(const D& device) {
   if constexpr (HasLaunchCost<D>) profile.launch = device.launch_cost();
   if constexpr (HasLink<D>) profile.link = device.link();
   if constexpr (HasCapacity<D>) profile.weight_capacity = device.weight_capacity();
+  if constexpr (HasHostCores<D>) profile.host_cores = static_cast<u32>(device.host_cores());
   if constexpr (HasPreference<D>) profile.preference = device.memory_preference();
   if constexpr (requires { device.driver_processor(); }) {
     profile.driver_processor.append(device.driver_processor());

@@ -12,7 +12,7 @@ namespace detail {
 struct OptionalNames {
   int version, launch_cost, weight_capacity, supports_control_flow, scratch_bytes;
   int memory_preference, make_state, link, stored_size, memory_space, upload, download, prepare;
-  int supports_model, in_place;
+  int supports_model, in_place, host_cores;
 };
 template <class T>
 struct Probe : T, OptionalNames {};
@@ -63,6 +63,8 @@ constexpr void check_options() {
                 "stepgraph: it must be `Cost launch_cost() const`");
   static_assert(HasCapacity<D> || !STEPGRAPH_DECLARES(D, weight_capacity),
                 "stepgraph: it must be `std::uint64_t weight_capacity() const`");
+  static_assert(HasHostCores<D> || !STEPGRAPH_DECLARES(D, host_cores),
+                "stepgraph: it must be `std::uint32_t host_cores() const`");
   static_assert(AnswersControlFlow<D, Op> || !STEPGRAPH_DECLARES(D, supports_control_flow),
                 "stepgraph: it must be `Support supports_control_flow(OperationView<Op>) const`");
   static_assert(AsksScratch<D, Op> || !STEPGRAPH_DECLARES(D, scratch_bytes),

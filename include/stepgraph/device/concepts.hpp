@@ -18,6 +18,8 @@
 //     std::string_view version() const;       Without it, no compiled step is cached.
 //     Cost launch_cost() const;               Paid for each step.
 //     std::uint64_t weight_capacity() const;  In bytes.
+//     std::uint32_t host_cores() const;       How many of the host's cores it keeps busy. Devices
+//                                             that compete for them share a queue.
 //     Support supports_control_flow(OperationView<Op>) const;   For a whole `If` or `While`, all
 //                                                               trips included. Needs `prepare`.
 //     std::uint64_t scratch_bytes(OperationView<Op>) const;     Beside `run`.
@@ -153,6 +155,11 @@ concept HasLaunchCost = requires(const D& device) {
 template <class D>
 concept HasCapacity = requires(const D& device) {
   { device.weight_capacity() } -> std::convertible_to<std::uint64_t>;
+};
+
+template <class D>
+concept HasHostCores = requires(const D& device) {
+  { device.host_cores() } -> std::convertible_to<std::uint32_t>;
 };
 
 template <class D>

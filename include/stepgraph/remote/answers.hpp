@@ -20,7 +20,7 @@ inline void write_profile(Writer& out, const DeviceProfile& profile) {
   for (const u64 bytes : {profile.preference.alignment, profile.preference.padding}) {
     out.number(bytes < most_alignment ? bytes : most_alignment);
   }
-  out.text(profile.driver_processor).text(profile.cpp_type);
+  out.text(profile.driver_processor).text(profile.cpp_type).number(profile.host_cores);
 }
 
 inline DeviceProfile read_profile(Reader& in) {
@@ -34,6 +34,7 @@ inline DeviceProfile read_profile(Reader& in) {
   }
   profile.driver_processor.append(in.text());
   profile.cpp_type.append(in.text());
+  profile.host_cores = static_cast<u32>(in.number(none));
   return profile;
 }
 

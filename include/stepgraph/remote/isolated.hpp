@@ -43,6 +43,9 @@ class IsolatedDevice : public detail::rpc::Client<Op> {
     return IsolatedDevice(*session, process);
   }
 
+  /// The driver runs on this machine, so it competes for its cores.
+  std::uint32_t host_cores() const { return this->session().profile().host_cores; }
+
   /// Of the driver that was started last. It may have ended since.
   int process_id() const { return *process_; }
 

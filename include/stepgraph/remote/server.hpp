@@ -154,7 +154,7 @@ class Server {
 
   Status prepare(Reader& in) {
     const u64 id = in.number();
-    const Objective objective = in.choice(Objective::energy);
+    const Objective objective = in.choice(Objective::throughput);
     const bool caching = in.flag();
     CarriedStore store(in.blob());
     std::vector<Place> places(in.count());

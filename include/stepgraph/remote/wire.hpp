@@ -20,7 +20,7 @@ using Bytes = std::vector<std::byte>;
 using ByteView = std::span<const std::byte>;
 
 /// Raise it with any change to a message, other than to the start of `hello`, which never changes.
-inline constexpr u64 protocol_version = 2;
+inline constexpr u64 protocol_version = 3;
 /// Sent as it lies in memory, as tensors are, so it also tells byte orders apart.
 inline constexpr auto signature = std::bit_cast<std::array<std::byte, 4>>(u32{0x53475250});
 

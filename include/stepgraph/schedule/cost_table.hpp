@@ -13,6 +13,7 @@
 #include "stepgraph/core/support.hpp"
 #include "stepgraph/core/text.hpp"
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/solve/sorted_indexes.hpp"
 
 namespace stepgraph {
 
@@ -27,6 +28,9 @@ struct DeviceProfile {
   bool takes_whole_steps = false;
   detail::Text driver_processor{};  ///< If it runs in another process: what that runs on.
   detail::Text cpp_type{};          ///< Tells it from other types of device, in a cache's key.
+  std::uint32_t host_cores = 0;     ///< How many of the host's cores it keeps busy.
+  /// The earlier device whose queue it shares. `CostTable::share_cores()` sets it.
+  std::optional<std::uint32_t> shares_queue_with{};
 };
 
 /// Operations are named by `Operation::id()`, and devices by their place in the set.
@@ -46,6 +50,40 @@ class CostTable {
   }
   constexpr const DeviceProfile& device(std::size_t index) const { return devices_[index]; }
   constexpr DeviceProfile& device(std::size_t index) { return devices_[index]; }
+
+  /// The steps of one queue run one after another. A queue is named by its first device.
+  constexpr std::uint32_t queue(std::size_t device) const {
+    const auto own = static_cast<std::uint32_t>(device);
+    const std::uint32_t first = devices_[device].shares_queue_with.value_or(own);
+    return first < own ? first : own;
+  }
+
+  /// Makes devices that compete for the host's `cores` share queues. Until then, each has its own.
+  /// The widest come first: each opens a queue while there are cores for it, and otherwise joins
+  /// the one with the fewest devices.
+  constexpr void share_cores(std::uint32_t cores) {
+    detail::Vector<detail::u64> keys;
+    for (const DeviceProfile& each : devices_) keys.push_back(unlimited - each.host_cores);
+    detail::Vector<detail::u32> opener(devices_.size(), detail::none);
+    detail::Vector<detail::u32> members(devices_.size());
+    detail::u64 taken = 0;
+    for (const detail::u32 device : detail::sorted_indexes(keys)) {
+      const detail::u64 wanted = devices_[device].host_cores;
+      detail::u32 chosen = device;
+      for (detail::u32 other = 0; other < device_count(); ++other) {
+        if (wanted == 0 || taken + wanted <= cores || members[other] == 0) continue;
+        if (chosen == device || members[other] < members[chosen]) chosen = other;
+      }
+      if (chosen == device) taken += wanted;
+      opener[device] = chosen;
+      ++members[chosen];
+    }
+    for (detail::u32 device = 0; device < device_count(); ++device) {
+      detail::u32 first = 0;
+      while (opener[first] != opener[device]) ++first;
+      devices_[device].shares_queue_with = first == device ? std::nullopt : std::optional(first);
+    }
+  }
 
   constexpr bool supports(std::size_t operation, std::size_t device) const {
     return reasons_[at(operation, device)] == detail::none;

@@ -39,11 +39,13 @@ constexpr Status check_needs(const CostTable& costs, const Partition& parts, con
                                                  const ScheduleOptions& options) {
   STEPGRAPH_TRY(check_needs(costs, parts, needs));
   ScheduleData out;
-  out.overlap = options.overlap;
   Flattener(data, costs, parts, boundaries, needs, out).run();
   find_dependencies(data, out);
+  assign_queues(costs, out);
+  estimate_times(costs.device_count(), out);
+  out.overlap = options.overlaps() && out.queues > 1;
   find_lifetimes(out);
-  if (options.overlap) extend_for_overlap(out, costs.device_count());
+  if (out.overlap) extend_for_overlap(out, costs.device_count());
   join_twins(out);
   size_slots(data, needs, out);
   Aliaser aliaser(data, out);

@@ -6,6 +6,7 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
+#include "stepgraph/schedule/queues.hpp"
 #include "stepgraph/schedule/records.hpp"
 
 namespace stepgraph::detail {
@@ -82,11 +83,6 @@ constexpr void find_dependencies(const GraphData& data, ScheduleData& schedule) 
     }
     step.dependencies.end = count(schedule.ids);
   }
-}
-
-/// Under overlap, the steps of one device run in order, in its lane. The library has the last.
-constexpr u32 lane_of(const StepRecord& step, u32 devices) {
-  return step.device == none ? devices : step.device;
 }
 
 /// For each step of a stretch between barriers, the last one that may run beside it, or itself.

@@ -33,9 +33,10 @@ class PlacementProblemBuilder {
     for (const u32 id : graph_.order) has_control = has_control || is_interpretable(data_, id);
     for (u32 device = 0; device < costs_.device_count(); ++device) {
       const DeviceProfile& profile = costs_.device(device);
-      problem.devices.push_back({profile.launch.in(objective_), bool(profile.link), room[device]});
+      problem.devices.push_back(
+          {profile.launch.in(objective_), bool(profile.link), room[device], costs_.queue(device)});
     }
-    if (has_control) problem.devices.emplace_back();
+    if (has_control) problem.devices.push_back({.is_barrier = true});
     add_values(problem);
     add_nodes(problem, weight);
     add_copy_costs(problem);

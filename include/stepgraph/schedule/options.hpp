@@ -29,7 +29,7 @@ struct ScheduleOptions {
   std::vector<OperationOnDevice> pinned{};
   std::vector<OperationOnDevice> forbidden{};
 
-  /// Independent steps on different devices run at the same time, on a thread for each device.
+  /// Independent steps on different devices run at the same time, on a thread for each queue.
   bool overlap = false;
 
   // Three ways to a smaller arena.
@@ -42,6 +42,9 @@ struct ScheduleOptions {
   // In units of work, so that the same input gives the same plan on any machine.
   std::uint64_t placement_effort = detail::default_placement_effort;
   std::uint64_t packing_effort = detail::default_packing_effort;
+
+  /// Whether overlap is asked for, or implied by the objective.
+  constexpr bool overlaps() const { return overlap || objective == Objective::throughput; }
 };
 
 }  // namespace stepgraph

@@ -79,7 +79,7 @@ class Partitioner {
     const PlaceOutcome outcome = place(problem, place_options(graph));
     if (outcome.stuck_node != none) {
       placed.failure = explain_failure(problem, outcome.stuck_node, nodes[outcome.stuck_node]);
-    } else if (options_.overlap) {
+    } else if (options_.overlap && options_.objective != Objective::throughput) {
       keep(placed, nodes, OverlapSplitter(problem, outcome.solution).split());
     } else {
       keep(placed, nodes, outcome.solution);
@@ -103,6 +103,7 @@ class Partitioner {
     PlaceOptions result{.seed = options_.seed + graph, .effort = options_.placement_effort};
     if (options_.placement == Placement::priority) result.rule = PlacementRule::priority;
     if (options_.placement == Placement::random) result.rule = PlacementRule::random;
+    if (options_.objective == Objective::throughput) result.goal = Goal::period;
     // The nested graphs share one effort between them.
     if (graph != 0 && result.effort != 0) result.effort = 1 + (result.effort / placed_.size());
     return result;

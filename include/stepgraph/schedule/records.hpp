@@ -9,6 +9,7 @@
 #include "stepgraph/core/index.hpp"
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/solve/timeline.hpp"
 
 namespace stepgraph {
 
@@ -97,6 +98,14 @@ struct StepRecord {
   Range calls{};
   Cost cost{};
   double runs = 1;
+  u32 queue = none;  // Named by its first device. `none` is the library's own.
+  u64 start = 0;     // Estimated, in picoseconds.
+
+  /// Of all its runs, in picoseconds.
+  constexpr u64 duration() const {
+    const u64 once = cost.time().picoseconds();
+    return runs == 1 ? once : saturate(runs * static_cast<double>(once));
+  }
 
   friend constexpr bool operator==(const StepRecord&, const StepRecord&) = default;
 };
@@ -124,9 +133,11 @@ struct Records {
   Array<SlotRecord> slots{};  // The model's inputs, its outputs, a pair for each state, the rest.
   Array<Use> uses{};
   Array<u32> ids{};
-  Array<ArenaRecord> arenas{};  // The host's is the first.
-  bool overlap = false;
+  Array<ArenaRecord> arenas{};          // The host's is the first.
+  bool overlap = false;                 // It was asked for, and there are several queues.
   Array<OperandSlots> operand_slots{};  // For each operand, by ascending `SourceOperandIndex`.
+  u32 queues = 0;                       // How many have a step.
+  Prices prices{};                      // In picoseconds.
 };
 
 template <class T>

@@ -82,6 +82,15 @@ class Step {
   constexpr Cost cost() const { return record_->cost; }
   /// For each run of the plan: loops count by their expected trips, and each branch by half.
   constexpr double expected_runs() const { return record_->runs; }
+  /// The first of the devices that share its queue. Nothing for the library's own queue.
+  constexpr std::optional<std::uint32_t> queue() const {
+    return detail::unless_none(record_->queue);
+  }
+  /// When it starts and ends if the queues work at the same time. All its runs count as one.
+  constexpr Duration estimated_start() const { return Duration::from_picoseconds(record_->start); }
+  constexpr Duration estimated_end() const {
+    return estimated_start() + Duration::from_picoseconds(record_->duration());
+  }
   constexpr std::uint32_t first_tick() const { return record_->calls.begin; }
   constexpr std::uint32_t end_tick() const { return record_->calls.end; }
 
@@ -152,7 +161,10 @@ class ScheduleView {
     }
     return {};
   }
+  /// Whether steps run at the same time: overlap was asked for, and there are several queues.
   constexpr bool overlaps() const { return all_.overlap; }
+  /// How many queues have a step.
+  constexpr std::uint32_t queue_count() const { return all_.queues; }
 
   /// Of the host's arena, or of the one in a device's own memory.
   constexpr std::uint64_t arena_bytes(std::optional<std::uint32_t> device = {}) const {
@@ -176,6 +188,11 @@ class ScheduleView {
     }
     return {Duration::from_picoseconds(detail::saturate(time)), detail::saturate(energy)};
   }
+
+  /// When the last step of one run ends, if the queues work at the same time.
+  constexpr Duration latency() const { return Duration::from_picoseconds(all_.prices.latency); }
+  /// The most work that one queue has in a run: the time between the results of a stream.
+  constexpr Duration period() const { return Duration::from_picoseconds(all_.prices.period); }
 
   friend constexpr bool operator==(const ScheduleView& a, const ScheduleView& b) {
     const auto same = [](auto x, auto y) {
@@ -211,7 +228,7 @@ class Schedule {
 
   constexpr ScheduleView view() const {
     return ScheduleView({data_.steps, data_.calls, data_.slots, data_.uses, data_.ids, data_.arenas,
-                         data_.overlap, data_.operand_slots});
+                         data_.overlap, data_.operand_slots, data_.queues, data_.prices});
   }
 
   /// For the library.

@@ -178,7 +178,8 @@ constexpr bool is_sound_step(const Subject& subject, u32 index) {
       !lies_within(step.calls, all.calls.size()) || step.calls.size() == 0 ||
       !lies_within(step.operations, all.ids.size()) ||
       !lies_within(step.dependencies, all.ids.size()) ||
-      !is_absent_or_below(step.device, subject.costs.device_count())) {
+      !is_absent_or_below(step.device, subject.costs.device_count()) ||
+      !is_absent_or_below(step.queue, subject.costs.device_count())) {
     return false;
   }
   for (const u32 id : subject.operations(step)) {

@@ -42,7 +42,7 @@ class StepOrder {
   }
 
  private:
-  constexpr u32 lane(u32 step) const { return std::min(steps_[step].device, lanes_ - 1); }
+  constexpr u32 lane(u32 step) const { return std::min(steps_[step].queue, lanes_ - 1); }
   constexpr std::size_t at(u32 step, u32 lane) const { return (std::size_t{step} * lanes_) + lane; }
 
   constexpr void learn(u32 step, u32 from) {

@@ -5,8 +5,10 @@
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/form_steps.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
+#include "stepgraph/solve/place/balanced_split.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/place/search.hpp"
+#include "stepgraph/solve/place/simulator.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
 
 namespace stepgraph::detail {
@@ -22,11 +24,15 @@ enum class PlacementRule : u8 {
 /// The least effort that still searches: one narrow pass. Use it in constant evaluation.
 inline constexpr u64 least_effort = 1;
 
+/// Which of a timeline's prices is minimised.
+enum class Goal : u8 { sum, latency, period };
+
 struct PlaceOptions {
   PlacementRule rule = PlacementRule::cost;
   u64 seed = 0;  ///< For `random`.
   /// For `cost`, in units of work of a few nanoseconds. 0 only compares the simple answers.
   u64 effort = default_placement_effort;
+  Goal goal = Goal::sum;
 };
 
 struct PlaceOutcome {
@@ -92,6 +98,19 @@ constexpr PlaceOutcome place(const PlacementProblem& problem, const PlaceOptions
   if (has_choice) placing::follow_rule(graph, assigner, Rule::fastest, 0, search);
   if (!search.found()) return {{}, assigner.stuck_node()};
   if (has_choice && options.effort != 0) search.improve(options.effort);
+  if (has_choice && options.goal == Goal::period) {
+    const Vector<u32> order = placing::depth_first_order(graph);
+    Vector<u32> hint(graph.nodes);
+    placing::Simulator simulator(graph);
+    const auto period = [&](const PlacementSolution& solution) {
+      return simulator.run(placing::to_listing(solution, graph.nodes)).prices().period;
+    };
+    if (placing::BalancedSplit(graph, order, assigner).cut(search.solution().cost, hint) &&
+        assigner.complete(Rule::hinted, 0, order, hint)) {
+      const PlacementSolution split = form_steps(problem, hint);
+      if (period(split) < period(search.solution())) return {split, none};
+    }
+  }
   return {search.solution(), none};
 }
 

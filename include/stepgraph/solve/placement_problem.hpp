@@ -17,6 +17,8 @@ struct PlacementProblem {
     u64 launch = 0;
     bool own_memory = false;
     u64 weight_capacity = unlimited;
+    u32 queue = none;         ///< The first device of the queue that it shares, if it shares one.
+    bool is_barrier = false;  ///< Its steps take the time of every queue.
   };
   struct Value {
     u32 producer = none;  ///< A node. A value without one starts on the host, unless...

@@ -117,7 +117,6 @@ constexpr Status check_static(const GraphData& data, const ScheduleData& records
     return Error(ErrorCode::unsupported, "a static plan needs a maximum for every dimension, but ",
                  data.describe_operand(slot.operand), " is ", data.operands[slot.operand].type);
   }
-  if (records.overlap) return Error(ErrorCode::unsupported, "a static plan cannot overlap steps");
   return {};
 }
 
@@ -158,6 +157,8 @@ constexpr Result<Model<Op>> as_result(Result<Model<Op>>&& model) {
 
 template <class Op, class... Ds>
 constexpr Result<Schedule> schedule_on(const Model<Op>& model, const ScheduleOptions& options) {
+  if (options.overlaps())
+    return Error(ErrorCode::unsupported, "a static plan cannot overlap steps");
   const DeviceSet<Ds...> devices{Ds{}...};
   CostTable costs = stepgraph::ask(model, devices);
   for (u32 device = 0; device < costs.device_count(); ++device) {
@@ -213,6 +214,8 @@ struct Baked {
   std::array<u32, Of.ids> ids;
   std::array<ArenaRecord, 1> arenas;
   std::array<OperandSlots, Of.operands> operand_slots;
+  u32 queues;
+  Prices prices;
   std::array<OperandFacts, Of.operands> operands;
   std::array<i64, Of.numbers> numbers;
   std::array<float, Of.scales> scales;
@@ -245,6 +248,8 @@ constexpr Baked<Op, Of> bake() {
           to_array<Of.ids>(records.ids),
           to_array<1>(records.arenas),
           to_array<Of.operands>(records.operand_slots),
+          records.queues,
+          records.prices,
           to_array<Of.operands>(pools.operands),
           to_array<Of.numbers>(pools.numbers),
           to_array<Of.scales>(pools.scales),

@@ -54,8 +54,8 @@ class BasicStaticPlan {
 
   static constexpr ScheduleView schedule() {
     const auto& all = Plan::baked;
-    return ScheduleView(
-        {all.steps, all.calls, all.slots, all.uses, all.ids, all.arenas, false, all.operand_slots});
+    return ScheduleView({all.steps, all.calls, all.slots, all.uses, all.ids, all.arenas, false,
+                         all.operand_slots, all.queues, all.prices});
   }
 
   BasicStaticPlan() : BasicStaticPlan(Ds{}...) {}

@@ -42,6 +42,7 @@ class Device {
 
   /// Waking its threads, and what a cut costs the devices on both sides of it.
   Cost launch_cost() const { return Duration::from_microseconds(100); }
+  STEPGRAPH_DECL std::uint32_t host_cores() const;
 
   STEPGRAPH_DECL Support supports(OperationView<onnx::Op> op) const;
   STEPGRAPH_DECL Result<detail::ErasedStep<Status>> prepare(StepModel<onnx::Op> step,

@@ -1,6 +1,7 @@
 // ONNX Runtime's CPU kernels as a device. It runs any step, so it makes a good fallback.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -38,6 +39,7 @@ class Device {
   std::string_view name() const { return "onnxruntime"; }
   std::string_view version() const { return version_; }
   Cost launch_cost() const { return Duration::from_microseconds(10); }
+  std::uint32_t host_cores() const { return host_cores_; }
 
   /// ONNX Runtime cannot be asked which kernels it has: one that it lacks fails `prepare()`.
   STEPGRAPH_DECL Support supports(OperationView<onnx::Op> op) const;
@@ -53,6 +55,7 @@ class Device {
  private:
   std::shared_ptr<const detail::ort::Engine> engine_;
   std::string version_;
+  std::uint32_t host_cores_;
 };
 
 static_assert(check_device<Device, onnx::Op>());

@@ -6,6 +6,7 @@
 #include "stepgraph/compile/fallback_plan.hpp"
 #include "stepgraph/compile/phases.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/compile/plan_builder.hpp"
+#include "stepgraph/host/cores.hpp"
 
 namespace stepgraph::detail {
 
@@ -23,6 +24,7 @@ STEPGRAPH_DECL void refuse_all(CostTable& costs, u32 device, std::string_view re
   Vector<DeviceProfile> profiles;
   for (const auto& device : input.devices) profiles.push_back(device->profile());
   CostTable costs(input.data().operations.size(), profiles);
+  costs.share_cores(static_cast<u32>(usable_cores()));
   for (u32 device = 0; device < costs.device_count(); ++device) {
     const Status asked = guarded(ErrorCode::device_failed, [&] {
       input.devices[device]->ask(*input.model, device, costs);

@@ -39,6 +39,8 @@ inline Json step_json(const PlanView& plan, const Step& step) {
   if (const auto jump = step.as<GotoStep>()) json["target"] = jump->target();
   json["source_model"] = step.source_model().value();
   json["estimated_us"] = step.cost().time().microseconds();
+  json["start_us"] = step.estimated_start().microseconds();
+  json["queue"] = plan.device_name(step.queue());
   json["expected_runs"] = step.expected_runs();
   json["after"] = std::vector(step.dependencies().begin(), step.dependencies().end());
   return json;
@@ -94,6 +96,8 @@ STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Rank
   report::Json json{
       {"steps", report::Json::array()},
       {"estimated_us", schedule.estimate().time().microseconds()},
+      {"latency_us", schedule.latency().microseconds()},
+      {"period_us", schedule.period().microseconds()},
       {"estimated_uj", static_cast<double>(schedule.estimate().picojoules()) / 1e6},
       {"arena_bytes", schedule.arena_bytes()},
       {"arena_lower_bound_bytes", schedule.arena_lower_bound()},

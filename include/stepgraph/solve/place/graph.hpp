@@ -45,6 +45,8 @@ struct Graph {
     }
     for (u32 device = 0; device < devices; ++device) {
       if (problem.devices[device].own_memory) own_memory |= bit(device);
+      const u32 shared = problem.devices[device].queue;
+      queue.push_back(shared == none ? device : shared);
     }
   }
 
@@ -92,6 +94,25 @@ struct Graph {
     return total;
   }
 
+  /// For each place between two nodes of an order, and for its ends, the cost of copying all that
+  /// is alive there over a device's link. `position` is for each node.
+  constexpr Vector<u64> crossings(std::span<const u32> position, u32 device) const {
+    Vector<u64> total(std::size_t{nodes} + 2);
+    for (u32 value = 0; (own_memory & bit(device)) != 0 && value < values; ++value) {
+      u32 first = origin(value) == none ? 0 : nodes;
+      u32 last = problem.values[value].ends_on_host ? nodes : 0;
+      for (const u32 node : users[value]) {
+        if (position[node] + 1 < first) first = position[node] + 1;
+        if (position[node] > last) last = position[node];
+      }
+      if (first > last || users[value].empty()) continue;
+      total[first] += copy_cost(value, device);
+      total[last + 1] -= copy_cost(value, device);
+    }
+    for (u32 place = 1; place <= nodes; ++place) total[place] += total[place - 1];
+    return total;
+  }
+
   const PlacementProblem& problem;
   u32 nodes;
   u32 devices;
@@ -99,6 +120,7 @@ struct Graph {
   u64 size =
       u64{1} + nodes + values;  ///< Nodes, values and reads: the work of one look at everything.
   u64 own_memory = 0;
+  Vector<u32> queue;      ///< For each device.
   JaggedArray groups_of;  ///< For each node.
   JaggedArray before;     ///< For each node, the producers of what it reads. One may repeat.
   JaggedArray after;

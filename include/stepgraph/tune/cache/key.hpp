@@ -58,6 +58,7 @@ inline void hash_devices(Hasher& hasher, const CostTable& costs) {
     hasher.add_all(profile.name.view()).add_all(profile.version.view());
     hasher.add_all(profile.driver_processor.view()).add_all(profile.cpp_type.view());
     hasher.add(profile.link.has_value(), profile.weight_capacity, profile.takes_whole_steps);
+    hasher.add(profile.host_cores, costs.queue(device));
     hasher.add(profile.preference.alignment, profile.preference.padding,
                profile.preference.shareable);
     for (u32 id = 0; id < costs.operation_count(); ++id) {
@@ -73,7 +74,7 @@ inline void hash_devices(Hasher& hasher, const CostTable& costs) {
 inline void hash_options(Hasher& hasher, const CompileOptions& options) {
   const ScheduleOptions& schedule = options.schedule;
   hasher.add(options.fallback, options.fallback_device.value_or(none));
-  hasher.add(schedule.placement, schedule.seed, schedule.objective, schedule.overlap);
+  hasher.add(schedule.placement, schedule.seed, schedule.objective, schedule.overlaps());
   hasher.add(schedule.views, schedule.in_place, schedule.reorder, schedule.arena_limit);
   hasher.add(schedule.placement_effort, schedule.packing_effort, schedule.pinned.size());
 }

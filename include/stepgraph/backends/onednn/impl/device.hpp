@@ -21,6 +21,10 @@ STEPGRAPH_DECL Device::Device(Options options)
                             context_->threads, " threads");
 }
 
+STEPGRAPH_DECL std::uint32_t Device::host_cores() const {
+  return static_cast<std::uint32_t>(context_->threads);
+}
+
 STEPGRAPH_DECL Support Device::supports(OperationView<onnx::Op> op) const {
   Result<Support> answer = detail::guarded(ErrorCode::unsupported, [&] { return examine(op); });
   return answer ? std::move(*answer) : unsupported(answer.error().cause());

@@ -7,12 +7,15 @@
 
 #include "stepgraph/backends/onnxruntime/device.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/backends/onnxruntime/step.hpp"
+#include "stepgraph/host/cores.hpp"
 
 namespace stepgraph::onnxruntime {
 
 STEPGRAPH_DECL Device::Device(Options options)
     : engine_(std::make_shared<detail::ort::Engine>(options.threads, std::move(options.env))),
-      version_(detail::concat(Ort::GetVersionString(), ", threads: ", options.threads)) {}
+      version_(detail::concat(Ort::GetVersionString(), ", threads: ", options.threads)),
+      host_cores_(static_cast<std::uint32_t>(options.threads > 0 ? options.threads
+                                                                 : detail::usable_cores())) {}
 
 STEPGRAPH_DECL Support Device::supports(OperationView<onnx::Op> op) const {
   return detail::ort::support_for(op);

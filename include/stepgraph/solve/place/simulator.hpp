@@ -1,0 +1,135 @@
+// Puts placed nodes on a timeline, with the copies that a schedule would have.
+#pragma once
+
+#include "stepgraph/core/vector.hpp"
+#include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/timeline.hpp"
+
+namespace stepgraph::detail::placing {
+
+/// Steps as one list of nodes. A step ends where the device changes, and before a node that is cut.
+struct Listing {
+  Vector<u32> order;   ///< Runnable.
+  Vector<u32> device;  ///< For each node.
+  Vector<u8> cut;      ///< For each node.
+
+  constexpr bool starts_step(u32 position) const {
+    return position == 0 || cut[order[position]] != 0 ||
+           device[order[position]] != device[order[position - 1]];
+  }
+};
+
+constexpr Listing to_listing(const PlacementSolution& solution, u32 nodes) {
+  Listing listing{{}, Vector<u32>(nodes), Vector<u8>(nodes)};
+  for (u32 step = 0; step < solution.steps.size(); ++step) {
+    for (const u32 node : solution.steps[step]) {
+      listing.order.push_back(node);
+      listing.device[node] = solution.step_device[step];
+    }
+    if (step != 0 && solution.step_device[step] == solution.step_device[step - 1]) {
+      listing.cut[solution.steps[step][0]] = 1;
+    }
+  }
+  return listing;
+}
+
+/// A copy is a step of the device that is not the host. It comes just before the first step that
+/// needs it, and the copies of the outputs come last.
+class Simulator {
+ public:
+  constexpr explicit Simulator(const Graph& graph)
+      : graph_(graph), timeline_(graph.devices), values_(graph.values), end_(graph.nodes) {
+    for (u32 value = 0; value < graph.values; ++value) {
+      values_[value].producer = graph.problem.values[value].producer;
+      values_[value].origin = graph.origin(value);
+      if (graph.problem.values[value].ends_on_host) outputs_.push_back(value);
+    }
+  }
+
+  /// Valid until the next call.
+  constexpr const Timeline& run(const Listing& listing) {
+    timeline_.clear();
+    ++run_;
+    steps_ = 0;
+    const u32* const order = listing.order.data();
+    for (u32 position = 0; position < graph_.nodes; ++steps_) {
+      const u32 first = position;
+      const u32 device = listing.device[order[first]];
+      u64 ready = 0;
+      u64 duration = graph_.problem.devices[device].launch;
+      do {
+        const u32 node = order[position];
+        for (const u32 value : graph_.problem.reads[node]) {
+          const u64 time = ensure_in(listing, value, device);
+          if (time > ready) ready = time;
+        }
+        duration = add(duration, graph_.node_cost(node, device));
+      } while (++position < graph_.nodes && !listing.starts_step(position));
+      const u64 end = add(add_step(device, ready, duration), duration);
+      for (u32 member = first; member < position; ++member) end_[order[member]] = end;
+    }
+    for (const u32 value : outputs_) ensure_on_host(listing, values_[value], value);
+    return timeline_;
+  }
+
+  /// Of the last run, without its copies.
+  constexpr u32 steps() const { return steps_; }
+
+ private:
+  struct Value {
+    u32 producer = none;
+    u32 origin = none;
+    u64 run = 0;  // The last one that copied it to or from the host. The rest is of that run.
+    u64 on_host = 0;
+    u64 memories = 0;
+  };
+
+  constexpr u64 add_step(u32 device, u64 ready, u64 duration) {
+    if (!graph_.problem.devices[device].is_barrier) {
+      return timeline_.add_step(graph_.queue[device], ready, duration);
+    }
+    timeline_.add_barrier();
+    u64 start = 0;
+    for (u32 queue = 0; queue < graph_.devices; ++queue) {
+      start = timeline_.add_step(queue, ready, duration);
+    }
+    return start;
+  }
+
+  constexpr u64 add_copy(u32 value, u32 device, u64 ready) {
+    const u64 duration = graph_.copy_cost(value, device);
+    return add(timeline_.add_step(graph_.queue[device], ready, duration), duration);
+  }
+
+  constexpr u64 ensure_on_host(const Listing& listing, Value& state, u32 value) {
+    if (state.run == run_) return state.on_host;
+    state.run = run_;
+    state.memories = 0;
+    state.on_host = state.producer == none ? 0 : end_[state.producer];
+    if (state.origin != none && (graph_.own_memory & bit(listing.device[state.origin])) != 0) {
+      state.on_host = add_copy(value, listing.device[state.origin], state.on_host);
+    }
+    return state.on_host;
+  }
+
+  /// Returns when the value is there, or 0 if the device's own queue sees to that.
+  constexpr u64 ensure_in(const Listing& listing, u32 value, u32 device) {
+    Value& state = values_[value];
+    if (state.origin != none && listing.device[state.origin] == device) return 0;
+    const u64 on_host = ensure_on_host(listing, state, value);
+    if ((graph_.own_memory & bit(device)) == 0) return on_host;
+    if ((state.memories & bit(device)) == 0) add_copy(value, device, on_host);
+    state.memories |= bit(device);
+    return 0;
+  }
+
+  const Graph& graph_;
+  Timeline timeline_;
+  Vector<Value> values_;
+  Vector<u64> end_;  // For each node, of its step.
+  Vector<u32> outputs_;
+  u64 run_ = 0;
+  u32 steps_ = 0;
+};
+
+}  // namespace stepgraph::detail::placing
