@@ -1,7 +1,5 @@
 // Thousands of random graphs on random devices. STEPGRAPH_SEEDS=FIRST:END chooses others.
-#include <cstdlib>
 #include <exception>
-#include <sstream>
 
 #include "random/trial.hpp"
 #include "support/catch.hpp"
@@ -9,13 +7,7 @@
 namespace random_test {
 
 TEST_CASE("random graphs on random devices match the plain interpreter") {
-  const char* const chosen = std::getenv("STEPGRAPH_SEEDS");
-  std::istringstream seeds(chosen != nullptr ? chosen : "0:3000");
-  std::uint64_t first = 0;
-  std::uint64_t end = 0;
-  char colon = 0;
-  REQUIRE((seeds >> first >> colon >> end));
-
+  const auto [first, end] = chosen_seeds();
   Tally tally;
   for (std::uint64_t seed = first; seed < end; ++seed) {
     std::string failure;

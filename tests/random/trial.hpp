@@ -3,13 +3,16 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
+#include <sstream>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "stepgraph/compile/compile.hpp"
@@ -27,6 +30,16 @@ using Tally = std::map<std::string, std::uint64_t>;
 
 inline void expect(bool holds, const std::string& otherwise) {
   if (!holds) throw std::runtime_error(otherwise);
+}
+
+/// The first and the end, from STEPGRAPH_SEEDS.
+inline std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
+  const char* const chosen = std::getenv("STEPGRAPH_SEEDS");
+  std::istringstream text(chosen != nullptr ? chosen : "0:3000");
+  std::pair<std::uint64_t, std::uint64_t> seeds;
+  char colon = 0;
+  expect(!(text >> seeds.first >> colon >> seeds.second).fail(), "the seeds must be FIRST:END");
+  return seeds;
 }
 
 class Trial {

@@ -46,6 +46,24 @@ TEST_CASE(
   CHECK(execution.fallback_count() == 16);
 }
 
+TEST_CASE("a warm stream allocates nothing") {
+  sg::Stream stream =
+      counting::plan_of(counting::accumulate(), nullptr, {.schedule = {.overlap = true}})
+          .make_stream({.in_flight = 3})
+          .value();
+  const Ints x{1, 2};
+  const auto send = [&] {
+    for (int i = 0; i < 30; ++i) {
+      if (stream.size() == stream.capacity()) stream.pop().value().value();
+      stream.push({{"x", x}}).value();
+    }
+    while (stream.size() != 0) stream.pop().value().value();
+  };
+  send();
+  CHECK(allocations_in(send) == 0);
+  CHECK(values(stream.output<Int>("y")) == Ints{61, 121});
+}
+
 TEST_CASE("stacking grows by few allocations, and a second run by none") {
   sg::Execution execution = counting::execution_of(counting::count_up(sg::unlimited));
   const Ints start{100 - 100'000};

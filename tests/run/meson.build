@@ -6,6 +6,7 @@ tests += {
     'failing_device_test.cpp',
     'fallback_test.cpp',
     'stop_test.cpp',
+    'stream_test.cpp',
   ),
 }
 

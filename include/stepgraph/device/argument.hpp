@@ -64,6 +64,13 @@ constexpr HostBuffer buffer_of(std::span<T, Extent> values) {
   return {const_cast<std::remove_cv_t<T>*>(values.data()), values.size_bytes(), element_type_of<T>};
 }
 
+template <class T>
+Result<std::span<const T>> values_of(const Result<const Slot*>& slot) {
+  if (!slot) return slot.error();
+  return std::span(static_cast<const T*>((*slot)->data),
+                   static_cast<std::size_t>((*slot)->length / sizeof(T)));
+}
+
 /// As in "input 'samples'".
 struct ArgumentName {
   std::string_view what;

@@ -6,3 +6,4 @@
 #include "stepgraph/report/impl/explain.hpp"
 #include "stepgraph/run/impl/execution.hpp"
 #include "stepgraph/run/impl/execution_plan.hpp"
+#include "stepgraph/run/impl/stream.hpp"

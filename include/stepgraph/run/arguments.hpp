@@ -53,6 +53,17 @@ class Arguments {
     return bind_input(index, {true, buffer.data, buffer.bytes}, *actual);
   }
 
+  Status copy_input(u32 index, HostBuffer buffer, const Shape* shape) {
+    Slot& slot = workspace_.slots[index];
+    const Result<Shape> actual = check_value(name(index), *slot.info, buffer, shape);
+    if (!actual) return actual.error();
+    Bound& bound = all_[index];
+    STEPGRAPH_TRY(bound.own.reserve(std::max(buffer.bytes, plan_.records().slots[index].bytes)));
+    const Memory& memory = bound.own.memory();
+    copy_bytes(memory.data(), buffer.data, buffer.bytes);
+    return point_input(index, {true, memory.data(), memory.size(), memory}, *actual, none);
+  }
+
   Status set_output(u32 index, HostBuffer buffer) {
     STEPGRAPH_TRY(check_buffer(name(index), *workspace_.slots[index].info, buffer));
     return bind_output(index, {true, buffer.data, buffer.bytes}, none);
@@ -80,14 +91,8 @@ class Arguments {
 
   /// The shape has been checked, and `buffer` has room for it.
   Status bind_input(u32 index, UserBuffer buffer, ShapeView shape, u32 device = none) {
-    Bound& bound = all_[index];
-    Slot& slot = device == none ? workspace_.slots[index] : bound.far;
     if (!adopt_fed_back(buffer)) STEPGRAPH_TRY(check_outside_pool(index, buffer));
-    if (is_bound_to(bound, buffer) && slot.sized && same_shape(slot.shape(), shape)) return {};
-    STEPGRAPH_TRY(set_shape(slot, shape));
-    rebind(index, buffer, device);
-    bound.buffer.place(slot);
-    return {};
+    return point_input(index, buffer, shape, device);
   }
 
   /// Binds a copy of a tensor that is in the memory of a device outside this plan.
@@ -171,6 +176,16 @@ class Arguments {
            (buffer.memory ? old.memory.pool_id() == buffer.memory.pool_id() &&
                                 old.memory.offset() == buffer.memory.offset()
                           : !old.memory);
+  }
+
+  Status point_input(u32 index, const UserBuffer& buffer, ShapeView shape, u32 device) {
+    Bound& bound = all_[index];
+    Slot& slot = device == none ? workspace_.slots[index] : bound.far;
+    if (is_bound_to(bound, buffer) && slot.sized && same_shape(slot.shape(), shape)) return {};
+    STEPGRAPH_TRY(set_shape(slot, shape));
+    rebind(index, buffer, device);
+    bound.buffer.place(slot);
+    return {};
   }
 
   void rebind(u32 index, const UserBuffer& buffer, u32 device) {

@@ -1,122 +1,140 @@
-// Runs independent steps on different devices at the same time.
+// A thread for each queue, which takes any step that is ready, of one run or of a stream's.
 #pragma once
 
-#include <algorithm>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/host/worker.hpp"
-#include "stepgraph/run/dispatcher.hpp"
+#include "stepgraph/run/progress.hpp"
 
 namespace stepgraph::detail {
 
-/// Each device's steps run in order, in its lane. The calling thread takes one lane, and each
-/// other lane has a thread from its first use on.
+/// A queue runs one step at a time, and prefers the oldest run. Its thread starts at its first use.
 class DeviceThreads {
  public:
-  DeviceThreads(const PlanData& plan, Dispatcher& dispatcher)
-      : records_(plan.records()),
-        devices_(count(plan.input.devices)),
-        dispatcher_(dispatcher),
-        done_(records_.steps.size()),
-        lanes_(devices_ + 1) {}
+  std::mutex mutex;
+  /// A ring, from the oldest on.
+  Vector<Progress*> runs;
+  u32 oldest = 0;
 
-  /// Runs the steps from `at` up to the next barrier. A failure stops every lane, between steps.
-  Status run(Cursor& at) {
-    const u32 first = records_.calls[at.tick].step;
-    for (Lane& lane : lanes_) lane.reset(first);
-    for (stretch_ = {first, first}; stretch_.end < count(records_.steps); ++stretch_.end) {
-      if (stretch_.end != first && records_.steps[stretch_.end].barrier) break;
-      done_[stretch_.end] = 0;
-      lanes_[lane_of(records_.steps[stretch_.end], devices_)].has_steps = true;
+  explicit DeviceThreads(const PlanData& plan) {
+    while (queues_.size() <= plan.input.devices.size())
+      queues_.push_back(std::make_unique<Queue>());
+  }
+  DeviceThreads(const DeviceThreads&) = delete;
+  DeviceThreads& operator=(const DeviceThreads&) = delete;
+  ~DeviceThreads() {
+    std::unique_lock lock(mutex);
+    closed_ = true;
+    lock.unlock();
+    for (const std::unique_ptr<Queue>& queue : queues_) {
+      queue->changed.notify_one();
+      if (queue->thread.joinable()) queue->thread.join();
     }
-    return resume(at);
   }
 
-  /// Goes on once the failed call has been done elsewhere. Calls that failed together are given
-  /// one at a time.
-  Status resume(Cursor& at) {
-    STEPGRAPH_TRY(next_failure(at));
-    const u32 own = lane_of(records_.steps[stretch_.begin], devices_);
-    const auto is_other = [&](u32 lane) { return lane != own && lanes_[lane].has_steps; };
-    stopped_ = false;
-    running_ = 1;
-    for (u32 lane = 0; lane <= devices_; ++lane) {
-      if (is_other(lane) && !lanes_[lane].worker) lanes_[lane].worker = std::make_unique<Worker>();
-      if (is_other(lane)) ++running_;
+  /// Runs the steps from `at` up to the next barrier. The calling thread takes the first one's
+  /// lane, except in a stream: there a queue goes from input to input without waking a thread, and
+  /// only a loop's many short stretches gain more by staying on this one.
+  Status run(Progress& run, Cursor& at) {
+    std::unique_lock lock(mutex);
+    const u32 first = run.step_of(at.tick);
+    run.begin_stretch(first);
+    run.own_lane = run.order == nullptr || run.is_in_loop(first) ? run.lane_of(first) : none;
+    for (u32 lane = 0; lane < run.lane_count(); ++lane) {
+      std::thread& thread = queues_[lane]->thread;
+      if (lane != run.own_lane && run.has_work(lane) && !thread.joinable())
+        thread = std::thread([this, lane] { serve(lane); });
     }
-    for (u32 lane = 0; lane <= devices_; ++lane) {
-      if (is_other(lane)) lanes_[lane].worker->post([this, lane] { run_lane(lane); });
+    return finish_stretch(run, at, lock);
+  }
+
+  /// Goes on once the failed call has been done elsewhere.
+  Status resume(Progress& run, Cursor& at) {
+    std::unique_lock lock(mutex);
+    STEPGRAPH_TRY(run.next_failure(at));
+    return finish_stretch(run, at, lock);
+  }
+
+  /// Waits until a stream lets a run take a step of control flow, which needs no queue.
+  void await_order(Progress& run, u32 step) {
+    std::unique_lock lock(mutex);
+    run.arrive(step);
+    dispatch();
+    run.awaits_order = true;
+    while (!run.order->admits(step)) run.changed.wait(lock);
+    run.awaits_order = false;
+  }
+
+  /// Gives each idle queue a step. Call it, under the lock, whenever one may have become ready.
+  void dispatch() {
+    for (u32 age = 0; age < count(runs); ++age) {
+      Progress& run = *runs[(oldest + age) % count(runs)];
+      if (run.awaits_order) run.changed.notify_one();
+      for (u32 lane = 0; lane < run.lane_count(); ++lane) {
+        Queue& queue = *queues_[lane];
+        if (queue.busy || !run.try_start(lane)) continue;
+        queue.busy = true;
+        if (lane == run.own_lane) {
+          run.has_own_step = true;
+          run.changed.notify_one();
+        } else {
+          queue.run = &run;
+          queue.changed.notify_one();
+        }
+      }
     }
-    run_lane(own);
-    std::unique_lock lock(mutex_);
-    while (running_ != 0) changed_.wait(lock);
-    at = {records_.steps[stretch_.end - 1].calls.end};
-    return next_failure(at);
   }
 
  private:
-  struct Lane {
-    bool has_steps = false;
-    u32 step = 0;
-    Cursor at;
-    Status status;
-    std::unique_ptr<Worker> worker;
-
-    void reset(u32 first) {
-      has_steps = false;
-      step = first;
-      at = {};
-      status = {};
-    }
+  struct Queue {
+    bool busy = false;
+    Progress* run = nullptr;  // Whose step its thread is to take.
+    std::condition_variable changed;
+    std::thread thread;
   };
 
-  Status next_failure(Cursor& at) {
-    for (Lane& lane : lanes_) {
-      if (lane.status) continue;
-      at = std::exchange(lane.at, {lane.at.tick + 1});
-      return std::exchange(lane.status, Status());
-    }
-    return {};
-  }
-
-  void run_lane(u32 index) {
-    Lane& lane = lanes_[index];
-    std::unique_lock lock(mutex_);
-    for (; lane.step < stretch_.end; ++lane.step) {
-      const StepRecord& step = records_.steps[lane.step];
-      if (lane_of(step, devices_) != index) continue;
-      for (const u32 other : step.dependencies.of<u32>(records_.ids)) {
-        while (other >= stretch_.begin && done_[other] == 0 && !stopped_) changed_.wait(lock);
+  Status finish_stretch(Progress& run, Cursor& at, std::unique_lock<std::mutex>& lock) {
+    run.resume();
+    dispatch();
+    while (!run.is_at_rest()) {
+      if (std::exchange(run.has_own_step, false)) {
+        take_step(run, run.own_lane, lock);
+      } else {
+        run.changed.wait(lock);
       }
-      if (stopped_) break;
-      lock.unlock();
-      lane.at.tick = std::max(lane.at.tick, step.calls.begin);
-      lane.status = guarded(ErrorCode::device_failed,
-                            [&] { return dispatcher_.run(lane.at, step.calls.end); });
-      lock.lock();
-      stopped_ = stopped_ || !lane.status;
-      if (!lane.status) break;
-      done_[lane.step] = 1;
-      changed_.notify_all();
     }
-    --running_;
-    changed_.notify_all();
+    run.stop();
+    return run.next_failure(at);
   }
 
-  const ScheduleData& records_;
-  u32 devices_;
-  Dispatcher& dispatcher_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  Range stretch_;
-  Vector<u8> done_;
-  u32 running_ = 0;
-  bool stopped_ = false;
-  Vector<Lane> lanes_;
+  void take_step(Progress& run, u32 lane, std::unique_lock<std::mutex>& lock) {
+    lock.unlock();
+    Status status = run.run_step(lane);
+    lock.lock();
+    run.end_step(lane, std::move(status));
+    queues_[lane]->busy = false;
+    dispatch();
+    if (run.is_at_rest()) run.changed.notify_one();
+  }
+
+  void serve(u32 lane) {
+    Queue& queue = *queues_[lane];
+    std::unique_lock lock(mutex);
+    while (!closed_) {
+      if (Progress* const run = std::exchange(queue.run, nullptr)) {
+        take_step(*run, lane, lock);
+      } else {
+        queue.changed.wait(lock);
+      }
+    }
+  }
+
+  Vector<std::unique_ptr<Queue>> queues_;
+  bool closed_ = false;
 };
 
 }  // namespace stepgraph::detail

@@ -17,7 +17,7 @@ struct Cursor {
   u32 failed_device = none;  // Set by a failure that is a device's fault.
 };
 
-/// With overlap, calls of different devices may be made at the same time.
+/// `on_threads`, calls of different devices may be made at the same time.
 class Dispatcher {
  public:
   /// The most fenced calls that are started and not over, which a stop has to wait for.
@@ -25,7 +25,7 @@ class Dispatcher {
 
   std::atomic<bool> effects_began{false};
 
-  [[gnu::cold]] Dispatcher(Workspace& workspace, RunControl& control)
+  [[gnu::cold]] Dispatcher(Workspace& workspace, RunControl& control, bool on_threads)
       : workspace_(workspace),
         plan_(workspace.plan),
         control_(control),
@@ -36,7 +36,7 @@ class Dispatcher {
     for (u32 tick = count(facts_); tick-- > 0;) {
       Facts& facts = facts_[tick];
       facts.has_effects = has_side_effects(plan_.data(), plan_.operations_of(record(tick)));
-      facts.way = way_of(tick);
+      facts.way = way_of(tick, on_threads);
       if (facts.way == Way::bare) {
         Invocation& call = workspace.calls[tick];
         call.site = static_cast<u32>(std::find(targets.begin(), targets.end(), call.invoke) -
@@ -108,7 +108,7 @@ class Dispatcher {
   const CallRecord& record(u32 tick) const { return plan_.records().calls[tick]; }
   const RequestData& request(u32 tick) const { return workspace_.calls[tick].request.data(); }
 
-  Way way_of(u32 tick) const {
+  Way way_of(u32 tick, bool on_threads) const {
     const CallRecord& call = record(tick);
     const RequestData& uses = request(tick);
     bool plain = call.device != none && call.kind != CallKind::view && !has_effects(tick);
@@ -116,7 +116,7 @@ class Dispatcher {
     // A copy into a narrower type has a shape to check.
     if (call.kind == CallKind::copy) plain &= uses.inputs[0].slot->own_sizes == nullptr;
     if (!plain) return Way::checked;
-    if (workspace_.fenced[tick] != 0) return plan_.records().overlap ? Way::checked : Way::queued;
+    if (workspace_.fenced[tick] != 0) return on_threads ? Way::checked : Way::queued;
     return call.kind == CallKind::copy ? Way::checked : Way::bare;  // A copy may be skipped.
   }
 

@@ -82,14 +82,14 @@ class Execution {
   /// Valid until the next run, except that it may be bound as an input of that run.
   template <class T = std::byte>
   Result<std::span<const T>> output(Argument which) const {
-    return values<T>(read_output(which, element_type_of<T>));
+    return detail::values_of<T>(read_output(which, element_type_of<T>));
   }
   STEPGRAPH_DECL Result<Shape> output_shape(Argument which) const;
 
   /// Valid until the next run, or the next change to a state.
   template <class T = std::byte>
   Result<std::span<const T>> state(Argument which) {
-    return values<T>(read_state(which, element_type_of<T>));
+    return detail::values_of<T>(read_state(which, element_type_of<T>));
   }
   STEPGRAPH_DECL Result<Shape> state_shape(Argument which);
   /// Copies `values` in.
@@ -140,13 +140,6 @@ class Execution {
   STEPGRAPH_DECL Result<const detail::Slot*> read_output(Argument which, ElementType element) const;
   STEPGRAPH_DECL Result<const detail::Slot*> read_state(Argument which, ElementType element);
   STEPGRAPH_DECL Status write_state(Argument which, detail::HostBuffer buffer, const Shape* shape);
-
-  template <class T>
-  static Result<std::span<const T>> values(const Result<const detail::Slot*>& slot) {
-    if (!slot) return slot.error();
-    return std::span(static_cast<const T*>((*slot)->data),
-                     static_cast<std::size_t>((*slot)->length / sizeof(T)));
-  }
 
   std::unique_ptr<Impl> impl_;
 };

@@ -11,6 +11,7 @@
 #include "stepgraph/core/config.hpp"
 #include "stepgraph/run/execution.hpp"
 #include "stepgraph/run/plan_data.hpp"
+#include "stepgraph/run/stream.hpp"
 
 namespace stepgraph {
 
@@ -37,6 +38,14 @@ class ExecutionPlan {
 
   /// It allocates its arenas when it first runs.
   Execution make_execution() const { return Execution(data_); }
+
+  /// It starts its threads now, and allocates an input's memory when it first needs it.
+  Result<Stream> make_stream(StreamOptions options = {}) const {
+    return Stream::make(data_, options);
+  }
+  /// The most that such a stream allocates, in every memory space, unless a device fails. Nothing
+  /// if a size has no bound.
+  STEPGRAPH_DECL std::optional<std::uint64_t> stream_bytes(StreamOptions options = {}) const;
 
   Graph graph() const { return Graph(data_->data()); }
   /// With the caller's pins, and the devices that failed to prepare, as refusals.

@@ -20,13 +20,16 @@ class Executor {
   Arguments arguments;
   States states;
   Dispatcher dispatcher;
+  std::unique_ptr<Progress> progress;  // With overlap, or in a stream.
 
-  Executor(const PlanData& of, StoragePool& pool, RunControl& control)
+  /// The last two are a stream's.
+  Executor(const PlanData& of, StoragePool& pool, RunControl& control,
+           DeviceThreads* threads = nullptr, RunOrder* order = nullptr)
       : plan(of),
         workspace(of, pool, control),
         arguments(workspace, control),
         states(workspace, control),
-        dispatcher(workspace, control),
+        dispatcher(workspace, control, threads != nullptr || of.records().overlap),
         control_(control),
         block_end_(of.call_count() + 1, of.call_count()) {
     for (u32 tick = of.call_count(); tick-- > 0;) {
@@ -35,14 +38,19 @@ class Executor {
           kind == CallKind::branch || kind == CallKind::loop || kind == CallKind::jump;
       block_end_[tick] = steers ? tick : block_end_[tick + 1];
     }
-    if (of.records().overlap) threads_ = std::make_unique<DeviceThreads>(of, dispatcher);
+    if (threads == nullptr && of.records().overlap)
+      own_threads_ = std::make_unique<DeviceThreads>(of);
+    threads_ = threads != nullptr ? threads : own_threads_.get();
+    if (threads_ == nullptr) return;
+    progress = std::make_unique<Progress>(of, dispatcher, order);
+    threads_->runs.push_back(progress.get());
   }
 
   /// After a failure: where, and whose fault it was.
   Cursor position() const { return at_; }
 
   /// Allocates what is missing. With `values`, the states take those.
-  [[gnu::cold]] Status set_up(States* values = nullptr) {
+  [[gnu::cold]] Status set_up(const States* values = nullptr) {
     at_ = {none};
     return guarded(ErrorCode::device_failed, [&]() -> Status {
       if (!workspace.is_set_up()) {
@@ -55,7 +63,7 @@ class Executor {
   }
 
   /// Leaves the states' next values for `states.commit()`.
-  Status run(States* values = nullptr) {
+  Status run(const States* values = nullptr) {
     at_ = {none};
     dispatcher.begin_run();
     if (!workspace.is_set_up() || values != nullptr) [[unlikely]]
@@ -69,7 +77,7 @@ class Executor {
   /// Once the call that failed has been done elsewhere.
   Status resume() {
     at_ = {at_.tick + 1};
-    if (threads_) STEPGRAPH_TRY(threads_->resume(at_));
+    if (progress) STEPGRAPH_TRY(threads_->resume(*progress, at_));
     return go_on();
   }
 
@@ -86,7 +94,7 @@ class Executor {
       if (until == at_.tick) {
         STEPGRAPH_TRY(steer(at_.tick));
       } else {
-        STEPGRAPH_TRY(threads_ ? threads_->run(at_) : dispatcher.run(at_, until));
+        STEPGRAPH_TRY(progress ? threads_->run(*progress, at_) : dispatcher.run(at_, until));
       }
     }
     return {};
@@ -100,6 +108,10 @@ class Executor {
       swap_twins(written);
       tick = call.target;
       return control_.status();  // A loop may have no call in it.
+    }
+    if (progress && progress->order != nullptr) [[unlikely]] {
+      threads_->await_order(*progress, call.step);
+      STEPGRAPH_TRY(control_.status());
     }
     const Result<bool> holds = read_condition(*request.inputs[0].slot);
     if (!holds) return plan.located(holds.error(), tick);
@@ -118,7 +130,8 @@ class Executor {
   const RunControl& control_;
   Vector<u32> block_end_;  // For each call: the first from there on that is control flow.
   Cursor at_;
-  std::unique_ptr<DeviceThreads> threads_;
+  std::unique_ptr<DeviceThreads> own_threads_;
+  DeviceThreads* threads_ = nullptr;
 };
 
 }  // namespace stepgraph::detail

@@ -18,22 +18,27 @@ class FallbackHandler {
  public:
   static constexpr std::size_t most_causes = 16;
 
-  FallbackHandler(Executor& primary, RunControl& control)
+  /// The last two are a stream's, whose runs share one record of who holds the states.
+  FallbackHandler(Executor& primary, RunControl& control, Executor** holder = nullptr,
+                  RunOrder* order = nullptr)
       : primary_(primary),
         plan_(primary.plan),
         control_(control),
-        health_(count(plan_.input.devices)) {}
+        health_(count(plan_.input.devices)),
+        holder_(holder != nullptr ? *holder : own_holder_),
+        order_(order) {}
 
   std::span<const Fallback> causes() const { return causes_; }
   u64 total() const { return total_; }
   u64 allocated_bytes() const { return scratch_.allocated_bytes() + model_pool_.allocated_bytes(); }
 
-  [[gnu::always_inline]] Status run() {
+  /// With `borrows`, its stream lends it the states.
+  [[gnu::always_inline]] Status run(bool borrows = false) {
     causes_.clear();
     const u64 left_out = health_.begin_run();
     if ((left_out | diverted_) != 0 && leave_out(left_out)) [[unlikely]]
       return run_model();
-    Status status = primary_.run(holder_ == &primary_ ? nullptr : &holder_->states);
+    Status status = primary_.run(borrows || holder_ == &primary_ ? nullptr : &holder_->states);
     if (!status) [[unlikely]]
       return recover(std::move(status));
     return finish();
@@ -47,6 +52,13 @@ class FallbackHandler {
     if (failed_device == none || holder_ != &primary_ || !standby(whole())) return status.error();
     holder_ = standby(whole())->executor.get();
     return states();
+  }
+
+  template <class Function>
+  auto with_states(const Function& function) -> decltype(function(std::declval<States&>())) {
+    const Result<States*> current = states();
+    if (!current) return current.error();
+    return function(**current);
   }
 
   /// Does now all that a fallback would otherwise allocate for.
@@ -192,6 +204,8 @@ class FallbackHandler {
   [[gnu::always_inline]] Status finish() {
     health_.end_run(true);
     STEPGRAPH_TRY(primary_.arguments.end_run(false));
+    if (primary_.states.size() == 0) return {};
+    if (order_ != nullptr) STEPGRAPH_TRY(order_->take_turn(true));
     primary_.states.commit();
     holder_ = &primary_;
     return {};
@@ -219,6 +233,7 @@ class FallbackHandler {
   /// The states stay with the standby until the primary next succeeds.
   Status run_model() {
     Executor& other = *standby(whole())->executor;
+    if (order_ != nullptr) STEPGRAPH_TRY(order_->take_turn(false));
     STEPGRAPH_TRY(primary_.arguments.begin_run(true));
     STEPGRAPH_TRY(run_standby(whole()));
     STEPGRAPH_TRY(primary_.arguments.end_run(true));
@@ -291,10 +306,12 @@ class FallbackHandler {
   StoragePool scratch_;
   StoragePool model_pool_;
   Vector<Standby> standbys_;
-  Executor* holder_ = &primary_;  // Of the states' values.
-  u64 diverted_ = 0;              // The devices whose calls are diverted where they can be...
-  u64 reached_ = 0;               // ...and those of them that have such a call.
-  Vector<Fallback> causes_;       // Of the last run.
+  Executor* own_holder_ = &primary_;
+  Executor*& holder_;  // Of the states' values.
+  RunOrder* order_;
+  u64 diverted_ = 0;         // The devices whose calls are diverted where they can be...
+  u64 reached_ = 0;          // ...and those of them that have such a call.
+  Vector<Fallback> causes_;  // Of the last run.
   u64 total_ = 0;
 };
 

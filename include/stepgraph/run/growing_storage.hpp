@@ -180,4 +180,18 @@ class StoragePool {
   u64 turn_end_ = unlimited;
 };
 
+/// Room on the host for a copy of a slot's value. It must not move once it is declared.
+struct HostCopy {
+  Slot slot;
+  GrowingStorage storage;
+  Shape sizes;
+
+  void declare(const Slot& original, StoragePool& pool) {
+    storage = pool.declare(nullptr, {}, 0);
+    slot = original;
+    slot.storage = &storage;
+    if (!slot.info->fixed) slot.sizes = slot.own_sizes = &sizes[0];
+  }
+};
+
 }  // namespace stepgraph::detail

@@ -67,6 +67,12 @@ struct Route {
   u32 tick;
 };
 
+inline Error inherited_plan() {
+  return Error(ErrorCode::invalid_argument,
+               "the plan shares its memory with another process's driver; spawn the device and "
+               "compile after fork()");
+}
+
 struct PlanData {
   CompileInput input;
   Shared<PlanText> text;
@@ -93,6 +99,14 @@ struct PlanData {
   u32 state_slot(u32 position) const { return input_count() + output_count() + (2 * position); }
 
   u32 call_count() const { return count(records().calls); }
+
+  /// By default: one for each queue that can be at work at once, and one to spare at each end, so
+  /// that no queue waits for the caller.
+  u32 stream_capacity(u32 asked) const {
+    if (asked != 0) return asked;
+    const Prices prices = records().prices;
+    return prices.sum <= prices.period ? 2 : static_cast<u32>((prices.sum - 1) / prices.period) + 3;
+  }
 
   // These give the argument's slot.
   Result<u32> find_input(Argument which) const {

@@ -47,6 +47,9 @@ class RunControl : public RunContext {
     if (phase_.compare_exchange_strong(running, Phase::cancelled)) listeners_.notify();
   }
 
+  /// Takes a cancellation back, once all that it stopped has stopped.
+  void go_on() { phase_ = Phase::running; }
+
   void begin(const RunOptions& options) {
     loop_limits = options.loop_limits;
     priority = options.priority;

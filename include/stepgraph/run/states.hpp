@@ -18,11 +18,8 @@ class States {
       : workspace_(workspace), plan_(workspace.plan), context_(context) {
     copies_.resize(plan_.data().states.size());
     for (u32 state = 0; state < size(); ++state) {
-      HostCopy& copy = copies_[state];
-      copy.storage = workspace.pool.declare(nullptr, {}, 0);
-      copy.slot = current(state);
-      copy.slot.storage = &copy.storage;
-      if (!copy.slot.info->fixed) copy.slot.sizes = copy.slot.own_sizes = &copy.sizes[0];
+      copies_[state].declare(current(state), workspace.pool);
+      committed_.push_back(current(state));
     }
   }
 
@@ -31,6 +28,10 @@ class States {
     return {"state", plan_.data().operands[plan_.data().states[state].current].name};
   }
   Slot& current(u32 state) { return workspace_.slots[plan_.state_slot(state)]; }
+  Slot& next(u32 state) { return workspace_.slots[plan_.state_slot(state) + 1]; }
+  /// A stream points `current()` at another executor's value for a run, and then restores it.
+  const Slot& committed(u32 state) const { return committed_[state]; }
+  void restore(u32 state) { current(state) = committed_[state]; }
 
   /// Until then, every state has its initial value, and no memory.
   bool is_set_up() const { return ready_ == size(); }
@@ -50,12 +51,17 @@ class States {
   }
 
   /// Takes the values of the same states in another executor.
-  Status load(States& from, u32& failed_device) {
+  Status load(const States& from, u32& failed_device) {
     for (u32 state = 0; state < size(); ++state) {
-      const Result<Slot*> value = from.read(state);
-      if (!value) return value.error();
+      Slot value = from.committed(state);
+      if (from.record(state).device != none) {
+        Slot& on_host = record(state).device == none ? next(state) : copies_[state].slot;
+        STEPGRAPH_TRY(download(from, state, on_host));
+        if (&on_host == &next(state)) continue;
+        value = on_host;
+      }
       failed_device = record(state).device;
-      STEPGRAPH_TRY(stage(state, **value));
+      STEPGRAPH_TRY(stage(state, value));
       failed_device = none;
     }
     commit();
@@ -93,12 +99,32 @@ class States {
   /// The value on the host.
   Result<Slot*> read(u32 state) {
     if (record(state).device == none) return &current(state);
-    Slot& copy = copies_[state].slot;
-    const Status fetched =
-        transfer(plan_.device(record(state).device), false, current(state), copy, context_);
-    if (fetched) return &copy;
-    return name(state).error(fetched.error().code(),
-                             "cannot be copied back from its device: ", fetched.error().cause());
+    STEPGRAPH_TRY(download(*this, state, copies_[state].slot));
+    return &copies_[state].slot;
+  }
+
+  // These take the user's names.
+
+  Result<const Slot*> read(Argument which, ElementType element) {
+    const Result<u32> state = find(which);
+    if (!state) return state.error();
+    STEPGRAPH_TRY(check_element(name(*state), current(*state).info->element, element));
+    const Result<Slot*> slot = read(*state);
+    if (!slot) return slot.error();
+    return *slot;
+  }
+  Result<Shape> shape(Argument which) {
+    const Result<u32> state = find(which);
+    if (!state) return state.error();
+    return current(*state).shape();
+  }
+  Status set(Argument which, HostBuffer buffer, const Shape* shape) {
+    const Result<u32> state = find(which);
+    return state ? write(*state, buffer, shape) : state.error();
+  }
+  Status reset_all() {
+    for (u32 state = 0; state < size(); ++state) STEPGRAPH_TRY(reset(state));
+    return {};
   }
 
   Status reserve() {
@@ -118,22 +144,29 @@ class States {
       Workspace::storage_of(next(state)).release();
       const Result<Slot*> value = read(state);
       if (!value || !stage(state, **value)) continue;
-      std::swap(current(state), next(state));
+      swap(state);
       Workspace::storage_of(next(state)).release();
     }
   }
 
  private:
-  struct HostCopy {
-    Slot slot;
-    GrowingStorage storage;
-    Shape sizes;
-  };
-
   const SlotRecord& record(u32 state) const {
     return plan_.records().slots[plan_.state_slot(state)];
   }
-  Slot& next(u32 state) { return workspace_.slots[plan_.state_slot(state) + 1]; }
+
+  Result<u32> find(Argument which) const {
+    return which.find("state", size(), [&](u32 state) { return name(state).name; });
+  }
+
+  /// Brings a state's value to the host, from wherever `holder` keeps it.
+  Status download(const States& holder, u32 state, Slot& to) {
+    Slot value = holder.committed(state);
+    const Status fetched =
+        transfer(holder.plan_.device(holder.record(state).device), false, value, to, context_);
+    if (fetched) return {};
+    return name(state).error(fetched.error().code(),
+                             "cannot be copied back from its device: ", fetched.error().cause());
+  }
 
   /// Makes a value on the host the next one.
   Status stage(u32 state, Slot& value) {
@@ -141,8 +174,13 @@ class States {
     return transfer(plan_.device(record(state).device), true, value, next(state), context_);
   }
 
-  void commit(u32 state) {
+  void swap(u32 state) {
     std::swap(current(state), next(state));
+    committed_[state] = current(state);
+  }
+
+  void commit(u32 state) {
+    swap(state);
     if (record(state).bytes != 0) return;
     // So that a next value of the same shape needs no allocation. If this fails, that run says so.
     const GrowingStorage& spare = Workspace::storage_of(next(state));
@@ -153,6 +191,7 @@ class States {
   const PlanData& plan_;
   const RunContext& context_;
   Vector<HostCopy> copies_;
+  Vector<Slot> committed_;
   u32 ready_ = 0;
 };
 

@@ -75,15 +75,8 @@ class Execution::Impl {
   }
 
   template <class Function>
-  auto with_state(Argument which, const Function& function) {
-    using Answer = decltype(function(executor.states, 0U));
-    const auto name_at = [&](std::uint32_t i) { return executor.states.name(i).name; };
-    return with(which.find("state", executor.states.size(), name_at),
-                [&](std::uint32_t index) -> Answer {
-                  const Result<detail::States*> states = fallback.states();
-                  if (!states) return states.error();
-                  return function(**states, index);
-                });
+  auto with_states(const Function& function) {
+    return alone([&] { return fallback.with_states(function); });
   }
 
   Outcome outcome_of(std::uint32_t index) const {
@@ -130,11 +123,7 @@ class Execution::Impl {
   bool try_enter(Phase phase) { return !is_inherited() && control.try_enter(phase); }
 
   Error refusal() const {
-    if (is_inherited()) {
-      return Error(ErrorCode::invalid_argument,
-                   "the plan shares its memory with another process's driver; spawn the device and "
-                   "compile after fork()");
-    }
+    if (is_inherited()) return detail::inherited_plan();
     return Error(ErrorCode::busy, "the execution is in use; give each thread one of its own");
   }
 
@@ -248,32 +237,18 @@ STEPGRAPH_DECL Result<Shape> Execution::output_shape(Argument which) const {
 
 STEPGRAPH_DECL Result<const detail::Slot*> Execution::read_state(Argument which,
                                                                  ElementType element) {
-  const auto read = [&](detail::States& states, std::uint32_t i) -> Result<const detail::Slot*> {
-    STEPGRAPH_TRY(detail::check_element(states.name(i), states.current(i).info->element, element));
-    const Result<detail::Slot*> slot = states.read(i);
-    if (!slot) return slot.error();
-    return *slot;
-  };
-  return impl_->with_state(which, read);
+  return impl_->with_states([&](detail::States& states) { return states.read(which, element); });
 }
 STEPGRAPH_DECL Result<Shape> Execution::state_shape(Argument which) {
-  return impl_->with_state(which, [](detail::States& states, std::uint32_t i) -> Result<Shape> {
-    return states.current(i).shape();
-  });
+  return impl_->with_states([&](detail::States& states) { return states.shape(which); });
 }
 STEPGRAPH_DECL Status Execution::write_state(Argument which, detail::HostBuffer buffer,
                                              const Shape* shape) {
-  return impl_->with_state(which, [&](detail::States& states, std::uint32_t i) {
-    return states.write(i, buffer, shape);
-  });
+  return impl_->with_states(
+      [&](detail::States& states) { return states.set(which, buffer, shape); });
 }
 STEPGRAPH_DECL Status Execution::reset_states() {
-  return impl_->alone([&]() -> Status {
-    const Result<detail::States*> states = impl_->fallback.states();
-    if (!states) return states.error();
-    for (std::uint32_t i = 0; i < (*states)->size(); ++i) STEPGRAPH_TRY((*states)->reset(i));
-    return {};
-  });
+  return impl_->with_states([](detail::States& states) { return states.reset_all(); });
 }
 
 STEPGRAPH_DECL Status Execution::reserve() {

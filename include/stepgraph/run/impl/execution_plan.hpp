@@ -79,6 +79,26 @@ STEPGRAPH_DECL Result<std::vector<StepRole>> ExecutionPlan::output_roles(Argumen
   return detail::roles_of(*data_, data_->find_output(output));
 }
 
+STEPGRAPH_DECL std::optional<std::uint64_t> ExecutionPlan::stream_bytes(
+    StreamOptions options) const {
+  std::uint64_t each = 0;
+  std::uint64_t results = 0;
+  for (const detail::ArenaRecord& arena : data_->records().arenas)
+    each = detail::add(each, detail::round_up(arena.bytes, arena.preference.padding));
+  for (const detail::SlotRecord& slot : data_->records().slots) {
+    if (slot.kind == LocationKind::static_temporary || slot.kind == LocationKind::constant)
+      continue;
+    if (slot.kind == LocationKind::dynamic_temporary ||
+        !data_->data().operands[slot.operand].type.max_bytes())
+      return std::nullopt;
+    // A state in a device's memory gets its first value through the host.
+    const bool twice = slot.kind == LocationKind::state && slot.device != detail::none;
+    each = detail::add(each, detail::multiply(slot.bytes, twice ? 2 : 1));
+    if (slot.kind == LocationKind::model_output) results = detail::add(results, slot.bytes);
+  }
+  return detail::add(detail::multiply(each, data_->stream_capacity(options.in_flight)), results);
+}
+
 STEPGRAPH_DECL Result<Memory> ExecutionPlan::allocate(const MemoryRoles& wanted) const {
   detail::Vector<detail::u32> slots;
   for (const auto* arguments : {&wanted.inputs, &wanted.outputs}) {
