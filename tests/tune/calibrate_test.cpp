@@ -49,6 +49,31 @@ TEST_CASE("calibration replaces wrong estimates, and the plan's costs explain it
   CHECK(result_of(plan) == 8);
 }
 
+TEST_CASE("calibration for throughput balances the stages by what they really take") {
+  Chip fast = npu({{'a', 1000}}, {{'a', 330}});
+  Chip host = cpu();
+  const sg::Compiler compiler(chain("aaaaaaaa"), devices(fast, host),
+                              {.schedule = {.objective = sg::Objective::throughput}});
+  CHECK(std::ranges::count(placement(compiler.compile()->partition()), '0') == 4);
+  const sg::Calibration found = sg::calibrate(compiler, simulated()).value();
+  CHECK(std::ranges::count(placement(found.partition()), '0') == 6);
+  CHECK(near(std::ranges::find(found.trials(), true, &sg::Trial::chosen)->time, 2030));
+}
+
+TEST_CASE("calibration for latency takes a slower device for a branch that runs beside another") {
+  sg::ModelBuilder<Op> builder;
+  const sg::OperandIndex x = builder.input("x", sg::f32({4}));
+  for (const char* name : {"y", "z"}) builder.output(name, builder.add(Op{'a'}, {x}, sg::f32({4})));
+  Chip slow = npu({{'a', 9000}}, {{'a', 1200}});
+  Chip host = cpu();
+  const sg::Compiler compiler(std::move(builder).finish().value(), devices(slow, host),
+                              {.schedule = {.overlap = true}});
+  CHECK(placement(compiler.compile()->partition()) == "11");
+  const sg::Calibration found = sg::calibrate(compiler, simulated()).value();
+  CHECK(std::ranges::count(placement(found.partition()), '0') == 1);
+  CHECK(near(std::ranges::find(found.trials(), true, &sg::Trial::chosen)->time, 1250));
+}
+
 TEST_CASE("a fusion that sums of single operations hide keeps the model on one device") {
   Chip fast = npu({{'b', 400}}, {{'b', 400}});
   Chip host = cpu();

@@ -54,7 +54,7 @@ inline Result<Calibration> calibrate(const Compiler& compiler, const CostTable& 
       guarded(ErrorCode::device_failed, [&] { return measure(compiler, estimates, options); });
   STEPGRAPH_TRY(findings);
   if (findings->trials.empty()) findings->costs = estimates;
-  if (findings->trials.empty() || compiler.options().schedule.objective != Objective::latency) {
+  if (findings->trials.empty() || compiler.options().schedule.objective == Objective::energy) {
     Result<Partition> parts = compiler.partition(findings->costs);
     STEPGRAPH_TRY(parts);
     findings->parts = std::move(*parts);

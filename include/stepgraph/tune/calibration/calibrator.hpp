@@ -44,7 +44,7 @@ class Calibrator {
       if (!job_.options.fallback) return error;
       exclude(device, error);
     }
-    if (job_.options.schedule.objective == Objective::latency) time_candidates();
+    if (job_.options.schedule.objective != Objective::energy) time_candidates();
     corrector_.refit(none, timed_[best_].trial.profile);
     Findings findings{
         std::move(costs()), timed_[best_].parts, {}, std::move(notes_), failures_.empty()};

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
 #include <optional>
 #include <range/v3/view/reverse.hpp>
 #include <span>
@@ -65,37 +64,54 @@ class Candidates {
 
   /// The same, but with control flow interpreted, so that its steps can be timed.
   Result<Partition> opened_on(const CostTable& costs, u32 device) const {
-    return cheapest(biased(costs, {device, device, 0}, 1e3));
+    return least_sum(biased(costs, {device, device, 0}, 1e3));
   }
 
   Result<Partition> at(const CostTable& costs, Cut cut) const {
-    return cheapest(biased(costs, cut, 0.5));
+    return least_sum(biased(costs, cut, 0.5));
   }
 
   /// The best place to go over from one device to the other, if it beats staying on either.
   std::optional<Cut> best_cut(const CostTable& costs, u32 before, u32 after) const {
-    std::vector<double> gains;  // Of having each segment on `before`.
+    std::vector<std::pair<double, double>> up_to;  // The end of each segment, on either device.
+    std::pair<double, double> all;
     for (const u32 id : graph_.data().graphs[0].order) {
       const auto on = [&](u32 device) {
         return time_of(costs.cost(id, costs.supports(id, device) ? device : fallback_));
       };
-      gains.resize(segments_.of(id) + 1);
-      gains.back() += on(after) - on(before);
+      all = {all.first + on(before), all.second + on(after)};
+      up_to.resize(segments_.of(id) + 1);
+      up_to.back() = all;
     }
-    std::partial_sum(gains.begin(), gains.end(), gains.begin());
-    const auto best = std::ranges::max_element(gains);
-    if (best == gains.end() || *best <= std::max(0.0, gains.back())) return std::nullopt;
-    return Cut{before, after, static_cast<u32>(best - gains.begin()) + 1};
+    const bool in_stages =
+        options_.objective == Objective::throughput && costs.queue(before) != costs.queue(after);
+    const auto price = [&](const std::pair<double, double>& head) {
+      const double tail = all.second - head.second;
+      return in_stages ? std::max(head.first, tail) : head.first + tail;
+    };
+    const auto best = std::ranges::min_element(up_to, {}, price);
+    if (before == after || best == up_to.end() || price(*best) >= std::min(all.first, all.second))
+      return std::nullopt;
+    return Cut{before, after, static_cast<u32>(best - up_to.begin()) + 1};
   }
 
   /// In microseconds, with launches and copies.
   Result<double> predict(const CostTable& costs, const Partition& parts) const {
     const Result<Schedule> schedule = lay_out(graph_, costs, parts, {}, options_);
     STEPGRAPH_TRY(schedule);
-    return time_of(schedule->view().estimate());
+    const ScheduleView view = schedule->view();
+    if (!view.overlaps()) return time_of(view.estimate());
+    return time_of(options_.objective == Objective::throughput ? view.period() : view.latency());
   }
 
  private:
+  Result<Partition> least_sum(const CostTable& costs) const {
+    ScheduleOptions options = options_;
+    options.overlap = false;
+    if (options.objective == Objective::throughput) options.objective = Objective::latency;
+    return partition(graph_, costs, options);
+  }
+
   u32 preferred_device(u32 operation, Cut cut) const {
     const GraphData& data = graph_.data();
     while (data.operations[operation].graph != 0) {

@@ -75,6 +75,7 @@ class PlanComparison {
     if (purpose == Purpose::probe) {
       schedule.arena_limit = unlimited;
       schedule.overlap = false;
+      if (schedule.objective == Objective::throughput) schedule.objective = Objective::latency;
     }
     if (schedule.arena_limit == unlimited) {
       schedule.packing_effort = std::min<u64>(schedule.packing_effort, 1'000'000);
@@ -108,18 +109,10 @@ class PlanComparison {
     return finish(runner, best_time_ * test.ratio(), won, until);
   }
 
-  /// Scales the profile so that it adds up to `time`.
   Result<TrialResult> finish(Runner& runner, double time, bool won, double until) const {
-    Result<Profile> measured = runner.profile(until);
+    Result<Profile> measured = runner.profile(time, until);
     STEPGRAPH_TRY(measured);
-    Profile profile = real_devices(std::move(*measured));
-    double total = runner.unmeasured();
-    for (const Reading& reading : profile) total += reading.time;
-    // Steps that overlap add up to more than the run.
-    if (total > 0 && !job_.options.schedule.overlap) {
-      for (Reading& reading : profile) reading.time *= time / total;
-    }
-    return TrialResult{true, won, time, std::move(profile)};
+    return TrialResult{true, won, time, real_devices(std::move(*measured))};
   }
 
   Profile real_devices(Profile profile) const {

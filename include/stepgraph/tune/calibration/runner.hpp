@@ -7,6 +7,7 @@
 #include <ctime>
 #include <map>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <thread>
 #include <utility>
@@ -74,12 +75,11 @@ class Runner {
         unmeasured_(unmeasured) {}
 
   u32 part_count() const { return plan_.partition().size(); }
-  /// What is added to each time for operations that do not run.
-  double unmeasured() const { return unmeasured_; }
 
   Status bind(const Samples& samples) {
     for (const Sample& sample : samples.all()) {
       STEPGRAPH_TRY(execution_.set_input(sample.input, sample.bytes, sample.shape));
+      inputs_.emplace_back(sample.input, sample.bytes, sample.shape);
     }
     return {};
   }
@@ -105,13 +105,17 @@ class Runner {
     return false;
   }
 
-  /// The time of one run, from a short row of them. The first runs do not count: the plan that ran
-  /// before has left its data in the caches.
+  /// The time of one run, or the period if that is the objective, from a short row of runs. The
+  /// first do not count: the plan that ran before has left its data in the caches.
   Result<double> time_runs() {
     constexpr double settling = 10e3;
     constexpr double timing = 25e3;
     constexpr double too_long_to_waste = 200e3;
     stopwatch_->wait_until_idle();
+    // A stream cannot start each input from the same states, so their period is that of a timeline.
+    const bool in_stages = is_for_throughput() && plan_.schedule().overlaps();
+    if (in_stages && !stopwatch_->is_simulated() && plan_.graph().state_count() == 0)
+      return time_stream(2 * timing);
     const double start = stopwatch_->now();
     for (int runs = 0; runs < 200 && last_ < too_long_to_waste; ++runs) {
       STEPGRAPH_TRY(run(false));
@@ -119,15 +123,18 @@ class Runner {
     }
     std::vector<double> times;
     while (times.size() < 25 && std::reduce(times.begin(), times.end()) < timing) {
-      const Result<double> time = run(false);
+      const Result<double> time = run(in_stages);
       STEPGRAPH_TRY(time);
-      times.push_back(*time);
+      const bool needs_timeline =
+          in_stages || (stopwatch_->is_simulated() && plan_.schedule().overlaps());
+      times.push_back(needs_timeline ? price_of(totals_of_last_run()) : *time);
     }
     return median(std::move(times));
   }
 
-  /// Each call's median over a few runs, which end early at `until`.
-  Result<Profile> profile(double until) {
+  /// Each call's median over a few runs, which end early at `until`. They are scaled so that
+  /// `time_runs()` would give `time`.
+  Result<Profile> profile(double time, double until) {
     std::map<Call, std::vector<double>> times;
     std::map<Call, Total> totals;
     for (int runs = 0; runs < 5 && (runs == 0 || stopwatch_->now() < until); ++runs) {
@@ -136,6 +143,8 @@ class Runner {
       for (const auto& [call, total] : totals) times[call].push_back(total.time);
     }
     for (auto& [call, total] : totals) total.time = median(times[call]);
+    const double factor = time / price_of(totals);
+    for (auto& [call, total] : totals) total.time *= factor;
     return readings_of(totals);
   }
 
@@ -148,6 +157,54 @@ class Runner {
     double time = 0;
     double runs = 0;
   };
+
+  bool is_for_throughput() const {
+    return plan_.options().schedule.objective == Objective::throughput;
+  }
+
+  /// The mean time between results while the stream is full, over at least `span`.
+  Result<double> time_stream(double span) {
+    if (!stream_) {
+      Result<Stream> made = plan_.make_stream();
+      STEPGRAPH_TRY(made);
+      stream_.emplace(std::move(*made));
+    }
+    const u32 filling = stream_->capacity();
+    double start = 0;
+    double period = 0;
+    for (u32 popped = 0; period == 0; ++popped) {
+      while (stream_->size() < filling) STEPGRAPH_TRY(stream_->push(inputs_));
+      STEPGRAPH_TRY(*stream_->pop());
+      const double now = stopwatch_->now();
+      if (popped == filling) start = now;
+      if (popped >= 2 * filling && now - start >= span) period = (now - start) / (popped - filling);
+    }
+    stream_->cancel();
+    while (stream_->size() != 0) (void)stream_->pop();
+    return period + unmeasured_;
+  }
+
+  /// What the plan's objective comes to, if its calls take these times.
+  double price_of(const std::map<Call, Total>& totals) const {
+    const ScheduleView schedule = plan_.schedule();
+    std::vector<u64> times(schedule.step_count());  // How long each takes, and then when it ends.
+    for (const auto& [call, total] : totals)
+      times[call.first] += Duration::from_microseconds(total.time).picoseconds();
+    const u32 library = plan_.costs().device_count();
+    Timeline timeline(library + 1);
+    for (u32 index = 0; index < count(times); ++index) {
+      const Step step = schedule.step(index);
+      if (!step.device() && !step.as<CopyStep>()) timeline.add_barrier();
+      u64 ready = 0;
+      for (const u32 earlier : step.dependencies()) ready = std::max(ready, times[earlier]);
+      times[index] += timeline.add_step(step.queue().value_or(library), ready, times[index]);
+    }
+    const Prices prices = timeline.prices();
+    const u64 price = !schedule.overlaps()  ? prices.sum
+                      : is_for_throughput() ? prices.period
+                                            : prices.latency;
+    return std::max(Duration::from_picoseconds(price).microseconds() + unmeasured_, 1e-3);
+  }
 
   /// A run that is neither `detailed` nor limited takes the path that the caller's runs will take.
   Result<double> run(bool detailed, double limit = Duration::forever().microseconds()) {
@@ -205,8 +262,10 @@ class Runner {
 
   ExecutionPlan plan_;
   Execution execution_;
+  std::vector<StreamInput> inputs_;
+  std::optional<Stream> stream_;
   Stopwatch* stopwatch_;
-  double unmeasured_;
+  double unmeasured_;  // Added to each time, for operations that do not run.
   double last_ = 0;
 };
 
