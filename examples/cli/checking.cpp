@@ -48,6 +48,11 @@ void compare_outputs(Runner& runner, const Signature& signature, const fs::path&
   }
 }
 
+bool has_state_output(const Runner& runner, const Signature& signature, const fs::path& data_set) {
+  return std::ranges::any_of(output_files(data_set, signature),
+                             [&](const auto& file) { return runner.feeds_state(file.first); });
+}
+
 /// Of the devices before the fallback.
 void note_idle_devices(const sg::ExecutionPlan& plan, const DeviceList& devices,
                        CaseResult& result) {
@@ -85,14 +90,27 @@ void check_case(const DeviceList& devices, const Settings& settings, CaseResult&
   result.steps = planned.plan.schedule().step_count();
   Runner runner(planned.plan, signature, devices, settings, result.path + ": ");
   std::vector<std::size_t> failed_runs(devices.names.size());
-  for (const auto& [folder, files] : data_sets) {
-    const NamedValues given = read_inputs(graph, files);
-    runner.bind(all_inputs(graph, given, folder));
-    runner.set_states(given);
-    runner.compute();
+  std::size_t checked = 0;
+  const auto check_next = [&] {
+    if (settings.stream) runner.pop();
     result.fallbacks = runner.fallbacks();
-    compare_outputs(runner, signature, folder, settings.tolerance);
+    compare_outputs(runner, signature, data_sets[checked++].first, settings.tolerance);
     for (const std::uint32_t device : runner.failed_devices()) ++failed_runs[device];
+  };
+  const std::size_t in_flight = settings.stream ? runner.open_stream().capacity() : 1;
+  for (std::size_t begun = 0; const auto& [folder, files] : data_sets) {
+    const NamedValues given = read_inputs(graph, files);
+    // States are given, and read, only with nothing in flight.
+    while (checked < begun && given.size() > graph.inputs().size()) check_next();
+    runner.set_states(given);
+    if (settings.stream) {
+      runner.push(all_inputs(graph, given, folder));
+    } else {
+      runner.bind(all_inputs(graph, given, folder));
+      runner.compute();
+    }
+    const bool is_last = ++begun == data_sets.size() || has_state_output(runner, signature, folder);
+    while (begun - checked >= (is_last ? 1 : in_flight)) check_next();
   }
   if (!runner.causes().empty()) result.message = runner.causes().front();
   if (const auto device = std::ranges::find(failed_runs, data_sets.size());

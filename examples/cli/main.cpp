@@ -97,6 +97,8 @@ void add_run_options(CLI::App& app, Settings& s) {
   app.add_option("--outputs", s.output_folder, "Write output_K.pb to this folder");
   app.add_option("--repeat", s.repeat, "Timed runs, after warming up")
       ->transform(whole_number(1, 10'000'000));
+  app.add_option("--stream", s.streamed, "Send the input through this often, several in flight")
+      ->transform(whole_number(1, 10'000'000));
   app.add_option("--trace", s.trace, "Write one more run in Chrome's trace format");
   add_timeout(app, s);
   add_planning_options(app, s);
@@ -110,6 +112,7 @@ void add_check_options(CLI::App& app, Settings& s) {
       ->check(not_negative());
   app.add_option("--peak-tol", s.tolerance.of_peak, "Tolerance relative to the largest value (0)")
       ->check(not_negative());
+  app.add_flag("--stream", s.stream, "Send a case's data sets through one stream");
   add_timeout(app, s);
   add_planning_options(app, s);
 }

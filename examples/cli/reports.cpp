@@ -114,6 +114,8 @@ void report_run(const Planned& planned, const DeviceList& devices, const RunResu
                      {"fallbacks", result.fallbacks},
                      {"fallback_causes", result.fallback_causes},
                      {"outputs", outputs}});
+    if (settings.streamed != 0)
+      json.update(Json{{"inputs_per_s", result.inputs_per_s}, {"in_flight", result.in_flight}});
     return print_json(json);
   }
   rows.push_back({"start-up", text(in_ms(startup), ": ", in_ms(result.load_ms), " to load, ",
@@ -125,6 +127,11 @@ void report_run(const Planned& planned, const DeviceList& devices, const RunResu
                                 ? in_ms(median) + ", of one warm run; --repeat N times more"
                                 : text(in_ms(median), ", of ", times.size(), " warm runs from ",
                                        in_ms(times.front()), " to ", in_ms(times.back()))});
+  if (settings.streamed != 0) {
+    rows.push_back(
+        {"stream", text(in_ms(1000 / result.inputs_per_s), " for each of ", settings.streamed,
+                        " inputs, with ", result.in_flight, " in flight")});
+  }
   print(sg::explain(for_people(planned.plan, devices.names), {.steps = 0, .reasons = 0}) + "\n");
   print_table(rows);
 }

@@ -23,6 +23,8 @@ struct RunResult {
   double compile_ms = 0;
   double first_run_ms = 0;
   std::vector<double> times_ms{};  ///< Ascending.
+  double inputs_per_s = 0;         ///< With --stream.
+  std::uint32_t in_flight = 0;
   std::uint64_t fallbacks = 0;
   std::vector<std::string> fallback_causes{};
   std::uint64_t allocated_bytes = 0;

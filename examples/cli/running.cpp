@@ -90,6 +90,27 @@ std::vector<double> time_runs(sg::Execution& execution, int repeat, const Run& r
   return times;
 }
 
+/// States pass from each input to the next.
+void time_stream(Runner& runner, const std::vector<Tensor>& inputs, const NamedValues& given,
+                 int count, RunResult& result) {
+  sg::Stream& stream = runner.open_stream();
+  result.in_flight = stream.capacity();
+  const auto send = [&](int times) {
+    stream.reset_states().value();
+    runner.set_states(given);
+    const Stopwatch watch;
+    for (int i = 0; i < times; ++i) {
+      if (stream.size() == stream.capacity()) runner.pop();
+      runner.push(inputs);
+    }
+    while (stream.size() != 0) runner.pop();
+    return 1000.0 * times / watch.milliseconds();
+  };
+  progress(text("streaming ", count, " inputs"));
+  send(std::min(count, static_cast<int>(stream.capacity())));
+  result.inputs_per_s = send(count);
+}
+
 }  // namespace
 
 int run_command(const Settings& settings) {
@@ -142,6 +163,11 @@ int run_command(const Settings& settings) {
   result.first_run_ms = run();
   refuse_empty_results(runner, planned.plan.graph(), empty);
   result.times_ms = time_runs(runner.execution(), settings.repeat, run);
+  if (!settings.trace.empty()) {
+    run({.timing = true});
+    write_trace(planned, devices, runner.execution().timings(), settings);
+  }
+  if (settings.streamed != 0) time_stream(runner, inputs, given, settings.streamed, result);
 
   for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
     const Tensor value = runner.output(i);
@@ -149,10 +175,6 @@ int run_command(const Settings& settings) {
                                 sg::TensorType::of(value.element_type(), value.shape()));
     if (!settings.output_folder.empty())
       write_value(output_path(settings, i), value, signature.outputs[i]);
-  }
-  if (!settings.trace.empty()) {
-    run({.timing = true});
-    write_trace(planned, devices, runner.execution().timings(), settings);
   }
   result.fallbacks = runner.fallbacks();
   result.fallback_causes = runner.causes();

@@ -56,11 +56,13 @@ struct Settings {
   std::string output_folder;
   std::string trace;
   int repeat = 1;
+  int streamed = 0;  ///< How many inputs.
   std::uint64_t seed = 0;
 
   // check
   std::vector<std::string> cases;
   Tolerance tolerance;
+  bool stream = false;
 
   // pack
   std::optional<std::uint64_t> capacity;
