@@ -127,7 +127,7 @@ class SetUp(unittest.TestCase):
         self.write(".env/conda-meta/stale")
         self.write("build/.made-with", f"meson g++ 1 2 {self.root}/environment.yml\n")
         self.write("build/meson-private/coredata.dat")
-        self.write("build/demo/resnet50.onnx")
+        self.write("build/models/model.onnx")
         self.root = self.root.rename(self.scratch / "moved")
         self.assertEqual(self.build(), FRESH)
         self.assertFalse((self.root / ".env/conda-meta/stale").exists())

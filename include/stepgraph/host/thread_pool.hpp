@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -29,7 +30,10 @@ class ThreadPool {
       share.left = closed;
       share.left.notify_one();
     }
-    for (std::thread& worker : workers_) fork_.is_inherited() ? worker.detach() : worker.join();
+    // NOLINTNEXTLINE(bugprone-unused-return-value): these threads are the parent's.
+    if (fork_.is_inherited()) (void)workers_.release();
+    if (!workers_) return;
+    for (std::thread& worker : *workers_) worker.join();
   }
 
   /// Calls `task(i)` for each `i` below `count`. It must not throw.
@@ -74,7 +78,7 @@ class ThreadPool {
   }
 
   void share_out(int count) {
-    if (!started_) start();
+    if (!workers_) start();
     resting_.store(false, std::memory_order_relaxed);
     unfinished_ = count;
     const auto threads = static_cast<i64>(shares_.size());
@@ -87,10 +91,10 @@ class ThreadPool {
   }
 
   void start() {
-    started_ = true;
+    workers_ = std::make_unique<std::vector<std::thread>>();
     try {
       for (std::size_t own = 1; own < shares_.size(); ++own)
-        workers_.emplace_back([this, own] { serve(own); });
+        workers_->emplace_back([this, own] { serve(own); });
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the others do its share
     }
   }
@@ -126,9 +130,8 @@ class ThreadPool {
   void (*call_)(const void*, int) = nullptr;
   std::atomic<bool> resting_ = false;
   alignas(64) std::atomic<int> unfinished_ = 0;
-  bool started_ = false;
   ForkWatch fork_;
-  std::vector<std::thread> workers_;
+  std::unique_ptr<std::vector<std::thread>> workers_;  // From the first loop on.
 };
 
 }  // namespace stepgraph::detail

@@ -146,8 +146,10 @@ TEST_CASE("oneDNN is right when shapes vary, and a few kernels make up each leng
   CHECK(compare(attention, runs).programs == runs.size());
 
   std::vector<Shapes> products;
-  for (const int size : {2, 3, 1, 5, 0, 19}) products.push_back({{2, 1, size, 4}, {3, 4, size}});
+  for (const int size : {2, 3, 1, 5, 19, 0}) products.push_back({{2, 1, size, 4}, {3, 4, size}});
   compare("g (float[2,1,n,4] a, float[3,4,m] b) => (float[] y) { y = MatMul(a, b) }", products);
+  // ONNX Runtime fuses the transposes, and then gives a sum of no terms only in the first matrix.
+  products.pop_back();
   compare(R"(g (float[2,1,n,4] a, float[3,4,m] b) => (float[] y) {
             c = Transpose<perm=[0,1,3,2]>(a)  d = Transpose<perm=[0,2,1]>(b)  y = MatMul(c, d) })",
           products);
