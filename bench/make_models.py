@@ -112,7 +112,9 @@ def many_loops(path: Path) -> DataSets:
 def tall_convolution(path: Path) -> DataSets:
     """As a 1-D network looks when it was exported with 2-D layers."""
     data_sets = [(torch.randn(1, 192, 400, 1),)]
-    export(networks.randomise(nn.Conv2d(192, 384, (7, 1))), path, data_sets[0], {"x": {}}, {"y": {}})
+    export(
+        networks.randomise(nn.Conv2d(192, 384, (7, 1))), path, data_sets[0], {"x": {}}, {"y": {}}
+    )
     return data_sets
 
 

@@ -4,9 +4,14 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <iostream>
+#include <latch>
+#include <numeric>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -25,6 +30,7 @@ struct Settings {
   std::filesystem::path inputs;
   int threads = 2;
   std::size_t repeat = 0;
+  std::ptrdiff_t copies = 1;
   std::vector<std::pair<std::string, std::string>> entries;
 };
 
@@ -35,7 +41,7 @@ sg::onnx::TensorValue read_input(const std::filesystem::path& folder, std::size_
 }
 
 /// The milliseconds of each run after the first few, in order of size. With none, it runs once.
-std::vector<double> sorted_times(const Settings& settings) {
+std::vector<double> sorted_times(const Settings& settings, std::latch& loaded) {
   const Ort::Env environment(ORT_LOGGING_LEVEL_ERROR);
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(settings.threads).SetGraphOptimizationLevel(ORT_ENABLE_ALL);
@@ -58,6 +64,7 @@ std::vector<double> sorted_times(const Settings& settings) {
   // The outputs of the first run are kept and reused, since the shapes do not change.
   for (const std::string& name : session.GetOutputNames()) binding.BindOutput(name.c_str(), host);
 
+  loaded.arrive_and_wait();
   const Ort::RunOptions run;
   std::vector<double> times;
   for (std::size_t i = 0; i < (settings.repeat == 0 ? 1 : settings.repeat + 3); ++i) {
@@ -79,14 +86,29 @@ int main(int argc, char** argv) {
   app.add_option("--inputs", settings.inputs, "A folder with 0.npy, 1.npy, ...")->required();
   app.add_option("--threads", settings.threads);
   app.add_option("--repeat", settings.repeat);
+  app.add_option("--copies", settings.copies, "Sessions that run at once")
+      ->check(CLI::Range(1, 64));
   app.add_option("--entry", settings.entries, "A session's configuration key, and its value");
   CLI11_PARSE(app, argc, argv);
-  try {
-    const std::vector<double> times = models_bench::sorted_times(settings);
-    std::cout << R"({"median_ms": )" << times[times.size() / 2] << R"(, "max_ms": )" << times.back()
-              << "}\n";
-  } catch (const std::exception& failure) {
-    std::cerr << failure.what() << '\n';
-    return 1;
+  std::latch loaded(settings.copies);
+  std::vector<std::vector<double>> all(static_cast<std::size_t>(settings.copies));
+  const auto measure = [&](std::vector<double>& times) {
+    try {
+      times = models_bench::sorted_times(settings, loaded);
+    } catch (const std::exception& failure) {
+      std::cerr << failure.what() << '\n';
+      std::_Exit(1);
+    }
+  };
+  {
+    std::vector<std::jthread> others;
+    for (std::size_t i = 1; i < all.size(); ++i) others.emplace_back(measure, std::ref(all[i]));
+    measure(all[0]);
   }
+  double inputs_per_s = 0;
+  for (const std::vector<double>& times : all)
+    inputs_per_s +=
+        1000 * static_cast<double>(times.size()) / std::reduce(times.begin(), times.end());
+  std::cout << R"({"median_ms": )" << all[0][all[0].size() / 2] << R"(, "max_ms": )"
+            << all[0].back() << R"(, "inputs_per_s": )" << inputs_per_s << "}\n";
 }

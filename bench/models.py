@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
@@ -26,6 +26,7 @@ SETTINGS = [[], ["--entry", "session.dynamic_block_base", "4"]]
 # A case with this many data sets is timed on all of them, each seen once.
 MANY_SHAPES = 20
 BUSY_CASES = ["bert", "efficientnet_b0", "mobilenet_v2", "resnet18"]
+STREAM_CASES = ["bert", "efficientnet_b0", "resnet50", "vit"]
 TO_NPY = """
 import sys, numpy, onnx
 for k, path in enumerate(sys.argv[2:]):
@@ -41,6 +42,7 @@ class Figures:
     max_ms: float
     seconds: float
     megabytes: float
+    inputs_per_s: float = math.nan
 
 
 # By contender.
@@ -55,6 +57,7 @@ class Row:
     idle: Rounds = field(default_factory=dict)
     busy: Rounds = field(default_factory=dict)
     new_shapes: Rounds = field(default_factory=dict)
+    stream: Rounds = field(default_factory=dict)
 
 
 def median(rounds: Rounds, contender: str, figure: str) -> float:
@@ -79,8 +82,7 @@ def measure(*command: object) -> Figures:
         raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), words)
     report = {"seconds": time.perf_counter() - start, "megabytes": usage.ru_maxrss / 1024}
     report |= json.loads(output)
-    times = (report.get(key, math.nan) for key in ["median_ms", "max_ms"])
-    return Figures(next(times), next(times), report["seconds"], report["megabytes"])
+    return Figures(*(report.get(each.name, math.nan) for each in fields(Figures)))
 
 
 def take_turns(commands: dict[str, Command], rounds: int, *arguments: object) -> Rounds:
@@ -102,6 +104,18 @@ def one_busy_core(threads: int) -> Iterator[None]:
         finally:
             busy.kill()
             os.sched_setaffinity(0, cores)
+
+
+def compare_streams(model: Path, data: Path, options: argparse.Namespace, scratch: Path) -> Rounds:
+    """A pipeline with a stage for each core, beside a whole copy of the model on each."""
+    copies = [options.build / "bench/models", model, "--inputs", scratch, "--threads", 1]
+    copies += ["--copies", options.threads, "--repeat", math.ceil(60 / options.threads)]
+    ours = [options.build / "examples/cli/stepgraph", "run", model, "--inputs", data, "--json"]
+    ours += ["--devices", ",".join(["onnxruntime"] * options.threads), "--threads", 1]
+    ours += ["--objective", "throughput", "--calibrate", "--cache", scratch / "stream-cache"]
+    ours += ["--no-fallback", "--stream", 60]
+    measure(*ours)
+    return take_turns({ALONE: copies, CALIBRATED: ours}, options.rounds)
 
 
 def compare(case: Path, options: argparse.Namespace, scratch: Path) -> Row:
@@ -140,6 +154,8 @@ def compare(case: Path, options: argparse.Namespace, scratch: Path) -> Row:
             commands[OPENVINO] = openvino
         except subprocess.CalledProcessError:
             print(f"OpenVINO does not run {case.name}", file=sys.stderr)
+    if case.name in options.stream:
+        row.stream = compare_streams(model, data, options, scratch)
     row.start_up = take_turns(commands, min(options.rounds, 3))
     row.idle = take_turns(commands, options.rounds, "--repeat", repeat)
     return row
@@ -191,17 +207,22 @@ def report(rows: Sequence[Row]) -> None:
     print_table("Start-up, s / peak memory, MiB, and over those", start_up, costs, float)
     new_shapes = {row.name: row.new_shapes for row in rows}
     print_table("New shapes: s / peak memory, MiB, and over those", new_shapes, costs, float)
+    streams = {row.name: row.stream for row in rows}
+    rates = ["inputs_per_s", "megabytes"]
+    print_table(
+        "Streams: inputs a second / peak memory, MiB, and over those", streams, rates, float
+    )
     slowest = max(rows, key=lambda row: row.calibration_seconds)
     if seconds := slowest.calibration_seconds:
         print(f"\nThe longest calibration took {seconds:.1f} s ({slowest.name}).")
 
 
 def load_row(path: Path) -> Row:
-    fields = json.loads(path.read_text())
-    for name, rounds in fields.items():
+    kept = json.loads(path.read_text())
+    for name, rounds in kept.items():
         if isinstance(rounds, dict):
-            fields[name] = {key: [Figures(**each) for each in rounds[key]] for key in rounds}
-    return Row(**fields)
+            kept[name] = {key: [Figures(**each) for each in rounds[key]] for key in rounds}
+    return Row(**kept)
 
 
 def main() -> None:
@@ -214,6 +235,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.5, help="of timed runs in each round")
     parser.add_argument("--busy", nargs="*", default=BUSY_CASES, help="cases to time under load")
+    parser.add_argument("--stream", nargs="*", default=STREAM_CASES, help="cases to stream")
     parser.add_argument("--quick", action="store_true", help="leave out calibration and OpenVINO")
     parser.add_argument("--build", type=Path, default=BENCH.parent / "build")
     parser.add_argument("--keep", type=Path, help="a folder that keeps results, to resume from")

@@ -100,6 +100,24 @@ class Commands(Program):
             { next = Add(x, sum) y = Neg(next) }"""
         self.case("total", parse(graph), ([X], [-X]), ([X], [-2 * X]))
         self.call("check", "total", "--state", "sum=next")
+        self.call("check", "total", "--state", "sum=next", "--stream")
+
+    def test_streams(self) -> None:
+        graph = """g (float[1, 2] x, float[1, 2] sum) => (float[1, 2] y, float[1, 2] next)
+            { next = Add(x, sum) y = Neg(next) }"""
+        sets = [([X], [-X]), ([X], [-2 * X, 2 * X]), ([X], [-3 * X]), ([X, 9 * X], [-10 * X])]
+        model = self.case("total", parse(graph), *sets, ([X], [-11 * X]))
+        options = ["--state", "sum=next", "--devices", "onnxruntime,onnxruntime", "--threads", 1]
+        options += ["--placement", "random:1", "--objective", "throughput", "--no-fallback"]
+        self.call("check", "total", "--stream", *options)
+        self.case("wrong", parse(graph), ([X], [-X]), ([X], [-X]), ([X], [-3 * X]))
+        failed = self.call("check", "wrong", "--stream", *options, status=1)
+        self.assertIn("test_data_set_1, output 'y': values differ", failed.stdout)
+        files = ["--inputs", "total/test_data_set_0", "--outputs", "out"]
+        self.assertGreater(
+            self.report("run", model, *files, "--stream", 7, *options)["inputs_per_s"], 0
+        )
+        np.testing.assert_array_equal(self.output(), -7 * X)
 
     def test_a_fallback_is_told_with_its_cause(self) -> None:
         graph = "g (float[2] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }"

@@ -154,6 +154,26 @@ class Commands(unittest.TestCase):
         refusal = self.call("run", "case/model.onnx", "--devices", devices, ranks=2, status=1)
         self.assertIn("capacity", refusal)
 
+    def test_a_stream_passes_through_drivers_and_ranks(self) -> None:
+        for devices, ranks in (
+            ("isolated:onnxruntime,isolated:onnxruntime", 0),
+            (f"mpi:onnxruntime:{4 * LAYER_BYTES}", 3),
+        ):
+            options = [
+                "--threads",
+                1,
+                "--no-fallback",
+                "--placement",
+                "cost" if ranks else "random:3",
+            ]
+            options += ["--objective", "throughput", "--outputs", "out", "--stream", 12]
+            steps = self.run_case(devices, *options, ranks=ranks)["steps"]
+            self.assertEqual(
+                len({each["device"] for each in steps if each["kind"] == "execute"}), 2
+            )
+            expected = self.output("case/test_data_set_1")
+            np.testing.assert_allclose(self.output("out"), expected, atol=1e-5)
+
     def test_the_cache_serves_an_isolated_device(self) -> None:
         options = ["--cache", "cache", "--no-fallback", "--outputs", "out"]
         hits = [self.run_case("isolated:onnxruntime", *options)["cache_hit"] for _ in range(2)]

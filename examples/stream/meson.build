@@ -1,0 +1,1 @@
+test('stream', executable('stream', 'main.cpp', dependencies: stepgraph_dep), suite: 'examples')
