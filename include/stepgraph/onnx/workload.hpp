@@ -51,6 +51,16 @@ inline double extent(Operand operand, i64 axis) {
   return most < 0 ? 16 : static_cast<double>(std::max<i64>(most, 1));
 }
 
+/// Whether it appends to an input of its graph that has no fixed length, as a decoder does.
+inline bool extends_a_cache(OperationView<onnx::Op> op) {
+  if (op.kind() != OperationKind::ordinary || !op->is("Concat") || op.producer(0) || !op.input(0))
+    return false;
+  const ShapeView shape = op.input(0).shape();
+  const i64 axis = op->get_int("axis", 1);
+  if (axis < -std::ssize(shape) || axis >= std::ssize(shape)) return shape.empty();
+  return shape[static_cast<std::size_t>(axis < 0 ? axis + std::ssize(shape) : axis)] < 0;
+}
+
 inline double flops(OperationView<onnx::Op> op) {
   const double results = elements(op.output(0));
   const auto per_row = [](Operand weights) { return elements(weights) / extent(weights, 0); };

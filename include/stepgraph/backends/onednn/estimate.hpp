@@ -81,15 +81,6 @@ inline bool is_fused(OnnxOperation op, int depth = 4) {
   return false;
 }
 
-/// Whether it appends to an input of its graph that has no fixed length, as a decoder does.
-inline bool extends_a_cache(OnnxOperation op) {
-  if (!op->is("Concat") || op.producer(0) || !op.input(0)) return false;
-  const ShapeView shape = op.input(0).shape();
-  const i64 axis = op->get_int("axis", 1);
-  if (axis < -std::ssize(shape) || axis >= std::ssize(shape)) return shape.empty();
-  return shape[axis_of(axis, shape.size())] < 0;
-}
-
 /// Whether a step with this operation is likely to see new shapes in every run: a growing cache
 /// is among its nearest neighbours.
 inline bool sees_new_shapes(OnnxOperation op) {
@@ -104,7 +95,7 @@ inline bool sees_new_shapes(OnnxOperation op) {
   };
   for (std::size_t i = 0; i < std::min(found.size(), neighbourhood); ++i) {
     const OnnxOperation next = found[i];
-    if (extends_a_cache(next)) return true;
+    if (onnx_workload::extends_a_cache(next)) return true;
     for (std::size_t position = 0; position < next.inputs().size(); ++position) {
       if (found.size() < neighbourhood) visit(next.producer(position));
     }

@@ -84,6 +84,9 @@ class SessionMaker {
     Ort::SessionOptions result;
     // A pattern is kept for every shape ever seen, and is a second block of memory for each step.
     result.DisableMemPattern();
+    // Smaller tasks let a free core relieve a busy one, but a decoder's are short already.
+    if (std::ranges::none_of(step_.operations(), onnx_workload::extends_a_cache))
+      result.AddConfigEntry("session.dynamic_block_base", "4");
     if (makes_huge_constant()) {
       result.AddConfigEntry("optimization.disable_specified_optimizers", "ConstantFolding");
     }
