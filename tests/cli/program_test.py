@@ -2,6 +2,7 @@
 
 import json
 import unittest
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper
@@ -124,7 +125,7 @@ class Commands(Program):
 
     def test_plan_a_problem(self) -> None:
         link = {"latency_us": 10, "bytes_per_us": 100}
-        problem = {
+        problem: dict[str, Any] = {
             "devices": [
                 {"name": "cpu"},
                 {"name": "gpu", "launch_us": 5, "link": link, "watts": 50},
@@ -137,6 +138,13 @@ class Commands(Program):
         (self.folder / "p.json").write_text(json.dumps(problem))
         self.assertEqual(self.report("plan", "p.json")["estimated_us"], 20 + 5 + 1.5 + 12)
         self.assertEqual(self.report("plan", "p.json", "--objective", "energy")["estimated_us"], 99)
+        second = {"inputs": [0], "outputs": [2], "cost_us": {"cpu": 30, "gpu": 9}}
+        problem |= {"operand_bytes": [1000, 200, 0], "operations": [*problem["operations"], second]}
+        (self.folder / "p.json").write_text(json.dumps(problem))
+        self.assertEqual(self.report("plan", "p.json")["period_us"], 47.5)
+        self.assertEqual(self.report("plan", "p.json", "--overlap")["latency_us"], 38.5)
+        report = self.report("plan", "p.json", "--objective", "throughput")
+        self.assertEqual((report["period_us"], report["estimated_us"]), (38.5, 68.5))
 
     def test_pack(self) -> None:
         (self.folder / "b.csv").write_text("id,lower,upper,size\na,0,2,8\nb,1,3,4\nc,2,4,8\n")

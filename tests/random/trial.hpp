@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "stepgraph/compile/compile.hpp"
+#include "stepgraph/schedule/lower_bound.hpp"
 #include "stepgraph/schedule/validate.hpp"
 #include "stepgraph/testing/random_model.hpp"
 #include "stepgraph/testing/test_device.hpp"
@@ -99,15 +100,18 @@ class Trial {
   }
 
   bool compile() {
-    const sg::CompileOptions options{.schedule = {.placement = sg::Placement(dice_.below(3)),
-                                                  .seed = dice_.next(),
-                                                  .overlap = dice_.one_in(4),
-                                                  .views = !dice_.one_in(8),
-                                                  .in_place = !dice_.one_in(8),
-                                                  .reorder = !dice_.one_in(8),
-                                                  .placement_effort = 20'000,
-                                                  .packing_effort = 20'000},
-                                     .fallback = !dice_.one_in(3)};
+    sg::CompileOptions options{.schedule = {.placement = sg::Placement(dice_.below(3)),
+                                            .seed = dice_.next(),
+                                            .overlap = dice_.one_in(4),
+                                            .views = !dice_.one_in(8),
+                                            .in_place = !dice_.one_in(8),
+                                            .reorder = !dice_.one_in(8),
+                                            .placement_effort = 20'000,
+                                            .packing_effort = 20'000},
+                               .fallback = !dice_.one_in(3)};
+    if (options.schedule.overlap && options.schedule.seed % 2 == 0) {
+      options.schedule.objective = sg::Objective::throughput;
+    }
     sg::Devices<TestOp> set;
     for (const TestDevice& device : devices_) set.push_back(device.device());
     const bool hits_fallback =
@@ -119,8 +123,23 @@ class Trial {
     expect(plan_->fallbacks().size() == failures(), "a fallback in compiling is miscounted");
     note("plans made without a device", failures());
     sg::validate(plan_->graph(), plan_->costs(), plan_->schedule()).value();
+    check_prices();
     survey();
     return true;
+  }
+
+  void check_prices() const {
+    using sg::detail::Goal;
+    const sg::ScheduleView schedule = plan_->schedule();
+    // A bound allows for steps that run a fraction of a time, but not for how each is rounded.
+    const auto is_bounded = [&](Goal goal, sg::Duration price) {
+      return sg::detail::lower_bound(plan_->graph().data(), plan_->costs(), sg::Objective::latency,
+                                     goal) <= price.picoseconds() + 1000;
+    };
+    expect(schedule.period() <= schedule.latency(), "the period is above the latency");
+    expect(is_bounded(Goal::period, schedule.period()), "the period is below its bound");
+    expect(is_bounded(Goal::latency, schedule.latency()), "the latency is below its bound");
+    expect(is_bounded(Goal::sum, schedule.estimate().time()), "the sum is below its bound");
   }
 
   void survey() {

@@ -78,6 +78,7 @@ TEST_CASE("an isolated device gives its driver's name, costs, reasons and result
   const Isolated device = spawn().value();
   CHECK(device.name() == "isolated:toy");
   CHECK(device.version() == "1");
+  CHECK(device.host_cores() == toy::Device::host_cores());
   CHECK(device.driver_type() == sg::detail::signature_with<toy::Device>());
   CHECK(device.driver_processor() == sg::detail::describe_processor().view());
 

@@ -60,6 +60,7 @@ struct Device {
 
   static std::string_view name() { return "toy"; }
   std::string_view version() const { return release; }
+  static std::uint32_t host_cores() { return 1U << 20U; }
   static State make_state() { return {}; }
 
   static sg::Support supports(sg::OperationView<Op> op) {

@@ -35,6 +35,21 @@ TEST_CASE("explain: a thousand operations fit a screen, with the device's own re
   CHECK(std::ranges::count(sg::explain(plan.view(), {.steps = 2000}), '\n') > 1336);
 }
 
+TEST_CASE("explain: the bound, the bottleneck and the reasons follow the objective") {
+  Plan plan(chain({{"Conv"}, {"Conv"}, {"Conv"}}), {npu({{"Conv", 40}}), cpu({{"Conv", 100}})});
+  expect(sg::explain(plan.view()),
+         "The sum is at its lower bound. The bottleneck is npu, with 125 us");
+  const std::string text = sg::explain(plan.view({.objective = sg::Objective::throughput}));
+  expect(text, "a period of 105 us, a latency of 205 us and a sum of 205 us");
+  expect(text, "The period is at most 22.5% above the best, which is at least 85.7 us");
+  expect(text,
+         "not npu: 40.0 us there, but no shorter period was found that way; its queue has 105 us");
+
+  Plan copied(chain({{"Conv"}}), {npu({{"Conv", 1}}), cpu({{"Conv", 100}})});
+  expect(sg::explain(copied.view({.overlap = true})),
+         "The bottleneck is the link to npu, with 20.0 us");
+}
+
 TEST_CASE("explain: the copies and launches that it names are those that a move would add") {
   Plan plan(chain({{"Read"}, {"Conv"}, {"Conv"}, {"Write"}}),
             {npu({{"Conv", 1}}), cpu({{"Read", 1}, {"Conv", 12}, {"Write", 1}})});

@@ -25,6 +25,12 @@ TEST_CASE("plan JSON: steps, totals and reasons") {
   CHECK(json["steps"][3]["operations"] == Json::array({1}));
   CHECK(json["steps"][3]["after"] == Json::array({2}));
   CHECK(json["estimated_us"] == 10 + 5 + 10 + 10 + 2);
+  CHECK(json["latency_us"] == 37);
+  CHECK(json["period_us"] == 35);
+  CHECK(json["steps"][3]["start_us"] == 35);
+  CHECK(json["objective"] == "sum");
+  CHECK(json["lower_bound"] == 37);
+  CHECK(json["bottleneck"] == Json{{"device", "npu"}, {"link", true}, {"cost", 20}});
   CHECK(json["arena_lower_bound_bytes"] == 1000);
   CHECK(json["devices"][0]["copying"] == 20);
   CHECK(json["reasons"][0]["others"][0]["cause"] == "slower");
@@ -35,7 +41,8 @@ TEST_CASE("plan JSON: steps, totals and reasons") {
 TEST_CASE("plan HTML: names reach the page as data, and it loads nothing") {
   const std::string hostile = "</script><!--<img src=x>\xff";
   Plan plan = split(hostile);
-  const std::string page = sg::plan_html(plan.view(), {.title = hostile});
+  const std::vector<sg::Timing> timings{{3, 1, us(7), us(2)}, {99}};
+  const std::string page = sg::plan_html(plan.view(), {.title = hostile, .timings = timings});
   for (const char* part : {"<img", "<!--", "innerHTML", "href=", "https:"}) CHECK(!has(page, part));
   const std::string_view opening = "application/json\">";
   const std::size_t first = page.find(opening) + opening.size();
@@ -43,6 +50,7 @@ TEST_CASE("plan HTML: names reach the page as data, and it loads nothing") {
   CHECK(data["title"] == "</script><!--<img src=x>\xEF\xBF\xBD");
   CHECK(data["operations"][1][2] == data["title"]);
   CHECK(data["operations"][1][4] == Json::array({0}));
+  CHECK(data["measured"] == Json::parse("[[3, 7, 2]]"));
   CHECK(data["arenas"][1]["name"] == "npu");
   CHECK(data["arenas"][1]["blocks"].size() == 2);
 }

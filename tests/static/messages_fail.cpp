@@ -27,6 +27,12 @@ struct Overloaded : Cpu {
 };
 static_assert(sg::check_device<Overloaded, Op>());
 
+// Says: it must be `std::uint32_t host_cores() const`
+struct Uncounted : Cpu {
+  void host_cores() const;
+};
+static_assert(sg::check_device<Uncounted, Op>());
+
 // Says: it must be `InPlace in_place(OperationView<Op>) const`
 struct Curt : Cpu {
   bool in_place(sg::OperationView<Op>) const;

@@ -92,6 +92,24 @@ TEST_CASE("a step that another processor compiled is not reused") {
   CHECK(is_hit("wide"));
 }
 
+struct Threaded : Stepper {
+  std::uint32_t cores;
+  std::uint32_t host_cores() const { return cores; }
+};
+
+TEST_CASE("a schedule is reused for the same queues, and has them again") {
+  Rig rig;
+  const auto compile = [&](std::uint32_t cores) {
+    const Threaded device{{&rig.cpu}, cores};
+    return sg::compile_tuned(model(), {device, device}, rig.tuning).value();
+  };
+  CHECK(compile(0).plan().costs().queue(1) == 1);
+  CHECK(!compile(1'000'000).cache_hit());
+  const sg::TunedPlan again = compile(1'000'000);
+  CHECK(again.cache_hit());
+  CHECK(again.plan().costs().queue(1) == 0);
+}
+
 TEST_CASE("with a warm cache, calibration measures nothing") {
   Rig rig;
   CHECK(placement(rig.compile().plan().partition()) == "101");

@@ -1,6 +1,7 @@
 // A plan as one self-contained page. It needs the optional part `json`.
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "stepgraph/core/config.hpp"
@@ -12,9 +13,11 @@ struct HtmlOptions {
   std::string title = "Plan";
   /// From `rank_missing()`.
   Ranking missing{};
+  /// `Execution::timings()` of a run of this plan, to draw beside the estimates.
+  std::span<const Timing> timings{};
 };
 
-/// The steps by device, the graph, the reasons and the arenas. The page loads nothing.
+/// The timeline, the graph, the reasons and the arenas. The page loads nothing.
 STEPGRAPH_DECL std::string plan_html(const PlanView& plan, const HtmlOptions& options = {});
 
 }  // namespace stepgraph

@@ -120,32 +120,52 @@ function deviceTable() {
                              price(d.copying), size(d.weight_bytes)]));
 }
 
+// A copy is in the lane of the device that makes it. With timings, each lane has a second row.
+const time = us => scaled(us, 1000, ["\u00b5s", "ms", "s"]);
+const timeOf = step => step.estimated_us * step.expected_runs;
+const measuredOf = new Map();
+for (const [index, , us] of plan.measured) measuredOf.set(index, (measuredOf.get(index) ?? 0) + us);
+const measured = index => measuredOf.has(index) ? time(measuredOf.get(index)) : "";
 function timeline() {
-  const laneOf = step => step.kind === "execute" ? plan.devices.findIndex(d => d.name === step.device)
-                                                 : plan.devices.length;
   const names = plan.devices.map(d => d.name);
-  if (plan.steps.some(step => step.kind !== "execute")) names.push("copies, control");
-  const total = plan.steps.reduce((sum, step) => sum + step.cost, 0);
-  const scale = (WIDTH - LEFT) / (total || 1), bottom = 24 * names.length;
-  let at = 0;
-  const bars = plan.steps.slice(0, plan.most_drawn).map((step, index) => svg("rect", {
-    x: LEFT + scale * ((at += step.cost) - step.cost), y: 24 * laneOf(step), height: 20,
-    width: Math.max(scale * step.cost, 0.8), fill: colour(step.kind === "execute" && step.device),
-    describe: () => `Step ${index}: ${step.kind}, ${price(step.cost)}\n${step.text}`,
-    ...chooser(node => node.step === index)}));
+  const laneOf = step => step.device === undefined ? plan.devices.length : names.indexOf(step.device);
+  if (plan.steps.some(step => step.device === undefined)) names.push("control");
+  let sum = 0;
+  const estimates = plan.steps.map((step, index) => {
+    const start = plan.overlaps ? step.start_us : sum;
+    sum += timeOf(step);
+    return [index, start, timeOf(step)];
+  });
+  const total = largest([...estimates, ...plan.measured].map(([, start, us]) => start + us));
+  const rows = plan.measured.length ? ["", "measured"] : [""], lane = 22 * rows.length + 4;
+  const scale = (WIDTH - LEFT) / (total || 1), bottom = lane * names.length;
+  const bar = row => ([index, start, us]) => {
+    const step = plan.steps[index];
+    return svg("rect", {
+      x: LEFT + scale * start, y: lane * laneOf(step) + 22 * row, height: 20,
+      width: Math.max(scale * us - 0.6, 0.8), fill: colour(step.kind === "execute" && step.device),
+      "fill-opacity": row ? 0.65 : 1,
+      describe: () => `Step ${index}: ${step.kind}, estimated ${time(timeOf(step))}` +
+                      `${measuredOf.has(index) ? ", measured " : ""}${measured(index)}\n${step.text}`,
+      ...chooser(node => node.step === index)});
+  };
   return picture(bottom + 14,
-      names.map((name, lane) => [axisText(LEFT - 8, 24 * lane + 14, cut(name, 15)),
-          svg("rect", {class: "lane", x: LEFT, y: 24 * lane, width: WIDTH - LEFT, height: 20})]).flat(),
-      bars, [0, 1, 2, 3, 4].map(k => axisText(LEFT + (WIDTH - LEFT) * k / 4, bottom + 10,
-          price(total * k / 4), ["start", "middle", "middle", "middle", "end"][k])));
+      names.flatMap((name, i) => rows.flatMap((title, row) => [
+          axisText(LEFT - 8, lane * i + 22 * row + 14, title || cut(name, 15)),
+          svg("rect", {class: "lane", x: LEFT, y: lane * i + 22 * row, width: WIDTH - LEFT, height: 20})])),
+      estimates.slice(0, plan.most_drawn).map(bar(0)), plan.measured.map(bar(1)),
+      [0, 1, 2, 3, 4].map(k => axisText(LEFT + (WIDTH - LEFT) * k / 4, bottom + 10,
+          time(total * k / 4), ["start", "middle", "middle", "middle", "end"][k])));
 }
 
 function stepList() {
   const ontoggle = event => {
     event.target.ontoggle = null;
-    event.target.append(html("div", {class: "scroll"}, table(["#step", "where", "#estimate", "what"],
+    event.target.append(html("div", {class: "scroll"}, table(
+        ["#step", "where", "#estimate", plan.measured.length ? "#measured" : "#", "what"],
         plan.steps.slice(0, plan.most_drawn).map((step, index) => [index,
-            step.kind === "execute" ? chip(step.device) : step.kind, price(step.cost), step.text]),
+            step.kind === "execute" ? chip(step.device) : step.kind, price(step.cost), measured(index),
+            step.text]),
         index => chooser(node => node.step === index))));
   };
   return html("details", {ontoggle}, html("summary", {class: "soft"}, "List the steps"));
@@ -243,8 +263,9 @@ function arenaMap(arena) {
 document.title = plan.title;
 drawGraph();
 fill(document.body, {}, [
-  html("h1", {}, plan.title), html("p", {}, plan.summary, "."), deviceTable(),
-  heading("Steps", "by estimated cost; choose one to find it in the graph"), timeline(), stepList(),
+  html("h1", {}, plan.title), html("p", {}, plan.summary, ". ", plan.bound), deviceTable(),
+  heading("Timeline", "as estimated, with copies in grey; choose a step to find it in the graph"),
+  timeline(), stepList(),
   heading("Graph", reasonOf.size > plan.operations.length ? `the first ${plan.most_drawn} operations`
                                                           : "left to right, coloured by device",
           html("label", {class: "soft"}, labels, " names")), graphBox,

@@ -41,6 +41,7 @@ class Trials {
                  .objective = plan.objective(),
                  .pinned = plan.pinned(),
                  .forbidden = plan.forbidden(),
+                 .overlap = plan.goal() == Goal::latency,
                  .views = false,
                  .in_place = false,
                  .reorder = false,
@@ -53,7 +54,7 @@ class Trials {
     const Result<Schedule> made = schedule(plan_.graph(), costs, options_);
     if (!made) return std::nullopt;
     return MissingOperations{.step_count = made->view().step_count(),
-                             .estimate = made->view().estimate()};
+                             .estimate = plan_.estimate(made->view())};
   }
 
   bool out_of_time() {
@@ -85,7 +86,7 @@ class Ranker {
   /// left.
   std::vector<MissingOperations> rank(std::size_t most) {
     if (gaps_.empty()) return {};
-    present_ = plan_.price(plan_.schedule().estimate());
+    present_ = plan_.price(plan_.estimate());
     present_ = std::min(present_, price({}));
     const auto all = ranges::to<Set>(ranges::views::indices(count(gaps_)));
     if (plan_.placement() == Placement::cost && !is_better(price(all), present_)) return {};

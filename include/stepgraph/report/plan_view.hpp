@@ -28,6 +28,9 @@ class PlanView {
         schedule_(schedule),
         placement_(options.placement),
         objective_(options.objective),
+        goal_(options.objective == Objective::throughput                   ? detail::Goal::period
+              : options.overlap && options.objective == Objective::latency ? detail::Goal::latency
+                                                                           : detail::Goal::sum),
         pinned_(options.pinned),
         forbidden_(options.forbidden) {
     for (std::size_t i = 0; i < costs.device_count(); ++i) add_name(costs.device(i).name);
@@ -59,6 +62,14 @@ class PlanView {
   // For the library.
   Placement placement() const { return placement_; }
   Objective objective() const { return objective_; }
+  detail::Goal goal() const { return goal_; }
+  /// With the period or the latency as its time, if the plan was made for that.
+  Cost estimate(ScheduleView of) const {
+    const Cost sum = of.estimate();
+    if (goal_ == detail::Goal::sum) return sum;
+    return {goal_ == detail::Goal::period ? of.period() : of.latency(), sum.picojoules()};
+  }
+  Cost estimate() const { return estimate(schedule_); }
   const std::vector<OperationOnDevice>& pinned() const { return pinned_; }
   const std::vector<OperationOnDevice>& forbidden() const { return forbidden_; }
   /// In microseconds, or in microjoules if the plan was made for energy.
@@ -78,6 +89,7 @@ class PlanView {
   ScheduleView schedule_;
   Placement placement_;
   Objective objective_;
+  detail::Goal goal_;
   std::vector<OperationOnDevice> pinned_;
   std::vector<OperationOnDevice> forbidden_;
   std::vector<std::string> names_;
@@ -89,7 +101,7 @@ struct MissingOperations {
   std::vector<std::string> labels{};  ///< As `Operation::label()` gives them.
   std::uint32_t operation_count = 0;  ///< How many of those it refuses.
   std::uint32_t step_count = 0;
-  Cost estimate{};
+  Cost estimate{};  ///< Its time is the plan's objective: the sum, the latency or the period.
 };
 
 /// What `rank_missing()` finds.

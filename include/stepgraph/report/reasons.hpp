@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/report/bottleneck.hpp"
 #include "stepgraph/report/verdicts.hpp"
 
 namespace stepgraph::detail::report {
@@ -18,7 +19,6 @@ struct Reason {
   u32 device = none;  // `none` for control flow that the library interprets.
   std::vector<u32> operations{};
   double price = 0;
-  u64 weight_bytes = 0;
   std::vector<Verdict> verdicts{};  // For each device, summed over the operations.
 };
 
@@ -50,7 +50,6 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
     if (is_new) reasons.push_back({.device = usage.device_of[id]});
     Reason& reason = reasons[entry->second];
     reason.operations.push_back(id);
-    reason.weight_bytes = add(reason.weight_bytes, usage.weight_of[id]);
     if (reason.device != none) {
       reason.price += plan.price(plan.costs().cost(id, reason.device)) *
                       plan.schedule().step(usage.step_of[id]).expected_runs();
@@ -68,9 +67,9 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
 }
 
 inline std::string_view cause_name(Cause cause) {
-  constexpr std::array<std::string_view, 11> names{
-      "chosen",   "unsupported", "pinned",   "group",  "no_room",    "slower",
-      "overhead", "passed_over", "priority", "random", "interpreted"};
+  constexpr std::array<std::string_view, 12> names{
+      "chosen",   "unsupported", "pinned",   "group",  "no_room",     "slower",
+      "overhead", "passed_over", "priority", "random", "interpreted", "balance"};
   return names[static_cast<std::size_t>(cause)];
 }
 
@@ -102,9 +101,9 @@ inline std::string verdict_words(const PlanView& plan, const Usage& usage, const
     case Cause::group:
       return words("in a group with ", printable(verdict.detail, 40), ", which cannot go there");
     case Cause::no_room:
-      return words("no room: ", size_words(reason.weight_bytes), " of weights, and it holds ",
-                   size_words(usage.devices[device].weight_bytes), " of its ",
-                   size_words(plan.costs().device(device).weight_capacity));
+      return words("no room: ", size_words(usage.weights.extra(reason.operations, device)),
+                   " of weights, and it holds ", size_words(usage.devices[device].weight_bytes),
+                   " of its ", size_words(plan.costs().device(device).weight_capacity));
     case Cause::slower:
       if (verdict.there <= reason.price) return words("no better: ", there, " there too");
       return words(energy ? "takes more energy: " : "slower: ", there, " there");
@@ -119,6 +118,10 @@ inline std::string verdict_words(const PlanView& plan, const Usage& usage, const
       return "not drawn at random";
     case Cause::interpreted:
       return "could take it whole, but its graphs were placed on their own";
+    case Cause::balance:
+      return words(there, " there, but no shorter ", goal_name(plan),
+                   " was found that way; its queue has ",
+                   price_words(plan, usage.queue_loads[plan.costs().queue(device)]), " to do");
     default:
       return {};
   }
@@ -137,16 +140,20 @@ inline std::string missing_words(const PlanView& plan, const MissingOperations& 
           : words(counted(steps, "step"), " would become ", missing.step_count, ", and ");
   return words("If ", printable(plan.device_name(missing.device), 60), " also ran ",
                list_words(missing.labels, " and "), ", ", fewer,
-               price_words(plan, plan.price(plan.schedule().estimate())), " would become ",
+               price_words(plan, plan.price(plan.estimate())), " would become ",
                price_words(plan, plan.price(missing.estimate)), ".");
 }
 
 inline std::string summary_words(const PlanView& plan, const Usage& usage) {
   const bool random = plan.placement() == Placement::random;
+  const std::string sum = price_words(plan, plan.price(plan.schedule().estimate()));
+  const std::string times = words(
+      "a period of ", price_words(plan, plan.schedule().period().microseconds()), ", a latency of ",
+      price_words(plan, plan.schedule().latency().microseconds()), " and a sum of ", sum);
   return words(counted(usage.operations, "operation"), " in ",
                counted(plan.schedule().step_count(), "step"), ", placed ", random ? "at " : "by ",
                placement_name(plan.placement()), ", estimated at ",
-               price_words(plan, plan.price(plan.schedule().estimate())));
+               plan.goal() == Goal::sum ? sum : times);
 }
 
 }  // namespace stepgraph::detail::report

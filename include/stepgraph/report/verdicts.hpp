@@ -24,6 +24,7 @@ enum class Cause : u8 {
   priority,
   random,
   interpreted,
+  balance,  // The plan spreads work over queues, so that less work is not what it is after.
 };
 
 /// Prices are for one run of the plan.
@@ -96,6 +97,7 @@ class Judge {
     }
     for (u32 id = 0; id < count(verdicts_); ++id) {
       if (usage_.device_of[id] == device_) verdicts_[id] = {};
+      if (is_for_balance(id)) verdicts_[id].cause = Cause::balance;
     }
     return std::move(verdicts_);
   }
@@ -108,6 +110,15 @@ class Judge {
     return plan_.price(costs().cost(id, device)) * runs(id);
   }
   bool gains(u32 id) const { return verdicts_[id].cause == Cause::overhead; }
+
+  /// Whether an operation is no slower on the device, but on another queue for the plan's goal.
+  bool is_for_balance(u32 id) const {
+    const Verdict& verdict = verdicts_[id];
+    if (verdict.cause != Cause::passed_over && verdict.cause != Cause::slower) return false;
+    const u32 present = usage_.device_of[id];
+    return plan_.goal() != Goal::sum && costs().queue(present) != costs().queue(device_) &&
+           (verdict.cause == Cause::passed_over || verdict.there <= price(id, present));
+  }
 
   template <class Visit>
   void for_each_producer(u32 id, const Visit& visit) const {
@@ -139,11 +150,8 @@ class Judge {
   }
 
   bool has_room(std::span<const u32> members) const {
-    u64 total = usage_.devices[device_].weight_bytes;
-    for (const u32 id : members) {
-      if (usage_.device_of[id] != device_) total = add(total, usage_.weight_of[id]);
-    }
-    return total <= costs().device(device_).weight_capacity;
+    const u64 room = usage_.weights.room(device_);
+    return room == unlimited || usage_.weights.extra(members, device_) <= room;
   }
 
   /// `Cause::overhead` stands for a gain until the unit's island is judged.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
@@ -27,18 +26,18 @@ class PlacementProblemBuilder {
     }
   }
 
-  constexpr PlacementProblem build(std::span<const u64> room, std::span<const u64> weight) const {
+  constexpr PlacementProblem build() const {
     PlacementProblem problem;
     bool has_control = false;
     for (const u32 id : graph_.order) has_control = has_control || is_interpretable(data_, id);
     for (u32 device = 0; device < costs_.device_count(); ++device) {
       const DeviceProfile& profile = costs_.device(device);
       problem.devices.push_back(
-          {profile.launch.in(objective_), bool(profile.link), room[device], costs_.queue(device)});
+          {profile.launch.in(objective_), bool(profile.link), unlimited, costs_.queue(device)});
     }
     if (has_control) problem.devices.push_back({.is_barrier = true});
     add_values(problem);
-    add_nodes(problem, weight);
+    add_nodes(problem);
     add_copy_costs(problem);
     for (u32 device = 0; device < costs_.device_count(); ++device) add_groups(problem, device);
     return problem;
@@ -78,7 +77,7 @@ class PlacementProblemBuilder {
     for (const StateRecord& state : data_.states) carry(state.current, state.next);
   }
 
-  constexpr void add_nodes(PlacementProblem& problem, std::span<const u64> weight) const {
+  constexpr void add_nodes(PlacementProblem& problem) const {
     const std::size_t devices = problem.devices.size();
     problem.node_cost.resize(nodes_.size() * devices, impossible);
     problem.node_weight.resize(nodes_.size());
@@ -87,7 +86,6 @@ class PlacementProblemBuilder {
       bool effect = false;
       for (const u32 id : nodes_[node]) {
         effect = effect || data_.operations[id].traits.side_effects;
-        problem.node_weight[node] = add(problem.node_weight[node], weight[id]);
         for (const u32 input : data_.reads[id]) {
           if (input == none || data_.operands[input].constant != none) continue;
           if (problem.values[value_of(input)].producer != node) problem.reads.push(value_of(input));
@@ -173,15 +171,13 @@ class PlacementProblemBuilder {
   Vector<u32> node_of_;
 };
 
-/// `nodes` are the graph's `nodes_of()`. `room` is for each device, and `weight` for each
-/// operation. Values are the graph's operands, counted from its first, then one for each side
-/// effect. The device after the real ones is the library, which can run nothing yet.
+/// `nodes` are the graph's `nodes_of()`. Values are the graph's operands, counted from its first,
+/// then one for each side effect. The device after the real ones is the library, which can run
+/// nothing yet. Nor are there weights yet.
 constexpr PlacementProblem make_placement_problem(const GraphData& data, const CostTable& costs,
                                                   Objective objective, u32 graph,
-                                                  const JaggedArray& nodes,
-                                                  std::span<const u64> room,
-                                                  std::span<const u64> weight) {
-  return PlacementProblemBuilder(data, costs, objective, graph, nodes).build(room, weight);
+                                                  const JaggedArray& nodes) {
+  return PlacementProblemBuilder(data, costs, objective, graph, nodes).build();
 }
 
 }  // namespace stepgraph::detail

@@ -10,7 +10,8 @@
 #include "stepgraph/schedule/options.hpp"
 #include "stepgraph/schedule/parts.hpp"
 #include "stepgraph/schedule/pins.hpp"
-#include "stepgraph/schedule/refine.hpp"
+#include "stepgraph/schedule/step_orderer.hpp"
+#include "stepgraph/schedule/weights.hpp"
 #include "stepgraph/solve/place.hpp"
 
 namespace stepgraph {
@@ -18,6 +19,23 @@ namespace detail {
 
 /// The library's own work for one test of a condition.
 inline constexpr Cost control_cost = Duration::from_picoseconds(20'000);
+
+/// Of an `If` or a `While` whose graphs cost `first` and `second`.
+constexpr u64 interpreted_cost(const OperationRecord& operation, u64 first, u64 second, u64 test) {
+  const u64 both = add(first, second);
+  return operation.kind == OperationKind::if_then_else
+             ? add(both / 2, test)
+             : add(multiply(add(both, test), operation.expected_trips), first);
+}
+
+/// On one queue, the three prices are the same.
+constexpr Goal goal_of(const CostTable& costs, const ScheduleOptions& options) {
+  bool several = false;
+  for (u32 device = 0; device < costs.device_count(); ++device)
+    several = several || costs.queue(device) != 0;
+  if (!several || !options.overlaps()) return Goal::sum;
+  return options.objective == Objective::throughput ? Goal::period : Goal::latency;
+}
 
 /// Places nested graphs first. What they cost is then the price of interpreting the operation
 /// around them, which competes with any device that would take it whole.
@@ -29,14 +47,11 @@ class Partitioner {
         costs_(costs),
         options_(options),
         placed_(data.graphs.size()),
-        weight_(data.operations.size()),
-        orderer_(data) {
-    for (u32 device = 0; device < costs.device_count(); ++device) {
-      room_.push_back(costs.device(device).weight_capacity);
-    }
-  }
+        weights_(data, costs),
+        orderer_(data) {}
 
   constexpr Result<Partition> run() {
+    if (weights_.are_limited() && data_.graphs.size() > 1) reserve_room();
     for (u32 graph = count(data_.graphs); graph-- > 0;) place_graph(graph);
     if (!placed_[0].failure.empty()) return Error(ErrorCode::unsupported, placed_[0].failure);
     Partition result;
@@ -58,52 +73,55 @@ class Partitioner {
   struct Placed {
     Partition parts;
     u64 cost = 0;
-    u64 weight = 0;
     u32 first_device = none;  // The most preferred one that it uses.
     Text failure;
   };
 
+  /// Weights that have only one place to go get it before any graph can fill it with others.
+  constexpr void reserve_room() {
+    Vector<u64> takers(data_.graphs.size());  // The devices that could take each graph whole.
+    for (u32 graph = 0; graph < count(data_.graphs); ++graph) {
+      for (const u32& id : data_.graphs[graph].order) {
+        u64 able = takers[graph];
+        for (u32 device = 0; device < costs_.device_count(); ++device) {
+          if (costs_.supports(id, device)) able |= placing::bit(device);
+        }
+        const OperationRecord& operation = data_.operations[id];
+        if (operation.kind != OperationKind::ordinary) {
+          takers[operation.first] = takers[operation.second] = able;
+        } else if (__builtin_popcountll(able) == 1) {
+          const u32 device = placing::lowest(able);
+          if (weights_.extra({&id, 1}, device) <= weights_.room(device))
+            weights_.hold({&id, 1}, device);
+        }
+      }
+    }
+  }
+
   [[gnu::cold]] constexpr void place_graph(u32 graph) {
     Placed& placed = placed_[graph];
-    for (const u32 id : data_.graphs[graph].order) {
-      weight_[id] = weigh(id);
-      placed.weight = add(placed.weight, weight_[id]);
-    }
     const JaggedArray nodes = nodes_of(data_, data_.graphs[graph]);
     if (nodes.size() == 0) return;
     PlacementProblem problem =
-        make_placement_problem(data_, costs_, options_.objective, graph, nodes, room_, weight_);
+        make_placement_problem(data_, costs_, options_.objective, graph, nodes);
+    weights_.describe(nodes, problem);
     for (u32 node = 0; node < nodes.size(); ++node) {
       if (nodes[node].size() == 1) offer_to_interpret(problem, node, nodes[node][0]);
     }
     const PlaceOutcome outcome = place(problem, place_options(graph));
     if (outcome.stuck_node != none) {
-      placed.failure = explain_failure(problem, outcome.stuck_node, nodes[outcome.stuck_node]);
-    } else if (options_.overlap && options_.objective != Objective::throughput) {
-      keep(placed, nodes, OverlapSplitter(problem, outcome.solution).split());
+      placed.failure = explain_failure(nodes[outcome.stuck_node]);
     } else {
       keep(placed, nodes, outcome.solution);
     }
-  }
-
-  constexpr u64 weigh(u32 id) const {
-    const OperationRecord& operation = data_.operations[id];
-    if (operation.kind != OperationKind::ordinary) {
-      return add(placed_[operation.first].weight, placed_[operation.second].weight);
-    }
-    u64 total = operation.traits.weight_bytes;
-    for (const u32 input : data_.reads[id]) {
-      const u32 constant = input == none ? none : data_.operands[input].constant;
-      if (constant != none) total = add(total, data_.constants[constant].length);
-    }
-    return total;
   }
 
   constexpr PlaceOptions place_options(u32 graph) const {
     PlaceOptions result{.seed = options_.seed + graph, .effort = options_.placement_effort};
     if (options_.placement == Placement::priority) result.rule = PlacementRule::priority;
     if (options_.placement == Placement::random) result.rule = PlacementRule::random;
-    if (options_.objective == Objective::throughput) result.goal = Goal::period;
+    result.goal = goal_of(costs_, options_);
+    result.devices_by_sum = options_.objective == Objective::energy;
     // The nested graphs share one effort between them.
     if (graph != 0 && result.effort != 0) result.effort = 1 + (result.effort / placed_.size());
     return result;
@@ -118,11 +136,8 @@ class Partitioner {
     for (const OperationOnDevice& pin : options_.pinned) {
       if (id_of(data_, pin.operation) == id) return;
     }
-    const u64 test = control_cost.in(options_.objective);
-    const u64 both = add(first.cost, second.cost);
-    const u64 cost = operation.kind == OperationKind::if_then_else
-                         ? add(both / 2, test)
-                         : add(multiply(add(both, test), operation.expected_trips), first.cost);
+    const u64 cost =
+        interpreted_cost(operation, first.cost, second.cost, control_cost.in(options_.objective));
     u64* const row = problem.node_cost.data() + (node * problem.devices.size());
     row[costs_.device_count()] = cost == impossible ? impossible - 1 : cost;
     for (u32 device = 0; device < costs_.device_count(); ++device) {
@@ -158,13 +173,11 @@ class Partitioner {
       if (options_.reorder && !costs_.device(device).takes_whole_steps) orderer_.reorder(members);
       placed.parts.add(device, members);
       uses(device);
-      if (room_[device] == unlimited) continue;
-      for (const u32 id : members) room_[device] -= weight_[id];
+      if (weights_.room(device) != unlimited) weights_.hold(members, device);
     }
   }
 
-  constexpr Text explain_failure(const PlacementProblem& problem, u32 node,
-                                 std::span<const u32> members) const {
+  constexpr Text explain_failure(std::span<const u32> members) {
     const OperationRecord& operation = data_.operations[members[0]];
     if (members.size() == 1 && is_interpretable(data_, members[0])) {
       for (const u32 graph : {operation.first, operation.second}) {
@@ -177,7 +190,7 @@ class Partitioner {
     }
     for (u32 device = 0; device < costs_.device_count(); ++device) {
       text.append(concat("\n  ", costs_.device(device).name, ": ",
-                         reason_of(members, device, problem.node_weight[node])));
+                         reason_of(members, device, weights_.extra(members, none))));
     }
     return text;
   }
@@ -201,8 +214,7 @@ class Partitioner {
   const CostTable& costs_;
   const ScheduleOptions& options_;
   Vector<Placed> placed_;
-  Vector<u64> weight_;
-  Vector<u64> room_;
+  Weights weights_;
   StepOrderer orderer_;
 };
 

@@ -5,10 +5,9 @@
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/form_steps.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
-#include "stepgraph/solve/place/balanced_split.hpp"
+#include "stepgraph/solve/place/concurrent.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/place/search.hpp"
-#include "stepgraph/solve/place/simulator.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
 
 namespace stepgraph::detail {
@@ -24,15 +23,15 @@ enum class PlacementRule : u8 {
 /// The least effort that still searches: one narrow pass. Use it in constant evaluation.
 inline constexpr u64 least_effort = 1;
 
-/// Which of a timeline's prices is minimised.
-enum class Goal : u8 { sum, latency, period };
-
 struct PlaceOptions {
   PlacementRule rule = PlacementRule::cost;
   u64 seed = 0;  ///< For `random`.
   /// For `cost`, in units of work of a few nanoseconds. 0 only compares the simple answers.
   u64 effort = default_placement_effort;
+  /// Under any rule but `cost`, and with `devices_by_sum`, it decides only the steps and their
+  /// order.
   Goal goal = Goal::sum;
+  bool devices_by_sum = false;
 };
 
 struct PlaceOutcome {
@@ -45,7 +44,7 @@ namespace placing {
 /// By the four highest bits of the weight, which is as fine as packing needs.
 constexpr Vector<u32> heaviest_first(const Graph& graph) {
   JaggedArray classes;
-  for (const u64 weight : graph.problem.node_weight) {
+  for (const u64 weight : graph.weight) {
     const u32 bits = CapacityPrices::bits(weight);
     const u64 fraction = bits > 4 ? (weight >> (bits - 4)) % 8 : weight % 8;
     classes.push((65 * 8) - 1 - ((bits * 8) + static_cast<u32>(fraction)));
@@ -77,6 +76,25 @@ constexpr void follow_rule(const Graph& graph, Assigner& assigner, Rule rule, u6
   if (found) search.consider(node_device);
 }
 
+/// For when the weights fit in so few ways that no rule finds one.
+constexpr void search_for_room(const Graph& graph, const Assigner& assigner, u64 effort,
+                               Search& search) {
+  PlacementProblem roomy = graph.problem;
+  for (PlacementProblem::Device& device : roomy.devices) device.weight_capacity = unlimited;
+  for (std::size_t cell = 0; cell < roomy.node_cost.size(); ++cell) {
+    const u64 left = assigner.devices_left(static_cast<u32>(cell / graph.devices));
+    if ((left >> (cell % graph.devices) & 1U) == 0) roomy.node_cost[cell] = impossible;
+  }
+  const Graph roomy_graph(roomy);
+  Vector<u32> start;
+  if (!Assigner(roomy_graph).complete(Rule::random, 0, {}, start)) return;
+  Random random;
+  const Vector<u32> order = depth_first_order(graph);
+  const Vector<u32> found = LoadSearch(graph, assigner, order, start, {.aim = Aim::fit}, random)
+                                .run(annealing_effort(graph, effort));
+  if (!found.empty()) search.consider(found);
+}
+
 }  // namespace placing
 
 /// The problem has at most 64 devices. The same problem and options give the same outcome.
@@ -96,22 +114,20 @@ constexpr PlaceOutcome place(const PlacementProblem& problem, const PlaceOptions
     search.consider(Vector<u32>(graph.nodes, device));
   }
   if (has_choice) placing::follow_rule(graph, assigner, Rule::fastest, 0, search);
-  if (!search.found()) return {{}, assigner.stuck_node()};
-  if (has_choice && options.effort != 0) search.improve(options.effort);
-  if (has_choice && options.goal == Goal::period) {
-    const Vector<u32> order = placing::depth_first_order(graph);
-    Vector<u32> hint(graph.nodes);
-    placing::Simulator simulator(graph);
-    const auto period = [&](const PlacementSolution& solution) {
-      return simulator.run(placing::to_listing(solution, graph.nodes)).prices().period;
-    };
-    if (placing::BalancedSplit(graph, order, assigner).cut(search.solution().cost, hint) &&
-        assigner.complete(Rule::hinted, 0, order, hint)) {
-      const PlacementSolution split = form_steps(problem, hint);
-      if (period(split) < period(search.solution())) return {split, none};
-    }
+  if (!search.found() && graph.has_limits && !assigner.is_overweight()) {
+    placing::search_for_room(graph, assigner, options.effort, search);
   }
-  return {search.solution(), none};
+  if (!search.found()) return {{}, assigner.stuck_node()};
+  const bool moves = has_choice && options.effort != 0;
+  const bool moves_again = moves && options.goal != Goal::sum && !options.devices_by_sum;
+  if (moves) search.improve(options.effort, !moves_again);
+  if (graph.nodes == 0 || options.goal == Goal::sum ||
+      (options.goal == Goal::period && !moves_again)) {
+    return {search.solution(), none};
+  }
+  placing::ConcurrentSearch concurrent(graph, assigner, options.effort);
+  if (options.goal == Goal::period) return {concurrent.least_period(search.solution()), none};
+  return {concurrent.least_latency(search.solution(), !moves_again), none};
 }
 
 }  // namespace stepgraph::detail

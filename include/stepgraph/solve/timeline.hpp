@@ -6,6 +6,9 @@
 
 namespace stepgraph::detail {
 
+/// Which of a plan's prices is minimised.
+enum class Goal : u8 { sum, latency, period };
+
 struct Prices {
   u64 latency = 0;  ///< When the last step ends.
   u64 period = 0;   ///< The most work that one queue has.
@@ -19,10 +22,6 @@ struct Prices {
 class Timeline {
  public:
   constexpr explicit Timeline(u32 queues) : queues_(queues) {}
-
-  constexpr void clear() {
-    for (Queue& queue : queues_) queue = {};
-  }
 
   /// Returns when the step starts.
   constexpr u64 add_step(u32 queue, u64 ready, u64 duration) {
@@ -38,10 +37,6 @@ class Timeline {
     const u64 end = prices().latency;
     for (Queue& queue : queues_) queue.free = end;
   }
-
-  /// When a queue's last step ends.
-  constexpr u64 end(u32 queue) const { return queues_[queue].free; }
-  constexpr u64 busy(u32 queue) const { return queues_[queue].busy; }
 
   constexpr Prices prices() const {
     Prices result;

@@ -55,6 +55,9 @@ class PlacementValidator {
 
   constexpr Status check_nodes() const {
     Vector<u64> load(problem_.devices.size(), 0);
+    Vector<u64> holders;
+    for (const PlacementProblem::Constant& each : problem_.constants)
+      holders.push_back(each.held_by);
     for (u32 node = 0; node < step_of_.size(); ++node) {
       if (step_of_[node] == none) return Error(wrong, "node ", node, " is in no step");
       const u32 device = device_of(node);
@@ -62,6 +65,12 @@ class PlacementValidator {
         return Error(wrong, "node ", node, " is on a device that cannot run it");
       }
       load[device] = add(load[device], problem_.node_weight[node]);
+      for (u32 i = 0; !holders.empty() && i < count(problem_.constants_of[node]); ++i) {
+        const u32 constant = problem_.constants_of[node][i];
+        if ((holders[constant] >> device & 1U) != 0) continue;
+        holders[constant] |= u64{1} << device;
+        load[device] = add(load[device], problem_.constants[constant].bytes);
+      }
       if (load[device] > problem_.devices[device].weight_capacity) {
         return Error(wrong, "node ", node, " is on a device with no room for it");
       }

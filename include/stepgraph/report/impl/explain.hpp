@@ -96,8 +96,9 @@ inline std::string missing_section(const PlanView& plan, const Ranking& ranking)
 STEPGRAPH_DECL std::string explain(const PlanView& plan, const ExplainOptions& options) {
   namespace report = detail::report;
   const report::Usage usage(plan);
-  return report::words(report::summary_words(plan, usage), ".\n\n",
-                       report::device_section(plan, usage),
+  const std::string bound = report::bound_words(plan, usage);
+  return report::words(report::summary_words(plan, usage), ".\n", bound,
+                       bound.empty() ? "\n" : "\n\n", report::device_section(plan, usage),
                        report::step_section(plan, options.steps),
                        report::reason_section(plan, usage, options.reasons),
                        report::missing_section(plan, options.missing));

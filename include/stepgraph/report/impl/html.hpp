@@ -1,8 +1,11 @@
 // Writes the page's data.
 #pragma once
 
+#include <cstddef>
+#include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "stepgraph/report/html.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/report/html_page.hpp"
@@ -59,11 +62,37 @@ inline Json drawn_arena(const PlanView& plan, const Usage& usage, std::optional<
           {"blocks", std::move(blocks)}};
 }
 
+/// Each is [step, start, duration], in microseconds. The calls of one run of a step are joined.
+inline Json drawn_timings(const PlanView& plan, std::span<const Timing> timings) {
+  Json drawn = Json::array();
+  std::vector<std::size_t> latest(plan.schedule().step_count(), most_drawn);
+  for (const Timing& timing : timings) {
+    if (timing.step >= latest.size()) continue;
+    const Step step = plan.schedule().step(timing.step);
+    const bool continues = timing.operation && step.end_tick() - step.first_tick() > 1 &&
+                           *timing.operation != step.operations()[0];
+    if (continues && latest[timing.step] < drawn.size()) {
+      Json& bar = drawn[latest[timing.step]];
+      bar[2] = (timing.start + timing.duration).microseconds() - bar[1].get<double>();
+    } else if (drawn.size() < most_drawn) {
+      latest[timing.step] = drawn.size();
+      drawn.push_back(
+          Json::array({timing.step, timing.start.microseconds(), timing.duration.microseconds()}));
+    } else {
+      break;
+    }
+  }
+  return drawn;
+}
+
 inline Json page_data(const PlanView& plan, const HtmlOptions& options) {
   const Usage usage(plan);
   Json data = plan_json(plan, options.missing);
   data["title"] = options.title;
   data["summary"] = summary_words(plan, usage);
+  data["bound"] = bound_words(plan, usage);
+  data["overlaps"] = plan.goal() != Goal::sum || plan.schedule().overlaps();
+  data["measured"] = drawn_timings(plan, options.timings);
   data["operations"] = drawn_operations(plan);
   data["most_drawn"] = most_drawn;
   for (u32 index = 0; Json& entry : data["steps"]) {

@@ -49,6 +49,7 @@ inline Json step_json(const PlanView& plan, const Step& step) {
 inline Json device_json(const PlanView& plan, u32 device, const DeviceUsage& used) {
   return {{"name", plan.device_name(device)},
           {"version", plan.costs().device(device).version.view()},
+          {"queue", plan.device_name(plan.costs().queue(device))},
           {"operations", used.operations},
           {"steps", used.steps},
           {"copies", used.copies},
@@ -57,6 +58,14 @@ inline Json device_json(const PlanView& plan, u32 device, const DeviceUsage& use
           {"weight_bytes", used.weight_bytes},
           {"arena_bytes", plan.schedule().arena_bytes(device)},
           {"arena_lower_bound_bytes", plan.schedule().arena_lower_bound(device)}};
+}
+
+inline Json bottleneck_json(const PlanView& plan, const Usage& usage) {
+  const std::optional<Bottleneck> found = bottleneck_of(plan, usage);
+  if (!found) return {};
+  return {{"device", plan.device_name(found->device)},
+          {"link", found->is_link},
+          {"cost", found->price}};
 }
 
 inline Json reason_json(const PlanView& plan, const Usage& usage, const Reason& reason) {
@@ -103,6 +112,9 @@ STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Rank
       {"arena_lower_bound_bytes", schedule.arena_lower_bound()},
       {"placement", report::placement_name(plan.placement())},
       {"cost_unit", plan.objective() == Objective::energy ? "uJ" : "us"},
+      {"objective", report::goal_name(plan)},
+      {"lower_bound", report::lower_bound_of(plan)},
+      {"bottleneck", report::bottleneck_json(plan, usage)},
       {"devices", report::Json::array()},
       {"reasons", report::Json::array()},
       {"missing", report::Json::array()},

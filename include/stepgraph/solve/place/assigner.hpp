@@ -5,6 +5,7 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/place/holdings.hpp"
 
 namespace stepgraph::detail::placing {
 
@@ -17,21 +18,17 @@ enum class Rule : u8 { preferred, fastest, random, most_room, hinted };
 class Assigner {
  public:
   constexpr explicit Assigner(const Graph& graph)
-      : graph_(graph), left_(graph.nodes, ~u64{0}), room_(graph.devices) {
+      : graph_(graph), left_(graph.nodes, ~u64{0}), holdings_(graph) {
     u64 total_room = 0;
-    for (u32 device = 0; device < graph.devices; ++device) {
-      room_[device] = graph.problem.devices[device].weight_capacity;
-      total_room = add(total_room, room_[device]);
-    }
+    for (u32 device = 0; device < graph.devices; ++device)
+      total_room = add(total_room, room(device));
     u64 total_weight = 0;
-    for (const u64 weight : graph.problem.node_weight) total_weight = add(total_weight, weight);
+    for (const u64 weight : graph.weight) total_weight = add(total_weight, weight);
     overweight_ = total_weight > total_room;
     for (u32 node = 0; node < graph.nodes && stuck_ == none; ++node) {
       u64 able = 0;
       for (u32 device = 0; device < graph.devices; ++device) {
-        const bool small =
-            graph.problem.node_weight[node] <= graph.problem.devices[device].weight_capacity;
-        if (small && graph.node_cost(node, device) != impossible) able |= bit(device);
+        if (graph.node_cost(node, device) != impossible && fits(node, device)) able |= bit(device);
       }
       if (!narrow(node, able) || !propagate()) stuck_ = failed_;
     }
@@ -47,7 +44,12 @@ class Assigner {
   constexpr u64 devices_left(u32 node) const { return left_[node]; }
 
   /// A device's capacity, less the nodes that can go nowhere else.
-  constexpr u64 room(u32 device) const { return room_[device]; }
+  constexpr u64 room(u32 device) const {
+    return graph_.problem.devices[device].weight_capacity - holdings_.bytes(device);
+  }
+
+  /// Whether all the weights exceed all the room.
+  constexpr bool is_overweight() const { return overweight_; }
 
   /// The changes undone so far.
   constexpr u64 work() const { return work_; }
@@ -111,7 +113,7 @@ class Assigner {
   static constexpr bool single(u64 mask) { return (mask & (mask - 1)) == 0; }
 
   constexpr bool fits(u32 node, u32 device) const {
-    return graph_.problem.node_weight[node] <= room_[device];
+    return !limited(device) || holdings_.extra(node, device) <= room(device);
   }
   constexpr bool limited(u32 device) const {
     return graph_.problem.devices[device].weight_capacity != unlimited;
@@ -129,7 +131,7 @@ class Assigner {
       const u32 device = lowest(rest);
       const u64 key = rule == Rule::fastest  ? graph_.node_cost(node, device)
                       : rule == Rule::random ? mix(mix(seed) + (u64{node} * 64) + device)
-                                             : unlimited - room_[device];
+                                             : unlimited - room(device);
       if (key < best) {
         best = key;
         choice = device;
@@ -153,7 +155,7 @@ class Assigner {
       full_ |= now;
       return false;
     }
-    if (single(now) && limited(lowest(now))) room_[lowest(now)] -= graph_.problem.node_weight[node];
+    if (single(now) && limited(lowest(now))) holdings_.put(node, lowest(now));
     trail_.push_back(node);
     trail_.push_back(old);
     left_[node] = now;
@@ -188,7 +190,7 @@ class Assigner {
       const u64 old = trail_.take_back();
       const auto node = static_cast<u32>(trail_.take_back());
       const u32 device = lowest(left_[node]);
-      if (single(left_[node]) && limited(device)) room_[device] += graph_.problem.node_weight[node];
+      if (single(left_[node]) && limited(device)) holdings_.take(node, device);
       left_[node] = old;
       ++work_;
     }
@@ -197,7 +199,7 @@ class Assigner {
 
   const Graph& graph_;
   Vector<u64> left_;
-  Vector<u64> room_;
+  Holdings holdings_;
   Vector<u64> trail_;       // Two words for each change: the node, and what it had before.
   std::size_t spread_ = 0;  // How much of the trail has been propagated.
   u64 work_ = 0;

@@ -57,7 +57,7 @@ class BalancedSplit {
         const u32 node = order_[position];
         if ((assigner_.devices_left(node) & bit(device)) != 0) {
           load = add(load, graph_.node_cost(node, device));
-          weight = add(weight, graph_.problem.node_weight[node]);
+          weight = add(weight, graph_.weight[node]);
         }
         if (weight > graph_.problem.devices[device].weight_capacity) break;
         if (add(load, crossing[position + 1]) <= period) end = position + 1;

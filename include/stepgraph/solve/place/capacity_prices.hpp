@@ -54,7 +54,7 @@ class CapacityPrices {
   /// Nothing for a node that has no choice, since its room is set aside already.
   constexpr u64 weight(u32 node) const {
     const u64 left = assigner_.devices_left(node);
-    return (left & (left - 1)) == 0 ? 0 : graph_.problem.node_weight[node];
+    return (left & (left - 1)) == 0 ? 0 : graph_.weight[node];
   }
 
   /// The price of putting `amount` of weight on a device, at most its room.

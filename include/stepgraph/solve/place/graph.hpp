@@ -48,6 +48,7 @@ struct Graph {
       const u32 shared = problem.devices[device].queue;
       queue.push_back(shared == none ? device : shared);
     }
+    weigh();
   }
 
   constexpr u64 node_cost(u32 node, u32 device) const {
@@ -124,7 +125,28 @@ struct Graph {
   JaggedArray groups_of;  ///< For each node.
   JaggedArray before;     ///< For each node, the producers of what it reads. One may repeat.
   JaggedArray after;
-  JaggedArray users;  ///< For each value, its origin and its readers. One may repeat.
+  JaggedArray users;   ///< For each value, its origin and its readers. One may repeat.
+  Vector<u64> weight;  ///< For each node, with an equal share of each constant that it reads.
+  u64 total_weight = 0;
+  bool has_limits = false;  ///< Some device cannot hold all the weights.
+
+ private:
+  constexpr void weigh() {
+    weight = problem.node_weight;
+    for (const u64 own : weight) total_weight = add(total_weight, own);
+    const JaggedArray readers = problem.constants_of.inverted(count(problem.constants));
+    for (u32 constant = 0; constant < readers.size(); ++constant) {
+      const u64 bytes = problem.constants[constant].bytes;
+      total_weight = add(total_weight, bytes);
+      if (problem.constants[constant].held_by != 0) continue;
+      for (const u32 node : readers[constant]) {
+        weight[node] = add(weight[node], bytes / readers[constant].size());
+      }
+    }
+    for (const PlacementProblem::Device& device : problem.devices) {
+      has_limits = has_limits || device.weight_capacity < total_weight;
+    }
+  }
 };
 
 }  // namespace stepgraph::detail::placing

@@ -10,6 +10,7 @@
 #include "stepgraph/solve/place/capacity_prices.hpp"
 #include "stepgraph/solve/place/contiguous_split.hpp"
 #include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/place/load_search.hpp"
 #include "stepgraph/solve/place/paths.hpp"
 #include "stepgraph/solve/place/trellis.hpp"
 #include "stepgraph/solve/place/visit_order.hpp"
@@ -48,9 +49,11 @@ class Search {
     return true;
   }
 
-  /// Needs a placement to start from. Makes one narrow pass however small `effort` is.
-  constexpr void improve(u64 effort) {
+  /// Needs a placement to start from. Makes one narrow pass however small `effort` is. Unless
+  /// the sum `is_goal`, it leaves most of the effort to the search that follows.
+  constexpr void improve(u64 effort, bool is_goal) {
     if (is_unbeatable()) return;
+    if (!is_goal && graph_.has_limits) effort /= 8;
     // Small problems stop gaining long before the default effort is spent.
     const u64 enough = multiply(multiply(graph_.nodes + 20, graph_.nodes + 20), 1000);
     effort_ = add(work_, effort < enough ? effort : enough);
@@ -62,6 +65,10 @@ class Search {
     widen(order, prices, beam);
     if (work_ < effort_) vary(order, prices, beam);
     if (work_ < effort_) search_locally();
+    // Prices on room guide well only for one scarce device, and for weights that add up.
+    if (prices.limits.size() > 1 || sharing_matters()) {
+      anneal(order, annealing_effort(graph_, effort));
+    }
   }
 
  private:
@@ -69,17 +76,10 @@ class Search {
 
   constexpr bool feasible(const u32* node_device) const {
     const PlacementProblem& problem = graph_.problem;
-    Vector<u64> loads(graph_.devices);
-    u64* load = loads.data();
-    const u64* weight = problem.node_weight.data();
     for (u32 node = 0; node < graph_.nodes; ++node) {
-      const u32 device = node_device[node];
-      if ((assigner_.devices_left(node) & bit(device)) == 0) return false;
-      load[device] = add(load[device], weight[node]);
+      if ((assigner_.devices_left(node) & bit(node_device[node])) == 0) return false;
     }
-    for (u32 device = 0; device < graph_.devices; ++device) {
-      if (load[device] > problem.devices[device].weight_capacity) return false;
-    }
+    if (graph_.has_limits && !weights_fit(graph_, node_device)) return false;
     for (u32 group = 0; group < problem.groups.size(); ++group) {
       const std::span<const u32> members = problem.groups[group];
       const u32 owner = problem.group_device[group];
@@ -199,6 +199,32 @@ class Search {
     for (const u32 device : node_device) {
       if (at == beam.placements.size()) beam.placements.push_back(0);
       beam.placements[at++] = device;
+    }
+  }
+
+  /// Whether the constants that several nodes read would fill a noticeable part of a scarce device.
+  constexpr bool sharing_matters() const {
+    u64 shared = 0;
+    for (const PlacementProblem::Constant& each : graph_.problem.constants)
+      shared = add(shared, each.bytes);
+    for (const PlacementProblem::Device& device : graph_.problem.devices) {
+      if (device.weight_capacity < graph_.total_weight && shared > device.weight_capacity / 256)
+        return true;
+    }
+    return false;
+  }
+
+  constexpr void anneal(std::span<const u32> order, u64 effort) {
+    Random random;
+    const Vector<u32> first = best_;
+    for (u32 round = 1; round <= annealing_rounds && effort > graph_.size; ++round) {
+      const LoadGoal goal{.turns = Turns((round - 1) % 3),
+                          .reference = cost_,
+                          .temperature = starting_temperature(graph_, cost_ / 64, effort)};
+      const Vector<u32> found = LoadSearch(graph_, assigner_, order,
+                                           round == annealing_rounds ? best_ : first, goal, random)
+                                    .run(effort / annealing_rounds);
+      if (!found.empty()) consider(found);
     }
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/solve/form_steps.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/timeline.hpp"
 
@@ -33,12 +34,26 @@ constexpr Listing to_listing(const PlacementSolution& solution, u32 nodes) {
   return listing;
 }
 
+constexpr PlacementSolution to_solution(const Listing& listing, u64 cost) {
+  Steps steps{{}, Vector<u32>(listing.order.size()), 0};
+  for (u32 position = 0; position < count(listing.order); ++position) {
+    const u32 node = listing.order[position];
+    if (listing.starts_step(position)) steps.device.push_back(listing.device[node]);
+    steps.step_of[node] = count(steps.device) - 1;
+  }
+  return to_solution(steps, cost);
+}
+
 /// A copy is a step of the device that is not the host. It comes just before the first step that
 /// needs it, and the copies of the outputs come last.
 class Simulator {
  public:
   constexpr explicit Simulator(const Graph& graph)
-      : graph_(graph), timeline_(graph.devices), values_(graph.values), end_(graph.nodes) {
+      : graph_(graph),
+        timeline_(graph.devices),
+        settled_(graph.devices),
+        values_(graph.values),
+        end_(graph.nodes) {
     for (u32 value = 0; value < graph.values; ++value) {
       values_[value].producer = graph.problem.values[value].producer;
       values_[value].origin = graph.origin(value);
@@ -46,13 +61,13 @@ class Simulator {
     }
   }
 
-  /// Valid until the next call.
-  constexpr const Timeline& run(const Listing& listing) {
-    timeline_.clear();
+  /// Takes the nodes up to the position `end`. The answer is valid until the next call.
+  constexpr const Timeline& run(const Listing& listing, u32 end) {
+    timeline_ = settled_;
     ++run_;
     steps_ = 0;
     const u32* const order = listing.order.data();
-    for (u32 position = 0; position < graph_.nodes; ++steps_) {
+    for (u32 position = begin_; position < end; ++steps_) {
       const u32 first = position;
       const u32 device = listing.device[order[first]];
       u64 ready = 0;
@@ -64,24 +79,39 @@ class Simulator {
           if (time > ready) ready = time;
         }
         duration = add(duration, graph_.node_cost(node, device));
-      } while (++position < graph_.nodes && !listing.starts_step(position));
-      const u64 end = add(add_step(device, ready, duration), duration);
-      for (u32 member = first; member < position; ++member) end_[order[member]] = end;
+      } while (++position < end && !listing.starts_step(position));
+      const u64 over = add(add_step(device, ready, duration), duration);
+      for (u32 member = first; member < position; ++member) end_[order[member]] = over;
     }
+    if (end != graph_.nodes) return timeline_;
     for (const u32 value : outputs_) ensure_on_host(listing, values_[value], value);
     return timeline_;
+  }
+
+  /// The nodes before the position `end` will not change, so later runs start there, as a new step.
+  constexpr void settle(const Listing& listing, u32 end) {
+    settled_ = run(listing, end);
+    for (; begin_ < end; ++begin_) {
+      for (const u32 value : graph_.problem.reads[listing.order[begin_]]) {
+        if (values_[value].run == run_) values_[value].settled = values_[value].copies;
+      }
+    }
   }
 
   /// Of the last run, without its copies.
   constexpr u32 steps() const { return steps_; }
 
  private:
+  struct Copies {
+    u64 on_host = unlimited;  // Since when.
+    u64 memories = 0;
+  };
   struct Value {
     u32 producer = none;
     u32 origin = none;
-    u64 run = 0;  // The last one that copied it to or from the host. The rest is of that run.
-    u64 on_host = 0;
-    u64 memories = 0;
+    u64 run = 0;  // The one that `copies` are of.
+    Copies copies{};
+    Copies settled{};
   };
 
   constexpr u64 add_step(u32 device, u64 ready, u64 duration) {
@@ -102,14 +132,15 @@ class Simulator {
   }
 
   constexpr u64 ensure_on_host(const Listing& listing, Value& state, u32 value) {
-    if (state.run == run_) return state.on_host;
+    if (state.run != run_) state.copies = state.settled;
     state.run = run_;
-    state.memories = 0;
-    state.on_host = state.producer == none ? 0 : end_[state.producer];
+    u64& time = state.copies.on_host;
+    if (time != unlimited) return time;
+    time = state.producer == none ? 0 : end_[state.producer];
     if (state.origin != none && (graph_.own_memory & bit(listing.device[state.origin])) != 0) {
-      state.on_host = add_copy(value, listing.device[state.origin], state.on_host);
+      time = add_copy(value, listing.device[state.origin], time);
     }
-    return state.on_host;
+    return time;
   }
 
   /// Returns when the value is there, or 0 if the device's own queue sees to that.
@@ -118,13 +149,15 @@ class Simulator {
     if (state.origin != none && listing.device[state.origin] == device) return 0;
     const u64 on_host = ensure_on_host(listing, state, value);
     if ((graph_.own_memory & bit(device)) == 0) return on_host;
-    if ((state.memories & bit(device)) == 0) add_copy(value, device, on_host);
-    state.memories |= bit(device);
+    if ((state.copies.memories & bit(device)) == 0) add_copy(value, device, on_host);
+    state.copies.memories |= bit(device);
     return 0;
   }
 
   const Graph& graph_;
   Timeline timeline_;
+  Timeline settled_;
+  u32 begin_ = 0;
   Vector<Value> values_;
   Vector<u64> end_;  // For each node, of its step.
   Vector<u32> outputs_;
