@@ -174,7 +174,8 @@ class Runner {
     double period = 0;
     for (u32 popped = 0; period == 0; ++popped) {
       while (stream_->size() < filling) STEPGRAPH_TRY(stream_->push(inputs_));
-      STEPGRAPH_TRY(*stream_->pop());
+      const Status outcome = *stream_->pop();
+      STEPGRAPH_TRY(outcome);
       const double now = stopwatch_->now();
       if (popped == filling) start = now;
       if (popped >= 2 * filling && now - start >= span) period = (now - start) / (popped - filling);
