@@ -105,7 +105,10 @@ class PlanComparison {
     }
     // Fewer steps also start sooner, and need less memory.
     const bool simpler = runner.part_count() < best.part_count();
-    const bool won = test.is_won() || test.is_ahead() || (simpler && test.is_level());
+    // A stream's rounds are too long for enough of them, and stages are what was asked for.
+    const bool leads = job_.options.schedule.objective == Objective::throughput &&
+                       runner.part_count() > 1 && test.ratio() < 0.99;
+    const bool won = leads || test.is_won() || test.is_ahead() || (simpler && test.is_level());
     return finish(runner, best_time_ * test.ratio(), won, until);
   }
 

@@ -169,16 +169,16 @@ class Runner {
       STEPGRAPH_TRY(made);
       stream_.emplace(std::move(*made));
     }
-    const u32 filling = stream_->capacity();
+    const u32 in_flight = stream_->capacity();
     double start = 0;
     double period = 0;
     for (u32 popped = 0; period == 0; ++popped) {
-      while (stream_->size() < filling) STEPGRAPH_TRY(stream_->push(inputs_));
+      while (stream_->size() < in_flight) STEPGRAPH_TRY(stream_->push(inputs_));
       const Status outcome = *stream_->pop();
       STEPGRAPH_TRY(outcome);
       const double now = stopwatch_->now();
-      if (popped == filling) start = now;
-      if (popped >= 2 * filling && now - start >= span) period = (now - start) / (popped - filling);
+      if (popped == 0) start = now;
+      if (popped >= in_flight && now - start >= span) period = (now - start) / popped;
     }
     stream_->cancel();
     while (stream_->size() != 0) (void)stream_->pop();
