@@ -60,4 +60,5 @@ def check_docs(build: Path) -> list[str]:
             files.append(scratch / f"{index}_{page.stem}.cpp")
             files[-1].write_text(program)
     command = ["clang++", "-fsyntax-only", "-Werror=unused-result", *clang_flags(build)]
+    command.append("-DSTEPGRAPH_SEPARATE_COMPILATION")  # The definitions are checked elsewhere.
     return errors + failures_of([*command, str(file)] for file in files)
