@@ -67,6 +67,9 @@ class Calibrator {
   CostTable& costs() { return corrector_.costs(); }
   std::string name_of(u32 device) const { return std::string(estimates_.device(device).name); }
   double after(double share) const { return comparison_.now() + (share * budget_); }
+  /// A period gains more from balancing again than from telling two plans apart with certainty.
+  bool balances() const { return job_.options.schedule.objective == Objective::throughput; }
+  double after_trial(double share) const { return after(balances() ? share / 3 : share); }
 
   /// The fallback device sets the time to beat. Its pieces come last, when it is known where the
   /// others need step boundaries. The most preferred device is the likeliest to be slow to start.
@@ -115,7 +118,8 @@ class Calibrator {
     }
     const std::string name = name_of(device) + " in pieces";
     TrialResult trial = note_outcome(
-        device, comparison_.run_trial(name, parts, PlanComparison::Purpose::probe, after(0.1)));
+        device,
+        comparison_.run_trial(name, parts, PlanComparison::Purpose::probe, after_trial(0.1)));
     if (trial.finished && opened) note_boundaries(*opened);
     return trial;
   }
@@ -126,7 +130,7 @@ class Calibrator {
       alone = alone && (other == device || !uses(parts, other));
     }
     const std::string name = name_of(device) + (alone ? " alone" : " wherever it can");
-    TrialResult trial = note_outcome(device, time_plan(name, parts, after(0.3)));
+    TrialResult trial = note_outcome(device, time_plan(name, parts, after_trial(0.3)));
     if (trial.finished) note_boundaries(parts);
     return trial;
   }
@@ -223,7 +227,7 @@ class Calibrator {
     // A device that was slow to start does not take the time for choosing among the others.
     const double end = std::max(budget_, std::min(after(0.3), 1.25 * budget_));
     const auto try_plan = [&](const std::string& name, const Partition& parts) {
-      const Result<TrialResult> trial = time_plan(name, parts, std::min(end, after(0.2)));
+      const Result<TrialResult> trial = time_plan(name, parts, std::min(end, after_trial(0.2)));
       if (trial) corrector_.refit(none, trial->profile);
       if (!trial) notes_.push_back("calibration could not run a plan: " + trial.error().message());
       return trial.has_value();
@@ -231,7 +235,7 @@ class Calibrator {
     for (const Prediction& each : predictions()) {
       if (comparison_.now() < end) try_plan(each.name, each.parts);
     }
-    for (int round = 0; round < 2 && comparison_.now() < end; ++round) {
+    for (int round = 0; round < (balances() ? 6 : 2) && comparison_.now() < end; ++round) {
       corrector_.refit(none, timed_[best_].trial.profile);
       const Result<Partition> parts = candidates_.with_fewer_steps(costs(), boundary_costs_);
       if (!parts || find(*parts) != nullptr || !try_plan("corrected costs", *parts)) break;
