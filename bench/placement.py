@@ -61,14 +61,14 @@ def decided_by(rule: Rule, problem: Json) -> Json:
     return problem | {"operations": operations}
 
 
-def plan(program: Path, problem: Json) -> tuple[Json, float]:
+def plan(program: Path, problem: Json, *options: str) -> tuple[Json, float]:
     """Returns the report, and the seconds that the whole process took. It sees no known answer."""
     keys = ("devices", "operand_bytes", "inputs", "outputs", "operations")
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump({key: problem[key] for key in keys}, file)
         file.flush()
         start = time.perf_counter()
-        output = subprocess.check_output([program, "plan", file.name, "--json"])
+        output = subprocess.check_output([program, "plan", file.name, "--json", *options])
     return json.loads(output), time.perf_counter() - start
 
 
