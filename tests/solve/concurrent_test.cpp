@@ -133,6 +133,14 @@ TEST_CASE("each goal nears the best of all placements, and no bound passes it") 
   CHECK(periods <= best_periods + (best_periods / 100));
 }
 
+TEST_CASE("the bound on the sum knows of room") {
+  Sketch sketch({host, {.weight_capacity = 10}, {.weight_capacity = 10}});
+  sketch.node({}, {100, 1, 1}, 0, 11);
+  CHECK(placing::LowerBounds(placing::Graph(sketch)).sum() == 100);
+  for (u32 node = 0; node < 3; ++node) sketch.node({}, {50, 1, 1}, 0, 10);
+  CHECK(placing::LowerBounds(placing::Graph(sketch)).sum() == 152);
+}
+
 TEST_CASE("large plans for latency and period keep their groups and capacities") {
   for (u64 seed = 0; seed < 3; ++seed) {
     PlacementProblem problem = random_problem(seed, {.nodes = 600, .reach = 12, .groups = false});

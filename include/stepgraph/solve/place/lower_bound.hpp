@@ -88,6 +88,7 @@ class LowerBounds {
   constexpr double cost(u32 node, u32 device, double rate = 0) const {
     if (graph_.node_cost(node, device) == impossible) return never;
     const u64 weight = (limited_ & bit(device)) != 0 ? graph_.weight[node] : 0;
+    if (weight > graph_.problem.devices[device].weight_capacity) return never;
     return static_cast<double>(graph_.node_cost(node, device)) +
            (rate * static_cast<double>(weight));
   }
