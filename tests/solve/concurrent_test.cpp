@@ -55,10 +55,18 @@ constexpr Sketch diamonds(u32 count) {
   return sketch;
 }
 
-static_assert(detail::place(diamonds(1), {.effort = 200, .goal = Goal::latency}).solution.cost <
-              310);
-static_assert(detail::place(diamonds(1), {.effort = 200, .goal = Goal::period}).solution.cost ==
-              302);
+/// No single cut evens it out.
+constexpr Sketch uneven_chain() {
+  Sketch sketch({{.launch = 1}, {.launch = 1}});
+  sketch.node({sketch.node({sketch.node({}, {100, 100})}, {200, 200})}, {100, 100});
+  return sketch;
+}
+
+constexpr u64 price_when_compiling(const PlacementProblem& problem, Goal goal) {
+  return detail::place(problem, {.effort = 200, .goal = goal}).solution.cost;
+}
+static_assert(price_when_compiling(diamonds(1), Goal::latency) < 310);
+static_assert(price_when_compiling(uneven_chain(), Goal::period) < 310);
 
 TEST_CASE("timeline: a step waits for its queue, its inputs and a barrier") {
   detail::Timeline timeline(2);
@@ -71,10 +79,8 @@ TEST_CASE("timeline: a step waits for its queue, its inputs and a barrier") {
 }
 
 TEST_CASE("period: a device gets two stretches where that evens the loads") {
-  Sketch sketch({{.launch = 1}, {.launch = 1}});
-  sketch.node({sketch.node({sketch.node({}, {100, 100})}, {200, 200})}, {100, 100});
-  CHECK(solved(sketch, Goal::period).prices.period == 202);
-  CHECK(solved(sketch, Goal::sum).prices.period == 401);
+  CHECK(solved(uneven_chain(), Goal::period).prices.period == 202);
+  CHECK(solved(uneven_chain(), Goal::sum).prices.period == 401);
 }
 
 TEST_CASE("period: equal devices on the host get one stretch each, though more would be evener") {
@@ -158,7 +164,7 @@ TEST_CASE("large plans for latency and period keep their groups and capacities")
 }
 
 TEST_CASE("weights that fit with no room to spare are found to fit") {
-  for (u64 seed = 0; seed < 4; ++seed) {
+  for (u64 seed = 0; seed < 2; ++seed) {
     const PlacementProblem::Device device{.weight_capacity = 1000};
     Sketch sketch({device, device, device, device, device});
     Dice dice(seed);

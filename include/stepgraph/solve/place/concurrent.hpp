@@ -51,7 +51,8 @@ class ConcurrentSearch {
       best = std::move(other);
       turns = goal.turns;
     }
-    best = best.prices.period < needed ? tidied(best, turns) : simple;
+    if (best.prices.period >= needed) return to_solution(simple.listing, simple.prices.period);
+    tidy(best, turns);
     return to_solution(best.listing, best.prices.period);
   }
 
@@ -105,7 +106,7 @@ class ConcurrentSearch {
   constexpr u64 margin(u64 period) const { return period / (graph_.own_memory == 0 ? 14 : 512); }
 
   /// Gives up a little of the period for fewer steps and a lower sum.
-  constexpr Priced tidied(const Priced& plan, Turns turns) {
+  constexpr void tidy(Priced& plan, Turns turns) {
     const u64 period = plan.prices.period;
     const u64 step_price = period / 256;
     const LoadGoal goal{.turns = turns,
@@ -113,11 +114,12 @@ class ConcurrentSearch {
                         .most_period = add(period, margin(period) / 2),
                         .step_price = step_price,
                         .temperature = step_price / 2};
-    const Priced other = anneal(plan, goal, effort_ / 8);
+    Priced other = anneal(plan, goal, effort_ / 8);
     const auto price = [&](const Priced& of) {
       return add(of.prices.sum, multiply(step_price, of.steps));
     };
-    return other.prices.period <= goal.most_period && price(other) < price(plan) ? other : plan;
+    if (other.prices.period <= goal.most_period && price(other) < price(plan))
+      plan = std::move(other);
   }
 
   /// Where a launch is free, more steps can only start others sooner.
@@ -140,7 +142,8 @@ class ConcurrentSearch {
   constexpr Priced anneal(const Priced& start, const LoadGoal& goal, u64 effort) {
     const Vector<u32> found =
         LoadSearch(graph_, assigner_, order_, start.listing.device, goal, random_).run(effort);
-    return found.empty() || !weights_fit(graph_, found.data()) ? start : in_fewest_steps(found);
+    if (found.empty() || !weights_fit(graph_, found.data())) return start;
+    return in_fewest_steps(found);
   }
 
   const Graph& graph_;

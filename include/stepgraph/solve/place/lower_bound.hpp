@@ -61,7 +61,11 @@ class LowerBounds {
       bound = most(bound, alone);
     }
     for (const u32 queue : queues_) share[queue] = (cheapest_total[queue] + 1) / (share[queue] + 1);
-    for (double step = 0.5; step > 0.002; step *= 0.9) bound = most(bound, mean_load(share, step));
+    double step = 0.5;
+    for (u32 round = 0; round < 53; ++round) {
+      bound = most(bound, mean_load(share, step));
+      step *= 0.9;
+    }
     return saturate(bound);
   }
 

@@ -79,7 +79,8 @@ class Simulator {
           if (time > ready) ready = time;
         }
         duration = add(duration, graph_.node_cost(node, device));
-      } while (++position < end && !listing.starts_step(position));
+        ++position;
+      } while (position < end && !listing.starts_step(position));
       const u64 over = add(add_step(device, ready, duration), duration);
       for (u32 member = first; member < position; ++member) end_[order[member]] = over;
     }
