@@ -61,7 +61,11 @@ class LowerBounds {
       bound = most(bound, alone);
     }
     for (const u32 queue : queues_) share[queue] = (cheapest_total[queue] + 1) / (share[queue] + 1);
-    for (double step = 0.5; step > 0.002; step *= 0.9) bound = most(bound, mean_load(share, step));
+    double step = 0.5;
+    for (u32 round = 0; round < 53; ++round) {
+      bound = most(bound, mean_load(share, step));
+      step *= 0.9;
+    }
     return saturate(bound);
   }
 
@@ -88,6 +92,7 @@ class LowerBounds {
   constexpr double cost(u32 node, u32 device, double rate = 0) const {
     if (graph_.node_cost(node, device) == impossible) return never;
     const u64 weight = (limited_ & bit(device)) != 0 ? graph_.weight[node] : 0;
+    if (weight > graph_.problem.devices[device].weight_capacity) return never;
     return static_cast<double>(graph_.node_cost(node, device)) +
            (rate * static_cast<double>(weight));
   }
