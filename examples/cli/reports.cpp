@@ -18,6 +18,14 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+void write_html(const sg::PlanView& plan, sg::HtmlOptions options, const Settings& settings) {
+  if (settings.html.empty()) return;
+  const std::filesystem::path file = settings.file;
+  options.title =
+      file.stem() == "model" ? file.parent_path().filename() / file.filename() : file.filename();
+  write_file(settings.html, sg::plan_html(plan, options));
+}
+
 void print_json(const Json& json) {
   print(json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n");
 }
@@ -70,12 +78,7 @@ void report_plan(const Planned& planned, const std::vector<std::string>& names,
                  const sg::Ranking& ranking, const Settings& settings) {
   progress("writing the report");
   const sg::PlanView plan = for_people(planned.plan, names);
-  if (!settings.html.empty()) {
-    const std::filesystem::path file = settings.file;
-    const std::string title =
-        file.stem() == "model" ? file.parent_path().filename() / file.filename() : file.filename();
-    write_file(settings.html, sg::plan_html(plan, {.title = title, .missing = ranking}));
-  }
+  write_html(plan, {.missing = ranking}, settings);
   if (!settings.dot.empty()) write_file(settings.dot, sg::plan_dot(plan));
   if (settings.json) return print_json(plan_json(planned, names, ranking));
   sg::ExplainOptions options{.missing = ranking};
@@ -83,8 +86,10 @@ void report_plan(const Planned& planned, const std::vector<std::string>& names,
   print(sg::explain(plan, options));
 }
 
-void write_trace(const Planned& planned, const DeviceList& devices,
-                 std::span<const sg::Timing> timings, const Settings& settings) {
+void write_timings(const Planned& planned, const DeviceList& devices,
+                   std::span<const sg::Timing> timings, const Settings& settings) {
+  write_html(for_people(planned.plan, devices.names), {.timings = timings}, settings);
+  if (settings.trace.empty()) return;
   write_file(settings.trace, sg::chrome_trace(for_people(planned.plan, devices.names), timings));
 }
 

@@ -45,8 +45,8 @@ void report_plan(const Planned& planned, const std::vector<std::string>& names,
                  const sg::Ranking& ranking, const Settings& settings);
 void report_run(const Planned& planned, const DeviceList& devices, const RunResult& result,
                 const Settings& settings);
-void write_trace(const Planned& planned, const DeviceList& devices,
-                 std::span<const sg::Timing> timings, const Settings& settings);
+void write_timings(const Planned& planned, const DeviceList& devices,
+                   std::span<const sg::Timing> timings, const Settings& settings);
 void report_cases(const std::vector<CaseResult>& cases, const Settings& settings);
 void report_packing(const sg::Packing& packing, const std::string& csv, double milliseconds,
                     const Settings& settings);

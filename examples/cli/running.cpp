@@ -31,7 +31,7 @@ std::string output_path(const Settings& settings, std::size_t position) {
 
 void prepare_outputs(const Settings& settings, const Signature& signature,
                      std::vector<std::string> inputs) {
-  std::vector<std::string> outputs{settings.trace};
+  std::vector<std::string> outputs{settings.trace, settings.html};
   for (std::size_t i = 0; i < signature.outputs.size(); ++i)
     outputs.push_back(output_path(settings, i));
   inputs.insert(inputs.end(), signature.files.begin(), signature.files.end());
@@ -163,9 +163,9 @@ int run_command(const Settings& settings) {
   result.first_run_ms = run();
   refuse_empty_results(runner, planned.plan.graph(), empty);
   result.times_ms = time_runs(runner.execution(), settings.repeat, run);
-  if (!settings.trace.empty()) {
+  if (!settings.trace.empty() || !settings.html.empty()) {
     run({.timing = true});
-    write_trace(planned, devices, runner.execution().timings(), settings);
+    write_timings(planned, devices, runner.execution().timings(), settings);
   }
   if (settings.streamed != 0) time_stream(runner, inputs, given, settings.streamed, result);
 

@@ -114,11 +114,12 @@ class Commands(Program):
         self.case("wrong", parse(graph), ([X], [-X]), ([X], [-X]), ([X], [-3 * X]))
         failed = self.call("check", "wrong", "--stream", *options, status=1)
         self.assertIn("test_data_set_1, output 'y': values differ", failed.stdout)
-        files = ["--inputs", "total/test_data_set_0", "--outputs", "out"]
+        files = ["--inputs", "total/test_data_set_0", "--outputs", "out", "--html", "run.html"]
         self.assertGreater(
             self.report("run", model, *files, "--stream", 7, *options)["inputs_per_s"], 0
         )
         np.testing.assert_array_equal(self.output(), -7 * X)
+        self.assertIn("<html", (self.folder / "run.html").read_text())
 
     def test_a_fallback_is_told_with_its_cause(self) -> None:
         graph = "g (float[2] x, int64[1] i) => (float[1] y) { y = Gather(x, i) }"
