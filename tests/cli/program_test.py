@@ -113,7 +113,7 @@ class Commands(Program):
         self.call("check", "total", "--stream", *options)
         self.case("wrong", parse(graph), ([X], [-X]), ([X], [-X]), ([X], [-3 * X]))
         failed = self.call("check", "wrong", "--stream", *options, status=1)
-        self.assertIn("test_data_set_1, output 'y': values differ", failed.stdout)
+        self.assertIn("test_data_set_1, output 'y': 2 of 2 values differ", failed.stdout)
         files = ["--inputs", "total/test_data_set_0", "--outputs", "out", "--html", "run.html"]
         self.assertGreater(
             self.report("run", model, *files, "--stream", 7, *options)["inputs_per_s"], 0
