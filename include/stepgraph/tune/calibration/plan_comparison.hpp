@@ -93,7 +93,9 @@ class PlanComparison {
     return finish(runner, median(std::move(times)), true, until);
   }
 
-  Result<TrialResult> compare(Runner& best, Runner& runner, Purpose purpose, double until) const {
+  Result<TrialResult> compare(Runner& best, Runner& runner, Purpose purpose, double until) {
+    if (purpose == Purpose::candidate && runner.has_stages())
+      return compare_fastest(best, runner, until);
     SignTest test;
     const std::size_t most = purpose == Purpose::probe ? 3 : SignTest::most_rounds;
     while (test.rounds() == 0 || (test.rounds() < most && !test.is_over() && now() < until)) {
@@ -105,11 +107,23 @@ class PlanComparison {
     }
     // Fewer steps also start sooner, and need less memory.
     const bool simpler = runner.part_count() < best.part_count();
-    // A stream's rounds are too long for enough of them, and stages are what was asked for.
-    const bool leads = job_.options.schedule.objective == Objective::throughput &&
-                       runner.part_count() > 1 && test.ratio() < 0.99;
-    const bool won = leads || test.is_won() || test.is_ahead() || (simpler && test.is_level());
+    const bool won = test.is_won() || test.is_ahead() || (simpler && test.is_level());
     return finish(runner, best_time_ * test.ratio(), won, until);
+  }
+
+  /// A stream's rounds are too long for a sign test, and ratios from a few would add up their luck.
+  /// Noise only ever slows a round, so each plan counts by its fastest.
+  Result<TrialResult> compare_fastest(Runner& best, Runner& runner, double until) {
+    double fastest = Duration::forever().microseconds();
+    for (int round = 0; round < 2 || (round < 5 && now() < until); ++round) {
+      const Result<double> baseline = best.time_runs();
+      STEPGRAPH_TRY(baseline);
+      const Result<double> candidate = runner.time_runs();
+      STEPGRAPH_TRY(candidate);
+      best_time_ = std::min(best_time_, *baseline);
+      fastest = std::min(fastest, *candidate);
+    }
+    return finish(runner, fastest, fastest < 0.99 * best_time_, until);
   }
 
   Result<TrialResult> finish(Runner& runner, double time, bool won, double until) const {

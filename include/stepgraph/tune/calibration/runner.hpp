@@ -75,6 +75,7 @@ class Runner {
         unmeasured_(unmeasured) {}
 
   u32 part_count() const { return plan_.partition().size(); }
+  bool has_stages() const { return is_for_throughput() && plan_.schedule().overlaps(); }
 
   Status bind(const Samples& samples) {
     for (const Sample& sample : samples.all()) {
@@ -113,7 +114,7 @@ class Runner {
     constexpr double too_long_to_waste = 200e3;
     stopwatch_->wait_until_idle();
     // A stream cannot start each input from the same states, so their period is that of a timeline.
-    const bool in_stages = is_for_throughput() && plan_.schedule().overlaps();
+    const bool in_stages = has_stages();
     if (in_stages && !stopwatch_->is_simulated() && plan_.graph().state_count() == 0)
       return time_stream(2 * timing);
     const double start = stopwatch_->now();
@@ -162,7 +163,8 @@ class Runner {
     return plan_.options().schedule.objective == Objective::throughput;
   }
 
-  /// The mean time between results while the stream is full, over at least `span`.
+  /// The mean time between results, over at least `span`. It counts from when the first could have
+  /// come: one that is late has others waiting behind it, which then come too fast.
   Result<double> time_stream(double span) {
     if (!stream_) {
       Result<Stream> made = plan_.make_stream();
@@ -170,15 +172,14 @@ class Runner {
       stream_.emplace(std::move(*made));
     }
     const u32 in_flight = stream_->capacity();
-    double start = 0;
+    const double start = stopwatch_->now() + fastest_run_;
     double period = 0;
-    for (u32 popped = 0; period == 0; ++popped) {
+    for (u32 popped = 0; period <= 0; ++popped) {
       while (stream_->size() < in_flight) STEPGRAPH_TRY(stream_->push(inputs_));
       const Status outcome = *stream_->pop();
       STEPGRAPH_TRY(outcome);
-      const double now = stopwatch_->now();
-      if (popped == 0) start = now;
-      if (popped >= in_flight && now - start >= span) period = (now - start) / popped;
+      const double taken = stopwatch_->now() - start;
+      if (popped >= 2 * in_flight && taken >= span) period = taken / popped;
     }
     stream_->cancel();
     while (stream_->size() != 0) (void)stream_->pop();
@@ -220,6 +221,7 @@ class Runner {
     }
     last_ = stopwatch_->now() - start;
     STEPGRAPH_TRY(status);
+    fastest_run_ = std::min(fastest_run_, last_);
     return std::max(last_ + unmeasured_, 1e-3);
   }
 
@@ -268,6 +270,7 @@ class Runner {
   Stopwatch* stopwatch_;
   double unmeasured_;  // Added to each time, for operations that do not run.
   double last_ = 0;
+  double fastest_run_ = Duration::forever().microseconds();
 };
 
 }  // namespace stepgraph::detail::tune
