@@ -59,8 +59,11 @@ class ControlFlow {
     const auto branch = [&](bool taken_if) {
       return inline_(graph(taken_if ? "then_branch" : "else_branch"), {});
     };
-    const std::optional<bool> known = single<bool>(condition);
-    return known ? branch(*known) : maker_.add_if(condition, branch);
+    const Sizes* test = condition->element() == pb::TensorProto::BOOL
+                            ? elements_of(condition, maker_.symbols())
+                            : nullptr;
+    const bool is_known = test != nullptr && test->size() == 1 && test->front().constant();
+    return is_known ? branch(test->front() != 0) : maker_.add_if(condition, branch);
   }
 
   /// With no condition input, the body's condition still ends the loop, as in ONNX Runtime.

@@ -67,16 +67,17 @@ class DeviceInference {
 
   /// Nothing if the device cannot say. An output that is left out, or is no tensor of numbers, has
   /// an empty type.
-  std::optional<Types> infer(const onnx::Op& op, const pb::NodeProto& node, const Values& inputs) {
+  std::optional<Types> infer(const NodeInputs& given, const pb::NodeProto& node) {
+    const Values& inputs = given.inputs;
     const auto is_object = [](const Value* value) {
       return value != nullptr && value->is_object();
     };
     if (!device_ || std::ranges::any_of(inputs, is_object)) return std::nullopt;
     check_counts(node);
-    std::optional<Types> types = ask(op, node, inputs);
-    if (!types) return types;
-    keep_labels(inputs, *types,
-                [&](const Values& equal) { return ask(op, node, equal).value_or(*types); });
+    std::optional<Types> types = ask(given.op, node, inputs);
+    if (types && !types->empty() && types->front().tensor_type().has_shape() &&
+        given.input(0) != nullptr)
+      SizeRules(given, *types).follow();
     return types;
   }
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <range/v3/view/reverse.hpp>
 #include <string>
@@ -47,9 +46,7 @@ inline void drop_dead_nodes(Graph& graph) {
 /// Builds one graph. A weight that a nested graph reads is a constant there too, on the same bytes.
 class Emitter {
  public:
-  using Dimensions = std::map<std::string, Dimension>;
-
-  explicit Emitter(const Dimensions& bounds) : bounds_(bounds) {}
+  explicit Emitter(const Symbols& symbols) : symbols_(symbols) {}
 
   ModelBuilder<onnx::Op>& builder() { return builder_; }
   void bind(const Value* value, OperandIndex operand) { operands_[value] = operand; }
@@ -60,6 +57,12 @@ class Emitter {
     if (!value.has_rank()) return TensorType(element);
     std::vector<Dimension> dimensions;
     for (const Dim& dim : value.dims()) dimensions.push_back(dimension(dim));
+    TensorType result(element, dimensions);
+    if (value.producer == nullptr || result.max_bytes() <= limits::tensor_bytes) return result;
+    // The bounds need not all be reached at once, so this is no reason to refuse the model.
+    for (Dimension& each : dimensions) {
+      if (!each.size()) each = dynamic.named(each.name());
+    }
     return {element, dimensions};
   }
 
@@ -97,10 +100,11 @@ class Emitter {
 
   Dimension dimension(const Dim& dim) const {
     if (dim.has_dim_value()) return dim.dim_value();
-    const std::string_view label = label_of(dim);
-    if (const std::optional<i64> bound = bound_in(label)) return dynamic.up_to(*bound);
-    const auto bound = bounds_.find(std::string(label));
-    return (bound == bounds_.end() ? dynamic : bound->second).named(label);
+    const Size size = symbols_.size(dim);
+    if (size.constant() >= 0) return *size.constant();
+    const double most = std::max(size.planned().most, 0.0);
+    const Dimension unknown = dynamic.named(symbols_.label(size));
+    return most < Interval::exact_limit ? unknown.up_to(static_cast<i64>(most)) : unknown;
   }
 
   std::vector<OperandIndex> operands(const Values& values) {
@@ -110,7 +114,7 @@ class Emitter {
   }
 
   Model<onnx::Op> nested(const Graph& graph, const Values& captures) const {
-    Emitter inner(bounds_);
+    Emitter inner(symbols_);
     for (const Values* values : {&graph.inputs, &captures}) {
       for (const Value* value : *values) inner.bind(value, inner.builder_.input("", type(*value)));
     }
@@ -136,7 +140,7 @@ class Emitter {
                               carried, operands(body.captures), node.loop);
   }
 
-  const Dimensions& bounds_;
+  const Symbols& symbols_;
   ModelBuilder<onnx::Op> builder_;
   std::unordered_map<const Value*, OperandIndex> operands_;
 };

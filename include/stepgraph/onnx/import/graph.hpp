@@ -54,8 +54,8 @@ struct Value {
   pb::TypeProto type{};
   const Graph* home = nullptr;  // Null for a constant.
   std::optional<onnx::TensorValue> constant{};
-  /// For a short list of integers, what is known of each.
-  std::unique_ptr<pb::TensorShapeProto> elements{};
+  /// Of a short tensor, in row-major order. See `elements_of()`.
+  std::optional<Sizes> elements{};
   const Node* producer = nullptr;
   bool named_by_a_node = false;
   bool is_folded = false;  // A constant that the file computes.
@@ -72,6 +72,7 @@ struct Value {
 
 /// Null where an optional operand is left out.
 using Values = std::vector<Value*>;
+using Types = std::vector<pb::TypeProto>;
 
 struct Graph {
   Values inputs{};
@@ -134,9 +135,10 @@ class EditedValues {
   EditedValues(Values inputs, const Edit& edit) : values(std::move(inputs)) {
     for (Value*& value : values) {
       if (value == nullptr) continue;
-      Value& copy = copies_.emplace_back(
-          Value{.type = value->type, .constant = value->constant, .is_folded = value->is_folded});
-      if (value->elements) copy.elements = std::make_unique<pb::TensorShapeProto>(*value->elements);
+      Value& copy = copies_.emplace_back(Value{.type = value->type,
+                                               .constant = value->constant,
+                                               .elements = value->elements,
+                                               .is_folded = value->is_folded});
       edit(copy);
       value = &copy;
     }
@@ -153,7 +155,9 @@ inline EditedValues shapeless(const Values& inputs) {
 }
 
 /// Widens `type` so that it also holds for `other`, and says whether that changed it.
-inline bool widen(pb::TypeProto& type, const Value& other) {
+/// `wider(own, others)` gives the size for two that differ.
+template <class Wider>
+bool widen(pb::TypeProto& type, const Value& other, Symbols& symbols, const Wider& wider) {
   if (!type.tensor_type().has_shape()) return false;
   pb::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
   if (!other.has_rank() || other.rank() != shape.dim_size()) {
@@ -163,9 +167,12 @@ inline bool widen(pb::TypeProto& type, const Value& other) {
   bool changed = false;
   for (int axis = 0; axis < shape.dim_size(); ++axis) {
     Dim& dim = *shape.mutable_dim(axis);
-    const Dim wider = either(dim, other.dims()[axis]);
-    changed = changed || !is_same(dim, wider);
-    dim = wider;
+    const Size own = symbols.size(dim);
+    const Size others = symbols.size(other.dims()[axis]);
+    if (is_same(own, others)) continue;
+    const Size both = wider(own, others);
+    changed = changed || both != own;
+    dim = symbols.dim(both);
   }
   return changed;
 }

@@ -12,6 +12,7 @@
 
 #include <range/v3/view/zip.hpp>
 #include "stepgraph/onnx/import/device_inference.hpp"
+#include "stepgraph/onnx/import/elements.hpp"
 #include "stepgraph/onnx/import/folding.hpp"
 #include "stepgraph/onnx/import/opsets.hpp"
 
@@ -29,6 +30,9 @@ class GraphMaker {
   /// How many graphs are being made: 1 in the main graph.
   std::size_t depth() const { return open_.size(); }
 
+  Symbols& symbols() { return symbols_; }
+  const Symbols& symbols() const { return symbols_; }
+
   /// Whether knowing more or less of the shapes and types could give other nodes than these.
   bool depends_on_inference() const { return depends_on_inference_; }
 
@@ -38,7 +42,9 @@ class GraphMaker {
     auto graph = std::make_unique<Graph>();
     depends_on_inference_ |= !open_.empty();
     open_.push_back(graph.get());
+    symbols_.enter();
     fill(*graph);
+    symbols_.leave();
     open_.pop_back();
     return graph;
   }
@@ -52,8 +58,10 @@ class GraphMaker {
              limits::rank);
     }
     for (Dim& dim : *value.type.mutable_tensor_type()->mutable_shape()->mutable_dim()) {
-      if (!needs_symbol(dim)) continue;
-      dim.set_dim_param(std::string(label_of(dim)) + symbol_mark + std::to_string(++symbols_));
+      if (dim.has_dim_value() && dim.dim_value() >= 0) continue;
+      const Size size = symbols_.size(dim);
+      if (size.constant() || !size.is_known())
+        dim = symbols_.dim(size.is_known() ? size : symbols_.unknown());
     }
     if (const auto shape = fixed_shape(value)) {
       checked_length(element_from_onnx(value.element()).value(), *shape).value();
@@ -109,7 +117,8 @@ class GraphMaker {
     }
     for (const auto& [one, other] : ranges::views::zip(first, second)) {
       pb::TypeProto type = one->is_object() ? without_shapes(one->type) : one->type;
-      widen(type, *other);
+      widen(type, *other, symbols_,
+            [&](const Size& a, const Size& b) { return symbols_.either(a, b); });
       node.outputs.push_back(variable(std::move(type)));
     }
     return append(std::move(node));
@@ -154,7 +163,7 @@ class GraphMaker {
       node.op = onnx::Op(std::move(definition));
     } else if (schema != nullptr) {
       try {
-        if (std::optional<Values> results = fold(node, proto)) {
+        if (std::optional<Values> results = fold(node)) {
           open_.back()->ends_in_folded = true;
           return *results;
         }
@@ -202,11 +211,11 @@ class GraphMaker {
     if (!std::ranges::all_of(node.inputs, is_typed)) return result;
     const bool has_graphs = !node.op->definition().imports.empty();
     if (schema == nullptr || has_graphs) {
-      if (auto types = device_inference_.infer(*node.op, proto, node.inputs)) {
+      if (auto types = device_inference_.infer({*node.op, node.inputs, symbols_}, proto)) {
         const auto is_tensor = [](const pb::TypeProto& type) { return type.has_tensor_type(); };
         if (schema == nullptr || std::ranges::all_of(*types, is_tensor)) return {*types};
-      } else if (auto bare =
-                     device_inference_.infer(*node.op, proto, shapeless(node.inputs).values)) {
+      } else if (auto bare = device_inference_.infer(
+                     {*node.op, shapeless(node.inputs).values, symbols_}, proto)) {
         return {*bare, true};
       }
     }
@@ -215,10 +224,9 @@ class GraphMaker {
 
   /// A node is not refused for what only the importer knows. A branch may be meant for other shapes
   /// and never be taken, and a kernel may take a computed value that libonnx would not.
-  Inference infer_by_schema(const Node& node, const pb::OpSchema& schema,
-                            pb::NodeProto& proto) const {
+  Inference infer_by_schema(const Node& node, const pb::OpSchema& schema, pb::NodeProto& proto) {
     try {
-      return infer_types(*node.op, schema, proto, node.inputs);
+      return infer_types({*node.op, node.inputs, symbols_}, schema, proto);
     } catch (const std::exception&) {
       const auto is_folded = [](const Value* value) {
         return value != nullptr && value->is_folded;
@@ -227,10 +235,12 @@ class GraphMaker {
     }
     const auto forget = [&](Value& value) {
       if (depth() > 1) value = {.type = without_shapes(value.type)};
-      if (value.is_folded) value.constant.reset();
+      if (value.is_folded) value = {.type = value.type};
     };
-    return {infer_types(*node.op, schema, proto, EditedValues(node.inputs, forget).values).types,
-            true};
+    return {
+        infer_types({*node.op, EditedValues(node.inputs, forget).values, symbols_}, schema, proto)
+            .types,
+        true};
   }
 
   static Value* folded(Value* constant) {
@@ -239,14 +249,15 @@ class GraphMaker {
   }
 
   /// Throws if the node cannot be computed from the constants that it reads.
-  std::optional<Values> fold(const Node& node, pb::NodeProto& proto) {
-    if (node.outputs.size() == 1 && node.outputs[0] != nullptr) {
-      Value& output = *node.outputs[0];
-      output.elements =
-          within([] { return "folding"; },
-                 [&] { return propagate_elements(*node.op, proto, node.inputs, output); });
-      if (const auto known = output.elements ? fixed_sizes(*output.elements) : std::nullopt) {
-        return Values{folded(constant<i64>(*known, *fixed_shape(output)))};
+  std::optional<Values> fold(const Node& node) {
+    within([] { return "folding"; },
+           [&] { ElementRules(*node.op, node.inputs, symbols_).follow(node.outputs); });
+    // Tests and casts stay, for the devices whose fusions look for them.
+    const Value* only = node.outputs.size() == 1 ? node.outputs[0] : nullptr;
+    if (only != nullptr && only->elements && only->element() == pb::TensorProto::INT64) {
+      if (const std::optional<Numbers> known = constants_of(*only->elements)) {
+        depends_on_inference_ = true;
+        return Values{folded(constant<i64>(*known, *fixed_shape(*only)))};
       }
     }
     if (!is_foldable(node)) return std::nullopt;
@@ -282,7 +293,7 @@ class GraphMaker {
   std::map<std::string, Value*> small_;
   std::map<std::tuple<Values, std::vector<std::byte>, std::vector<bool>>, std::optional<Values>>
       folded_;
-  u64 symbols_ = 0;
+  Symbols symbols_;
   bool depends_on_inference_ = false;
   bool has_unsure_shapes_ = false;
 };

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
 #include <cstddef>
 #include <map>
 #include <set>
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -101,17 +103,41 @@ class Importer {
     }
   }
 
-  pb::TypeProto with_dimensions(pb::TypeProto type) const {
-    if (!type.tensor_type().has_shape()) return without_shapes(std::move(type));
-    for (Dim& dim : *type.mutable_tensor_type()->mutable_shape()->mutable_dim()) {
+  pb::TypeProto with_dimensions(const pb::TypeProto& declared) {
+    if (!declared.tensor_type().has_shape()) return without_shapes(declared);
+    pb::TypeProto type = declared;
+    for (int axis = 0; const Dim& dim : declared.tensor_type().shape().dim()) {
+      Dim& result = *type.mutable_tensor_type()->mutable_shape()->mutable_dim(axis++);
+      if (dim.has_dim_value()) continue;
       const auto given = options_.dimensions.find(dim.dim_param());
-      if (given != options_.dimensions.end() && given->second.size()) {
-        dim.set_dim_value(*given->second.size());
-      } else if (!dim.has_dim_value()) {
-        dim = labelled(dim.dim_param().starts_with(bound_mark) ? "" : dim.dim_param());
-      }
+      const Dimension asked =
+          given != options_.dimensions.end() ? given->second : sum_named(dim.dim_param());
+      const double most = asked.maximum() ? static_cast<double>(*asked.maximum()) : infinity;
+      result = asked.size()
+                   ? sized(*asked.size())
+                   : maker_.symbols().dim(maker_.symbols().unknown({0, most}, dim.dim_param()));
     }
     return type;
+  }
+
+  /// Exporters name a mask's length `past + length`. If the caller bounds a term and leaves none
+  /// open, the sum bounds that input too. Runs check it, and nothing is taken to be equal.
+  Dimension sum_named(const std::string& name) const {
+    u64 sum = 0;
+    bool is_bound = false;
+    std::istringstream terms(name);
+    for (std::string term; std::getline(terms >> std::ws, term, '+');) {
+      term.erase(term.find_last_not_of(' ') + 1);
+      u64 most = unlimited;
+      if (const auto given = options_.dimensions.find(term); given != options_.dimensions.end()) {
+        most = static_cast<u64>(given->second.maximum().value_or(-1));
+        is_bound = is_bound || !given->second.size();
+      } else if (term.find_first_not_of("0123456789") == std::string::npos) {
+        std::from_chars(term.data(), term.data() + term.size(), most);
+      }
+      sum = add(sum, most);
+    }
+    return is_bound && sum <= limits::tensor_bytes ? dynamic.up_to(sum) : dynamic;
   }
 
   pb::TypeProto with_shape(const std::string& input, pb::TypeProto type) const {
@@ -121,7 +147,7 @@ class Importer {
       Dim& dim = *type.mutable_tensor_type()->mutable_shape()->mutable_dim(axis);
       if (dim.dim_value() < 0) dim.clear_value();
     }
-    const TensorType declared = Emitter(options_.dimensions).type({.type = type});
+    const TensorType declared = Emitter(maker_.symbols()).type({.type = type});
     const Shape& shape = given->second;
     if (declared.element_type() == ElementType::object || !declared.allows(shape) ||
         element_count(shape) == unlimited) {
@@ -159,7 +185,7 @@ class Importer {
   }
 
   Model<onnx::Op> emit(const Graph& graph) const {
-    Emitter emitter(options_.dimensions);
+    Emitter emitter(maker_.symbols());
     ModelBuilder<onnx::Op>& builder = emitter.builder();
     const TensorType bytes(ElementType::object, {dynamic});
     std::map<std::string, OperandIndex> states;

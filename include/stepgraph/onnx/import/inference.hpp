@@ -1,29 +1,19 @@
-// The types of one node's outputs, and what is known of their elements, from libonnx's rules.
+// Puts one node before libonnx's rules for the types of its outputs.
 #pragma once
 
 #include <onnx/defs/schema.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <deque>
-#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "stepgraph/onnx/attribute_proto.hpp"
-#include "stepgraph/onnx/import/graph.hpp"
+#include "stepgraph/onnx/import/node_inputs.hpp"
 
 namespace stepgraph::detail::onnx_import {
-
-/// The length of `value`, if it is a number or a list of integers that could be part of a shape.
-inline std::optional<int> short_length(const Value& value) {
-  const auto shape = fixed_shape(value);
-  if (value.element() != pb::TensorProto::INT64 || !shape || shape->size() > 1) return std::nullopt;
-  const u64 length = element_count(*shape);
-  return length <= 4 * limits::rank ? std::optional(static_cast<int>(length)) : std::nullopt;
-}
 
 /// Answers libonnx's questions about one node.
 class NodeFacts final : public pb::InferenceContext, pb::GraphInferencer {
@@ -56,16 +46,21 @@ class NodeFacts final : public pb::InferenceContext, pb::GraphInferencer {
         make_tensor_proto(tensor.element_type(), tensor.shape(), tensor.values()));
   }
 
+  /// Only numbers: a symbol might be a 0 or a -1, which libonnx would take for a size.
   const pb::TensorShapeProto* getSymbolicInput(std::size_t index) const override {
     const Value* input = inputs_.at(index);
-    if (input == nullptr) return nullptr;
-    if (input->elements) return input->elements.get();
-    const std::optional<int> length = short_length(*input);
+    if (input == nullptr || input->element() != pb::TensorProto::INT64 || input->rank() > 1)
+      return nullptr;
+    const std::optional<std::size_t> length = short_length(*input);
     if (!length) return nullptr;
     pb::TensorShapeProto& elements = lists_.emplace_back();
-    for (std::size_t i = 0; std::cmp_less(i, *length); ++i) {
+    for (std::size_t i = 0; i < *length; ++i) {
       Dim& element = *elements.add_dim();
-      if (input->constant) element.set_dim_value(input->constant->values<i64>()[i]);
+      if (input->constant) {
+        element.set_dim_value(input->constant->values<i64>()[i]);
+      } else if (input->elements && (*input->elements)[i].constant()) {
+        element.set_dim_value(*(*input->elements)[i].constant());
+      }
     }
     return &elements;
   }
@@ -98,66 +93,11 @@ class NodeFacts final : public pb::InferenceContext, pb::GraphInferencer {
   mutable std::deque<pb::TensorShapeProto> lists_;
 };
 
-/// The same for libonnx's data propagation. Its own context would make a list as long as any
-/// one-dimensional input claims to be.
-class ElementFacts final : public pb::DataPropagationContext {
- public:
-  ElementFacts(const NodeFacts& node, const Value& output) : node_(node), output_(output) {}
-
-  std::unique_ptr<pb::TensorShapeProto> result;
-
-  const pb::AttributeProto* getAttribute(const std::string& name) const override {
-    return node_.getAttribute(name);
-  }
-  std::size_t getNumInputs() const override { return node_.getNumInputs(); }
-  std::size_t getNumOutputs() const override { return 1; }
-  const pb::TypeProto* getInputType(std::size_t index) const override {
-    return node_.getInputType(index);
-  }
-  const pb::TypeProto* getOutputType(std::size_t /*index*/) const override { return &output_.type; }
-  const pb::TensorShapeProto* getInputData(std::size_t index) override {
-    return node_.getSymbolicInput(index);
-  }
-  void addOutputData(std::size_t /*index*/, pb::TensorShapeProto&& elements) override {
-    result = std::make_unique<pb::TensorShapeProto>(std::move(elements));
-  }
-
- private:
-  const NodeFacts& node_;
-  const Value& output_;
-};
-
 inline const pb::OpSchema* find_schema(std::string_view type, i64 opset,
                                        std::string_view domain = {}) {
   const pb::OpSchema* schema = pb::OpSchemaRegistry::Instance()->GetSchema(
       std::string(type), static_cast<int>(opset), std::string(domain));
   return schema != nullptr && !schema->deprecated() ? schema : nullptr;
-}
-
-/// What is known of the elements of the node's one output. Null if nothing is.
-inline std::unique_ptr<pb::TensorShapeProto> propagate_elements(const onnx::Op& op,
-                                                                pb::NodeProto& node,
-                                                                const Values& inputs,
-                                                                const Value& output) {
-  const std::optional<int> length = short_length(output);
-  if (!length || inputs.empty()) return nullptr;
-  const NodeFacts facts(node, inputs);
-  ElementFacts elements(facts, output);
-  const auto is_known = [](const Value* value) {
-    return value != nullptr && value->constant && short_length(*value);
-  };
-  // libonnx's rules for these two take an unknown index for 0.
-  const bool selects = op.is("Gather") || (op.is("Slice") && op.opset() >= 10);
-  if (op.view_of() || op.is("Cast")) {
-    const pb::TensorShapeProto* same = facts.getSymbolicInput(0);
-    if (same != nullptr) elements.result = std::make_unique<pb::TensorShapeProto>(*same);
-  } else if (selects ? std::all_of(inputs.begin() + 1, inputs.end(), is_known)
-                     : op.is_any_of({"Shape", "Concat", "Add", "Sub", "Mul"})) {
-    // Old versions of these have no rule, and mean the same.
-    find_schema(op.type(), 21)->GetDataPropagationFunction()(elements);
-  }
-  if (!elements.result || elements.result->dim_size() != *length) return nullptr;
-  return std::move(elements.result);
 }
 
 }  // namespace stepgraph::detail::onnx_import

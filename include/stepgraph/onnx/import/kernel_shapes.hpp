@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <optional>
 #include <set>
 #include <span>
@@ -14,11 +13,6 @@
 #include "stepgraph/onnx/import/inference.hpp"
 
 namespace stepgraph::detail::onnx_import {
-
-inline bool may_be_empty(const Value& value) {
-  return !value.has_rank() ||
-         std::ranges::any_of(value.dims(), [](const Dim& dim) { return dim.dim_value() == 0; });
-}
 
 inline bool is_empty(const Value& value) {
   return std::ranges::any_of(value.dims(), [](const Dim& dim) { return is_same(dim, sized(0)); });
@@ -31,54 +25,34 @@ inline bool any_lacks_rank(const Values& inputs) {
 }
 
 /// Corrects the shape of a node's first output.
-class KernelShape {
+class KernelShape : NodeInputs {
  public:
-  KernelShape(const onnx::Op& op, const Values& inputs, pb::TypeProto::Tensor& output)
-      : op_(op), inputs_(inputs), x_(*inputs[0]), output_(output) {}
+  KernelShape(const NodeInputs& node, pb::TypeProto::Tensor& output)
+      : NodeInputs(node), x_(*inputs[0]), output_(output) {}
 
   void correct() {
-    if (op_.is("Concat")) return concatenate();
+    if (op.is("Concat")) return concatenate();
     if (!x_.has_rank()) return;
-    if (op_.is_any_of({"MaxPool", "AveragePool", "LpPool"})) return pool();
-    if (op_.is_any_of({"Conv", "ConvInteger", "QLinearConv"})) return convolve();
-    if (op_.is("ConvTranspose")) return convolve_transposed();
-    if (op_.is_any_of({"Resize", "Upsample"})) return resize();
-    if (op_.is("Slice")) return slice();
-    if (op_.is_any_of({"Squeeze", "Unsqueeze"})) return squeeze_or_unsqueeze();
-    if (op_.type().starts_with("Reduce") || op_.is_any_of({"ArgMax", "ArgMin"})) return reduce();
-    if (op_.is("NonZero") && x_.rank() == 0) set(0, sized(1));
-    if (op_.is("STFT") && !op_.has("onesided")) set(2, {});
-    if (op_.is("Einsum")) broadcast_ones();
+    if (op.is_any_of({"MaxPool", "AveragePool", "LpPool"})) return pool();
+    if (op.is_any_of({"Conv", "ConvInteger", "QLinearConv"})) return convolve();
+    if (op.is("ConvTranspose")) return convolve_transposed();
+    if (op.is_any_of({"Resize", "Upsample"})) return resize();
+    if (op.is_any_of({"Squeeze", "Unsqueeze"})) return squeeze_or_unsqueeze();
+    if (op.type().starts_with("Reduce") || op.is_any_of({"ArgMax", "ArgMin"})) return reduce();
+    if (op.is("NonZero") && x_.rank() == 0) set(0, sized(1));
+    if (op.is("STFT") && !op.has("onesided")) set(2, {});
   }
 
  private:
-  using Numbers = std::vector<i64>;
-
-  const Value* input(std::size_t position) const {
-    return position < inputs_.size() ? inputs_[position] : nullptr;
-  }
-
-  /// A list that is an attribute in old opsets and an input in new ones. Empty if it is left out,
-  /// and nothing if it is not known.
-  std::optional<Numbers> list(std::string_view name, std::size_t position) const {
-    const Value* given = input(position);
-    if (given == nullptr || is_empty(*given)) return op_.get_ints(name);
-    if (!given->constant) return std::nullopt;
-    const auto all = [](auto values) { return Numbers(values.begin(), values.end()); };
-    return given->element() == pb::TensorProto::INT64
-               ? all(given->constant->values<i64>())
-               : all(given->constant->values<std::int32_t>());
+  bool may_be_empty(const Value& value) const {
+    return !value.has_rank() || std::ranges::any_of(value.dims(), [&](const Dim& dim) {
+      return symbols.size(dim).range().least < 1;
+    });
   }
 
   i64 item(std::string_view name, int position, i64 otherwise) const {
-    const Numbers items = op_.get_ints(name);
+    const Numbers items = op.get_ints(name);
     return position < std::ssize(items) ? items[static_cast<std::size_t>(position)] : otherwise;
-  }
-
-  /// The axis that a position in `axes` stands for. With none listed, they are all in order.
-  int axis_at(const Numbers& axes, std::size_t position) const {
-    const i64 axis = position < axes.size() ? axes[position] : static_cast<i64>(position);
-    return static_cast<int>(from_the_front(axis, x_.rank()));
   }
 
   std::optional<i64> size_of(int axis) const {
@@ -94,7 +68,7 @@ class KernelShape {
     return size >= 0 && size < 1e15F ? sized(static_cast<i64>(size)) : Dim();
   }
 
-  bool pads_to_same() const { return op_.get_string("auto_pad").starts_with("SAME"); }
+  bool pads_to_same() const { return op.get_string("auto_pad").starts_with("SAME"); }
 
   /// The division rounds towards zero, so a window that is a little too large still gives a value.
   /// One that would start in the padding is dropped, in every opset.
@@ -105,16 +79,16 @@ class KernelShape {
       if (!size) continue;
       const i64 stride = item("strides", i, 1);
       const i64 kernel = item("kernel_shape", i, 1);
-      const bool is_explicit = op_.get_string("auto_pad", "NOTSET") == "NOTSET";
+      const bool is_explicit = op.get_string("auto_pad", "NOTSET") == "NOTSET";
       i64 before = is_explicit ? item("pads", i, 0) : 0;
       i64 padding = is_explicit ? before + item("pads", axes + i, 0) : 0;
       if (pads_to_same()) {
         padding = ((((*size + stride - 1) / stride) - 1) * stride) + kernel - *size;
-        before = (padding + (op_.get_string("auto_pad") == "SAME_LOWER" ? 1 : 0)) / 2;
+        before = (padding + (op.get_string("auto_pad") == "SAME_LOWER" ? 1 : 0)) / 2;
       }
       const i64 room = *size + padding - (item("dilations", i, 1) * (kernel - 1)) - 1;
       i64 last = room / stride;
-      if (op_.get_int("ceil_mode") != 0) {
+      if (op.get_int("ceil_mode") != 0) {
         if (room % stride > 0) ++last;
         if (last * stride >= *size + before) --last;
       }
@@ -130,15 +104,15 @@ class KernelShape {
   }
 
   void convolve_transposed() {
-    const Value& weights = *inputs_[1];
+    const Value& weights = *inputs[1];
     const int axes = x_.rank() - 2;
     if (axes < 1 || weights.rank() != x_.rank()) return;
-    const Numbers stated = op_.get_ints("output_shape");
+    const Numbers stated = op.get_ints("output_shape");
     if (std::ssize(stated) == x_.rank()) {
       *output_.mutable_shape() = x_.type.tensor_type().shape();
       const Dim& channels = weights.dims()[1];
       set(1,
-          channels.has_dim_value() ? sized(channels.dim_value() * op_.get_int("group", 1)) : Dim());
+          channels.has_dim_value() ? sized(channels.dim_value() * op.get_int("group", 1)) : Dim());
       for (int axis = 2; axis < x_.rank(); ++axis) set(axis, sized(item("output_shape", axis, 0)));
     }
     for (int i = 0; i < axes; ++i) {
@@ -160,24 +134,31 @@ class KernelShape {
 
   /// The kernel multiplies in single precision, where 10 times 0.7 is 7.
   void resize() {
-    const Value* scales = input(op_.opset() < 11 || op_.is("Upsample") ? 1 : 2);
-    std::vector<float> factors = op_.get_floats("scales");
+    const Value* scales = input(op.opset() < 11 || op.is("Upsample") ? 1 : 2);
+    std::vector<float> factors = op.get_floats("scales");
     if (scales != nullptr && scales->constant) {
       factors.assign(scales->constant->values<float>().begin(),
                      scales->constant->values<float>().end());
     }
-    const Numbers axes = op_.get_ints("axes");
+    const Numbers axes = op.get_ints("axes");
     for (std::size_t i = 0; i < factors.size(); ++i) {
       const int axis = axis_at(axes, i);
-      if (size_of(axis)) set(axis, truncated(static_cast<float>(*size_of(axis)) * factors[i]));
+      const Size size = symbols.size(x_.dims()[axis]);
+      const double factor = factors[i];
+      if (size_of(axis)) {
+        set(axis, truncated(static_cast<float>(*size_of(axis)) * factors[i]));
+      } else if (factor >= 1 && factor == std::trunc(factor) &&
+                 std::max(size.range().most, 1.0) * factor <= exact_in_float) {
+        set(axis, symbols.dim(size * static_cast<i64>(factor)));
+      }
     }
     keep_aspect_ratio(axes);
   }
 
   /// One factor for all the axes, again in single precision.
   void keep_aspect_ratio(const Numbers& axes) {
-    const std::string_view policy = op_.get_string("keep_aspect_ratio_policy", "stretch");
-    const std::optional<Numbers> sizes = list("", 3);
+    const std::string_view policy = op.get_string("keep_aspect_ratio_policy", "stretch");
+    const std::optional<Numbers> sizes = numbers("", 3);
     if (policy == "stretch" || !sizes || sizes->empty()) return;
     std::vector<float> factors;
     for (std::size_t i = 0; i < sizes->size(); ++i) {
@@ -194,51 +175,12 @@ class KernelShape {
     }
   }
 
-  /// The largest integer means "to the end", even backwards.
-  static i64 slice_length(i64 size, i64 start, i64 end, i64 step) {
-    if (step == 0) reject("a step is 0");
-    if (size == 0) return 0;
-    const auto clamped = [&](i64 index, i64 least) {
-      return std::clamp(index < 0 ? index + size : index, least, step < 0 ? size - 1 : size);
-    };
-    const bool to_the_end =
-        end == std::numeric_limits<i64>::max() || end == std::numeric_limits<std::int32_t>::max();
-    if (step < 0) {
-      const i64 span = clamped(start, 0) - (to_the_end ? -1 : clamped(end, -1));
-      return span > 0 ? 1 - ((span - 1) / step) : 0;
-    }
-    const i64 span = (to_the_end ? size : clamped(end, 0)) - clamped(start, 0);
-    return span > 0 ? 1 + ((span - 1) / step) : 0;
-  }
-
-  /// Whatever its bounds, it keeps the dimensions that it does not name.
-  void slice() {
-    const auto starts = list("starts", 1);
-    const auto ends = list("ends", 2);
-    const auto axes = list("axes", 3);
-    const auto steps = list("steps", 4);
-    if (!axes || (axes->empty() && !starts)) return;
-    const pb::TensorShapeProto inferred = output_.shape();
-    *output_.mutable_shape() = x_.type.tensor_type().shape();
-    for (std::size_t i = 0; i < (axes->empty() ? *starts : *axes).size(); ++i) {
-      const int axis = axis_at(*axes, i);
-      const std::optional<i64> size = size_of(axis);
-      const bool known = starts && ends && steps && i < std::min(starts->size(), ends->size());
-      const i64 step = known && i < steps->size() ? (*steps)[i] : 1;
-      if (known && size) {
-        set(axis, sized(slice_length(*size, (*starts)[i], (*ends)[i], step)));
-      } else {
-        set(axis, known && step > 0 && axis < inferred.dim_size() ? inferred.dim(axis) : Dim());
-      }
-    }
-  }
-
   /// The axes may come in any order and count from the end, in every opset. To Squeeze, an empty
   /// list is the same as none.
   void squeeze_or_unsqueeze() {
-    const std::optional<Numbers> axes = list("axes", 1);
+    const std::optional<Numbers> axes = numbers("axes", 1);
     if (!axes) return;
-    const bool adds = op_.is("Unsqueeze");
+    const bool adds = op.is("Unsqueeze");
     const i64 rank = x_.rank() + (adds ? std::ssize(*axes) : 0);
     std::set<i64> listed;
     for (const i64 axis : *axes) listed.insert(from_the_front(axis, rank));
@@ -261,20 +203,17 @@ class KernelShape {
   /// they ignore `noop_with_empty_axes`.
   void reduce() {
     if (!may_be_empty(x_) || !output_.has_shape()) return;
-    const bool keeps = op_.get_int("keepdims", 1) != 0;
-    std::optional<Numbers> axes = list("axes", 1);
-    if (op_.type().starts_with("Arg")) axes = Numbers{op_.get_int("axis")};
+    const bool keeps = op.get_int("keepdims", 1) != 0;
+    std::optional<Numbers> axes = numbers("axes", 1);
+    if (op.type().starts_with("Arg")) axes = Numbers{op.get_int("axis")};
     if (!axes) return output_.clear_shape();
-    if (axes->empty() && op_.get_int("noop_with_empty_axes") == 0) return;
+    if (axes->empty() && op.get_int("noop_with_empty_axes") == 0) return;
     for (i64 axis = -x_.rank(); axis < 0; ++axis) {
       if (!axes->empty() && std::ranges::count(*axes, axis) == 0) continue;
       if (!keeps) return output_.clear_shape();
-      const Dim& whole = x_.dims()[static_cast<int>(axis + x_.rank())];
-      const Dim one_or_whole = !whole.has_dim_value() ? labelled(label_of(whole))
-                               : whole.dim_value() == 1
-                                   ? whole
-                                   : at_most(std::max<i64>(whole.dim_value(), 1));
-      set(static_cast<int>(axis + x_.rank()), one_or_whole);
+      const auto kept = static_cast<int>(axis + x_.rank());
+      const Size whole = symbols.size(x_.dims()[kept]);
+      set(kept, symbols.dim(whole == 1 ? whole : symbols.one_or(whole)));
     }
   }
 
@@ -283,39 +222,27 @@ class KernelShape {
     const auto has_rank = [&](const Value* each) {
       return each->has_rank() && each->rank() == x_.rank();
     };
-    if (!std::ranges::all_of(inputs_, has_rank)) return output_.clear_shape();
-    const auto joined = static_cast<int>(from_the_front(op_.get_int("axis", 1), x_.rank()));
+    if (!std::ranges::all_of(inputs, has_rank)) return output_.clear_shape();
+    const auto joined = static_cast<int>(from_the_front(op.get_int("axis", 1), x_.rank()));
     const auto full =
-        std::ranges::find_if(inputs_, [](Value* each) { return !may_be_empty(*each); });
-    const auto is_sized = [&](const Value* each) { return each->dims()[joined].has_dim_value(); };
-    Dim length = output_.shape().dim_size() == x_.rank() ? output_.shape().dim(joined) : Dim();
-    if (std::ranges::all_of(inputs_, is_sized)) {
-      u64 sum = 0;
-      for (const Value* each : inputs_)
-        sum = add(sum, static_cast<u64>(each->dims()[joined].dim_value()));
-      length = sized(static_cast<i64>(sum));
+        std::ranges::find_if(inputs, [&](Value* each) { return !may_be_empty(*each); });
+    Sizes sizes = shape(full != inputs.end() ? static_cast<std::size_t>(full - inputs.begin()) : 0);
+    Size length = 0;
+    for (const Value* each : inputs) {
+      length = symbols.sum(length, symbols.size(each->dims()[joined]));
+      for (int axis = 0; axis < x_.rank() && full == inputs.end(); ++axis) {
+        Size& size = sizes[static_cast<std::size_t>(axis)];
+        if (axis != joined) size = symbols.either(size, symbols.size(each->dims()[axis]));
+      }
     }
-    *output_.mutable_shape() = (full != inputs_.end() ? **full : x_).type.tensor_type().shape();
-    for (int axis = 0; axis < x_.rank() && full == inputs_.end(); ++axis) {
-      for (const Value* each : inputs_)
-        set(axis, either(output_.shape().dim(axis), each->dims()[axis]));
-    }
-    set(joined, length);
+    sizes[static_cast<std::size_t>(joined)] = length;
+    output_.mutable_shape()->clear_dim();
+    for (const Size& size : sizes) *output_.mutable_shape()->add_dim() = symbols.dim(size);
   }
 
-  void broadcast_ones() {
-    for (int axis = 0; axis < output_.shape().dim_size(); ++axis) {
-      if (output_.shape().dim(axis).dim_value() == 1) set(axis, {});
-    }
-  }
-
-  const onnx::Op& op_;
-  const Values& inputs_;
   const Value& x_;
   pb::TypeProto::Tensor& output_;
 };
-
-using Types = std::vector<pb::TypeProto>;
 
 /// libonnx computes the lengths and widths of Attention's outputs with 0 for what is unknown.
 inline void correct_attention(const Values& inputs, Types& types) {
@@ -333,11 +260,11 @@ inline void correct_attention(const Values& inputs, Types& types) {
 }
 
 /// The first input and the first output are tensors.
-inline void correct_shapes(const onnx::Op& op, const Values& inputs, Types& types) {
-  if (op.is("Attention")) return correct_attention(inputs, types);
+inline void correct_shapes(const NodeInputs& node, Types& types) {
+  if (node.op.is("Attention")) return correct_attention(node.inputs, types);
   pb::TypeProto::Tensor& first = *types[0].mutable_tensor_type();
-  KernelShape(op, inputs, first).correct();
-  if (op.is("MaxPool") && types.size() == 2 && first.has_shape()) {
+  KernelShape(node, first).correct();
+  if (node.op.is("MaxPool") && types.size() == 2 && first.has_shape()) {
     *types[1].mutable_tensor_type()->mutable_shape() = first.shape();
   }
 }

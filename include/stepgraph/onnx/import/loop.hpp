@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -54,8 +55,11 @@ class LoopMaker {
     if (trips)
       node.loop = {.expected_trips = static_cast<u64>(*trips),
                    .max_trips = static_cast<u64>(*trips)};
+    const Size rows = trips ? Size() : counted_trips();
+    if (rows.planned().most <= 0x1p24)
+      node.loop.max_trips = static_cast<u64>(std::max(rows.planned().most, 1.0));
     for (std::size_t i = 0; i < body.outputs.size(); ++i) {
-      node.outputs.push_back(maker_.variable(output_type(body, i)));
+      node.outputs.push_back(maker_.variable(output_type(body, i, rows)));
     }
     const bool surely_runs = single<bool>(node.inputs[0]) == true;
     const Values outputs = maker_.append(std::move(node));
@@ -81,10 +85,26 @@ class LoopMaker {
       }
       auto body = maker_.make_graph([&](Graph& graph) { fill_body(graph); });
       bool changed = false;
-      for (std::size_t i = 0; i < types_.size(); ++i)
-        changed |= widen(types_[i], *body->outputs[i + 1]);
+      for (std::size_t i = 0; i < types_.size(); ++i) {
+        changed |= widen(types_[i], *body->outputs[i + 1], maker_.symbols(),
+                         [&](const Size& now, const Size& next) { return over_trips(now, next); });
+      }
       if (!changed) return body;
     }
+  }
+
+  /// A symbol for a carried dimension that changes. It keeps a bound only if no trip passes that.
+  Size over_trips(const Size& now, const Size& next) {
+    Symbols& symbols = maker_.symbols();
+    const bool stays_within =
+        next.range().most <= now.range().most && next.planned().most <= now.planned().most;
+    const bool keeps_label =
+        symbols.label(now).empty() || symbols.label(now) == symbols.label(next);
+    if (stays_within && keeps_label && changing_.contains(now)) return now;
+    const Size wider = !stays_within ? symbols.unknown()
+                       : keeps_label ? symbols.like(now)
+                                     : symbols.bounded(now.range().most, now.planned().most);
+    return *changing_.insert(wider).first;
   }
 
   /// Carries whether to go on, the loop's own values, and the counter if anything reads it.
@@ -145,22 +165,33 @@ class LoopMaker {
     return never_stops_early_ && most > 0 ? most : std::nullopt;
   }
 
-  pb::TypeProto output_type(const Graph& body, std::size_t position) const {
+  /// Unknown if the body may stop the loop.
+  Size counted_trips() const {
+    Size most = never_stops_early_ && !parts_.trip_counts.empty() ? 0 : Size();
+    for (Value* trips : parts_.trip_counts) {
+      const Sizes* count = elements_of(trips, maker_.symbols());
+      most = maker_.symbols().maximum(most, count != nullptr ? count->at(0) : Size());
+    }
+    return most.constant() ? Size() : most;
+  }
+
+  pb::TypeProto output_type(const Graph& body, std::size_t position, const Size& rows) const {
     const Value& output = *body.outputs[position];
-    if (position >= body.inputs.size()) return stack_type(output);
+    if (position >= body.inputs.size()) return stack_type(output, rows);
     if (output.is_object()) return without_shapes(output.type);
     return position >= 1 && position <= types_.size() ? types_[position - 1] : output.type;
   }
 
   /// With no trips, a row's unknown dimensions are 0, whatever they would have been.
-  static pb::TypeProto stack_type(const Value& row) {
+  pb::TypeProto stack_type(const Value& row, const Size& rows) const {
+    Symbols& symbols = maker_.symbols();
     pb::TypeProto type = row.type;
     if (!row.has_rank()) return type;
     pb::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
     shape.clear_dim();
-    shape.add_dim();
+    *shape.add_dim() = symbols.dim(rows);
     for (const Dim& dim : row.dims())
-      *shape.add_dim() = dim.has_dim_value() ? dim : labelled(label_of(dim));
+      *shape.add_dim() = dim.has_dim_value() ? dim : symbols.dim(symbols.like(symbols.size(dim)));
     return type;
   }
 
@@ -200,6 +231,7 @@ class LoopMaker {
   GraphMaker& maker_;
   LoopParts parts_;
   std::vector<pb::TypeProto> types_;
+  std::set<Size> changing_;
   bool never_stops_early_ = false;
 };
 

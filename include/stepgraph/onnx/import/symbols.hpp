@@ -1,40 +1,27 @@
-// Names for unknown dimensions, by which the importer follows them through a graph.
+// The symbols of one import: the inputs' unknown dimensions, and whatever follows from them that is
+// no polynomial, such as a minimum or a quotient.
 //
-// Dimensions with one symbol are equal. A symbol starts with a label, which is the name that the
-// file gave, if any. Dimensions with one label share its bound, but need not be equal.
+// Each unknown dimension of each input is a symbol of its own. The name that the file gives it is a
+// label only. What is claimed of a size holds in every run in which no node fails.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
-#include <optional>
+#include <cmath>
+#include <cstddef>
+#include <deque>
+#include <map>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
+#include "stepgraph/onnx/import/size.hpp"
 #include "stepgraph/onnx/tensor_proto.hpp"
 
 namespace stepgraph::detail::onnx_import {
 
 using Dim = pb::TensorShapeProto::Dimension;
-
-/// Between a symbol's label and its number.
-inline constexpr char symbol_mark = '\1';
-/// Starts a label that is no name, but a bound.
-inline constexpr char bound_mark = '\2';
-
-inline std::string_view label_of(const Dim& dim) {
-  return std::string_view(dim.dim_param()).substr(0, dim.dim_param().rfind(symbol_mark));
-}
-
-/// Some dimension with this label. It gets its number when it becomes part of a value.
-inline Dim labelled(std::string_view label) {
-  Dim dim;
-  if (!label.empty()) dim.set_dim_param(std::string(label) + symbol_mark);
-  return dim;
-}
-
-inline bool needs_symbol(const Dim& dim) {
-  if (dim.has_dim_value()) return dim.dim_value() < 0;
-  return dim.dim_param().empty() || dim.dim_param().ends_with(symbol_mark);
-}
 
 inline Dim sized(i64 size) {
   Dim dim;
@@ -42,25 +29,275 @@ inline Dim sized(i64 size) {
   return dim;
 }
 
-inline Dim at_most(i64 bound) { return labelled(bound_mark + std::to_string(bound)); }
-
-/// Of a label that `at_most()` made.
-inline std::optional<i64> bound_in(std::string_view label) {
-  if (!label.starts_with(bound_mark)) return std::nullopt;
-  i64 bound = 0;
-  std::from_chars(&*label.begin() + 1, std::to_address(label.end()), bound);
-  return bound;
-}
-
 inline bool is_same(const Dim& a, const Dim& b) {
   return a.value_case() == b.value_case() && a.dim_value() == b.dim_value() &&
          a.dim_param() == b.dim_param();
 }
 
-/// What holds for a dimension that is one of these two.
-inline Dim either(const Dim& a, const Dim& b) {
-  if (is_same(a, b)) return a;
-  return labelled(label_of(a) == label_of(b) ? label_of(a) : "");
-}
+class Symbols {
+ public:
+  /// libonnx passes a dimension on by its `dim_param`, so that is the number of its size here.
+  Dim dim(const Size& given) {
+    const Size size = given.range().least < 0 && !given.constant() ? maximum(given, 0) : given;
+    if (size.constant()) return sized(*size.constant());
+    Dim result;
+    if (!size.is_known()) return result;
+    const auto [entry, is_new] = numbers_.try_emplace(size, sizes_.size());
+    if (is_new) sizes_.push_back(&entry->first);
+    result.set_dim_param(mark + std::to_string(entry->second));
+    return result;
+  }
+  Size size(const Dim& dim) const {
+    if (dim.has_dim_value()) return dim.dim_value() >= 0 ? dim.dim_value() : Size();
+    const std::string& text = dim.dim_param();
+    std::size_t number = sizes_.size();
+    if (text.starts_with(mark)) std::from_chars(&text[1], text.data() + text.size(), number);
+    return number < sizes_.size() ? sizes_[number]->simplified() : Size();
+  }
+
+  // New symbols, each equal to no other.
+  Size unknown(Interval range = {0, infinity}, std::string_view label = {}) {
+    return make({.range = range, .planned = range}, {}, label);
+  }
+  Size data() { return make({.is_data = true}, {}, {}); }
+  Size either(const Size& a, const Size& b) {
+    if (is_same(a, b)) return a;
+    return make({.range = hull(a.range(), b.range()),
+                 .planned = hull(a.planned(), b.planned()),
+                 .is_data = a.is_data() || b.is_data()},
+                {}, common_label(a, b));
+  }
+  /// From 0 to the bound of `size`, with its label.
+  Size like(const Size& size) {
+    return bounded(size.range().most, size.planned().most, label(size));
+  }
+  Size bounded(double most, double planned, std::string_view label = {}) {
+    return make({.range = {0, most}, .planned = {0, planned}}, {}, label);
+  }
+
+  /// Of two dimensions. One that is too long to follow keeps its bound.
+  Size sum(const Size& a, const Size& b) {
+    const Size exact = a + b;
+    return exact.is_known()
+               ? exact
+               : bounded(a.range().most + b.range().most, a.planned().most + b.planned().most);
+  }
+
+  // Functions. The same one of the same operands gives the same symbol.
+  Size minimum(const Size& a, const Size& b) {
+    if (is_at_most(a, b)) return a;
+    if (is_at_most(b, a)) return b;
+    return apply(Function::minimum, std::min(a, b), std::max(a, b), [](Interval x, Interval y) {
+      return Interval{std::min(x.least, y.least), std::min(x.most, y.most)};
+    });
+  }
+  Size maximum(const Size& a, const Size& b) {
+    if (is_at_most(a, b)) return b;
+    if (is_at_most(b, a)) return a;
+    return apply(Function::maximum, std::min(a, b), std::max(a, b), [](Interval x, Interval y) {
+      return Interval{std::max(x.least, y.least), std::max(x.most, y.most)};
+    });
+  }
+  /// Rounded towards zero. `b` is positive.
+  Size quotient(const Size& a, const Size& b) {
+    const i64 rest =
+        a.range().least >= 0 && b.constant() > 0 ? a.constant_term() % *b.constant() : 0;
+    if (Size exact = exact_quotient(a - std::max<i64>(rest, 0), b); exact.is_known()) return exact;
+    return apply(Function::quotient, a, b, [](Interval x, Interval y) {
+      const auto over = [&](double end, bool outwards) {
+        const double by = outwards ? std::max(y.least, 1.0) : std::max(y.most, 1.0);
+        return std::isinf(by) ? 0 : std::trunc(end / by);
+      };
+      return Interval{over(x.least, x.least < 0), over(x.most, x.most > 0)};
+    });
+  }
+  /// Never negative. `b` is positive.
+  Size remainder(const Size& a, const Size& b) {
+    if (exact_quotient(a, b).is_known()) return 0;
+    if (a.range().least >= 0 && is_at_most(a + 1, b)) return a;
+    return apply(Function::remainder, a, b,
+                 [](Interval /*x*/, Interval y) { return Interval{0, y.most - 1}; });
+  }
+  /// `a`, or `b` where `a` is 0. With `plans_for_b` off, the bound is that of `a`.
+  Size nonzero_or(const Size& a, const Size& b, bool plans_for_b) {
+    const auto range = [](Interval x, Interval y) { return hull({1, std::max(x.most, 1.0)}, y); };
+    if (!a.is_known() || !b.is_known()) return {};
+    return define({.range = range(a.range(), b.range()),
+                   .planned = plans_for_b ? range(a.planned(), b.planned()) : a.planned()},
+                  {plans_for_b ? Function::nonzero_or : Function::seldom_zero, {a, b}}, label(a));
+  }
+  /// Broadcasting it with `size` gives `size`. It is a new symbol.
+  Size one_or(const Size& size) {
+    return make({.range = hull(size.range(), {1, 1}), .planned = hull(size.planned(), {1, 1})},
+                {Function::one_or, {size}}, label(size));
+  }
+
+  /// Of two dimensions that are equal, or of which one is 1.
+  Size broadcast(const Size& a, const Size& b) {
+    if (!a.is_known() || !b.is_known()) return {};
+    const auto absorbs = [&](const Size& x, const Size& y) {
+      return x == y || y == 1 || x == 0 || x.range().least > 1 ||
+             std::ranges::count(operands(y, Function::one_or), x) != 0 ||
+             std::ranges::count(operands(x, Function::broadcast), y) != 0;
+    };
+    if (absorbs(a, b) && (a.constant() || !b.constant() || b == 1)) return a;
+    if (absorbs(b, a)) return b;
+    Sizes parts;
+    std::ranges::set_union(broadcast_parts(a), broadcast_parts(b), std::back_inserter(parts));
+    if (parts.size() > 8) parts = {std::min(a, b), std::max(a, b)};
+    return define({.range = hull(a.range(), b.range()), .planned = hull(a.planned(), b.planned())},
+                  {Function::broadcast, std::move(parts)}, common_label(a, b));
+  }
+
+  bool is_at_most(const Size& a, const Size& b) const {
+    const auto holds = [](const Size& x, const Size& y) {
+      if (x.constant() && y.constant()) return x.constant() <= y.constant();
+      return (y - x).range().least >= 0 || x.range().most <= y.range().least;
+    };
+    return holds(a, b) ||
+           std::ranges::any_of(operands(a, Function::minimum),
+                               [&](const Size& each) { return holds(each, b); }) ||
+           std::ranges::any_of(operands(b, Function::maximum),
+                               [&](const Size& each) { return holds(a, each); });
+  }
+
+  /// Whether the dimension `b` is 0 whenever the dimension `a` is.
+  bool is_zero_with(const Size& a, const Size& b) const {
+    const auto empties_b = [&](const Symbol* factor) {
+      const Size size(*factor);
+      return factor->range.least > 0 || exact_quotient(b, size).is_known() ||
+             std::ranges::any_of(b.factors(), [&](const Symbol* each) {
+               return std::ranges::includes(broadcast_parts(Size(*each)), broadcast_parts(size));
+             });
+    };
+    return exact_quotient(b, a).is_known() ||
+           (!a.factors().empty() && std::ranges::all_of(a.factors(), empties_b));
+  }
+
+  // What a node needs in order to run. It holds in the node's graph, and not outside.
+  void require_nonzero(const Size& size) {
+    for (const Symbol* factor : size.factors()) {
+      for (const Size& part : broadcast_parts(Size(*factor))) raise_to_one(part.symbol());
+      raise_to_one(factor);
+    }
+  }
+  /// Only the result of a function gets fixed so: an input keeps its type.
+  void require_equal(const Size& a, const Size& b) {
+    const Size difference = a - b;
+    const i64 constant = difference.constant_term();
+    const Size product = difference - constant;
+    const std::vector<const Symbol*> factors = product.factors();
+    if (factors.size() != 1 || entry(*factors[0]).definition.first == Function::none) return;
+    const Size value =
+        exact_quotient(Size(0) - constant, exact_quotient(product, Size(*factors[0])));
+    if (value.constant() && factors[0]->range.covers(value.range()))
+      narrow(*factors[0], value.range());
+  }
+
+  /// Around the making of each nested graph.
+  void enter() { scopes_.push_back({count(entries_), narrowed_.size()}); }
+  void leave() {
+    const Scope scope = scopes_.back();
+    scopes_.pop_back();
+    for (; narrowed_.size() > scope.narrowed; narrowed_.pop_back()) {
+      Entry& each = entries_[narrowed_.back().id - 1];
+      const bool is_local = each.symbol.id > scope.symbols && each.symbol.range.is_point();
+      if (!is_local) each.symbol = narrowed_.back();
+    }
+    for (; !recent_.empty() && recent_.back()->second->id > scope.symbols; recent_.pop_back())
+      defined_.erase(recent_.back());
+  }
+
+  /// Empty unless the size is a symbol that the file names, or is one of several of one name.
+  std::string_view label(const Size& size) const {
+    return size.symbol() != nullptr ? entry(*size.symbol()).label : std::string_view();
+  }
+
+ private:
+  static constexpr char mark = '\1';
+
+  enum class Function : u8 {
+    none,
+    minimum,
+    maximum,
+    quotient,
+    remainder,
+    nonzero_or,
+    seldom_zero,
+    one_or,
+    broadcast
+  };
+  using Definition = std::pair<Function, Sizes>;
+  using Defined = std::map<Definition, const Symbol*>;
+
+  struct Entry {
+    Symbol symbol;
+    Definition definition;
+    std::string_view label;  // In the file's model.
+  };
+  struct Scope {
+    u32 symbols;
+    std::size_t narrowed;
+  };
+
+  const Entry& entry(const Symbol& symbol) const { return entries_[symbol.id - 1]; }
+
+  std::string_view common_label(const Size& a, const Size& b) const {
+    return label(a) == label(b) ? label(a) : std::string_view();
+  }
+
+  /// Empty unless `size` is the result of that function.
+  std::span<const Size> operands(const Size& size, Function function) const {
+    if (size.symbol() == nullptr || entry(*size.symbol()).definition.first != function) return {};
+    return entry(*size.symbol()).definition.second;
+  }
+  Sizes broadcast_parts(const Size& size) const {
+    const std::span<const Size> parts = operands(size, Function::broadcast);
+    return parts.empty() ? Sizes{size} : Sizes(parts.begin(), parts.end());
+  }
+
+  Size make(Symbol symbol, Definition definition, std::string_view label) {
+    symbol.id = count(entries_) + 1;
+    entries_.push_back({symbol, std::move(definition), label});
+    return Size(entries_.back().symbol);
+  }
+
+  Size define(const Symbol& symbol, const Definition& definition, std::string_view label) {
+    const auto [known, is_new] = defined_.try_emplace(definition);
+    if (is_new) {
+      known->second = make(symbol, definition, label).symbol();
+      recent_.push_back(known);
+    }
+    return Size(*known->second).simplified();
+  }
+
+  /// A table of a million rows, cut to a length that has no bound, should not be planned for whole.
+  Size apply(Function function, const Size& a, const Size& b,
+             Interval (*rule)(Interval, Interval)) {
+    if (!a.is_known() || !b.is_known()) return {};
+    Symbol symbol{.range = rule(a.range(), b.range()), .planned = rule(a.planned(), b.planned())};
+    if (std::isinf(hull(a.planned(), b.planned()).magnitude())) symbol.planned.most = infinity;
+    return define(symbol, {function, {a, b}}, common_label(a, b));
+  }
+
+  void raise_to_one(const Symbol* symbol) {
+    if (symbol != nullptr && symbol->range.least == 0 && symbol->range.most > 1)
+      narrow(*symbol, {1, symbol->range.most});
+  }
+  void narrow(const Symbol& symbol, Interval range) {
+    narrowed_.push_back(symbol);
+    Symbol& own = entries_[symbol.id - 1].symbol;
+    own.range = range;
+    own.planned = {range.least, std::max(own.planned.most, range.least)};
+  }
+
+  std::deque<Entry> entries_;
+  std::map<Size, std::size_t> numbers_;
+  std::vector<const Size*> sizes_;  // By number.
+  Defined defined_;
+  std::vector<Defined::iterator> recent_;
+  std::vector<Symbol> narrowed_;  // As each was before.
+  std::vector<Scope> scopes_;
+};
 
 }  // namespace stepgraph::detail::onnx_import
