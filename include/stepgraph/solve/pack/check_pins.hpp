@@ -13,11 +13,11 @@
 
 namespace stepgraph::detail::packing {
 
-/// No alignment is 0, and no life ends before it starts. `name(index)` gives what a message calls
-/// a buffer.
+/// No buffer has a `shape_fault()`. `name(index)` gives what a message calls a buffer.
 template <class Name>
 constexpr Status check_pins(std::span<const Buffer> buffers, const Name& name) {
   std::vector<u64> pins;
+  std::vector<u32> banks;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     const Buffer& buffer = buffers[i];
     if (!buffer.offset) continue;
@@ -32,9 +32,11 @@ constexpr Status check_pins(std::span<const Buffer> buffers, const Name& name) {
     }
     pins.resize(buffers.size(), unlimited);
     pins[i] = pin;
+    banks.resize(buffers.size());
+    banks[i] = buffer.bank ? *buffer.bank : 0;
   }
   if (pins.empty()) return {};
-  const std::optional<Overlap> clash = find_overlap(buffers, pins);
+  const std::optional<Clash> clash = ClashFinder(buffers, pins, banks).find();
   if (!clash) return {};
   return Error(ErrorCode::invalid_argument, "buffers ", name(clash->earlier), " and ",
                name(clash->later), " are pinned at ", pins[clash->earlier], " and ",

@@ -8,11 +8,6 @@
 
 namespace stepgraph::detail::packing {
 
-struct Extent {
-  u64 begin = 0;
-  u64 end = 0;
-};
-
 /// Ascending, with a gap between each and the next.
 using Extents = Vector<Extent>;
 

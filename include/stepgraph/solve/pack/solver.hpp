@@ -28,7 +28,7 @@ class Solver {
     if (!settled() || capacity_ < bound_) offer(pack_greedily(line_, budget_));
     // On a large problem, a few skylines cost less than one attempt of the search.
     for (u32 pass = 0; pass < 16 && pass < line_.items.size() / 256 && !done(); ++pass) refine();
-    if (!done() && Search::affordable(line_, budget_)) search_and_refine();
+    if (!done() && line_.details.empty() && Search::affordable(line_, budget_)) search_and_refine();
     while (!done()) refine();
   }
 

@@ -1,17 +1,13 @@
 // A packing problem with time cut into sections: the moments at which a largest set of buffers is
-// alive together. Two buffers conflict exactly when they share a section.
+// alive together. Two buffers conflict exactly when both are alive in some section.
 #pragma once
-
-#include <span>
 
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/solve/packing_problem.hpp"
-#include "stepgraph/solve/sorted_indexes.hpp"
 
 namespace stepgraph::detail::packing {
 
-/// A buffer that takes memory, alive over the sections `[first, end)`.
+/// A buffer that takes memory, alive over the sections `[first, end)` but for its gaps.
 struct Item {
   u32 first = 0;
   u32 end = 0;
@@ -28,18 +24,111 @@ struct Item {
   constexpr u64 top(u64 offset) const { return offset + size - padding; }
 };
 
+/// Over the sections `[first, end)`, an item holds its bytes `[from, to)`.
+struct Run {
+  u32 first = 0;
+  u32 end = 0;
+  u64 from = 0;
+  u64 to = 0;
+};
+
+/// Sections in which an item and the input that it may overlap are both alive.
+struct Share {
+  u32 first = 0;
+  u32 end = 0;
+  u32 output_run = 0;
+  u32 input_run = 0;
+};
+
+/// What an item has beyond one unbroken life.
+struct Detail {
+  u32 first_run = 0;
+  u32 end_run = 0;
+  u32 first_share = 0;
+  u32 end_share = 0;
+  u32 input = none;         ///< The item that it may overlap from below.
+  u32 first_output = none;  ///< The head of the list of the items whose `input` it is.
+  u32 next_output = none;
+  u32 bank = none;  ///< The one of the timeline's banks that it must lie in.
+  u64 lead = 0;     ///< Rounded up to the grain, and less than the item's size.
+  u64 saving = 0;   ///< The most bytes that it can have in common with `input`.
+};
+
+/// The addresses `[begin, end)`.
+struct Extent {
+  u64 begin = 0;
+  u64 end = 0;
+};
+
 struct Timeline {
   Vector<Item> items;  ///< By first section.
   Vector<u32> starts;  ///< For each section and one past them, how many items start before it.
-  Vector<u64> load;    ///< For each section, the sum of its items' sizes.
-  Vector<u64> pins;    ///< The offsets of the pinned items, which do not overlap.
+  Vector<u64> load;    ///< For each section, the sum of its items' sizes, less their savings.
+  Vector<u64> pins;    ///< The offsets of the pinned items, which do not clash.
   u64 least = 0;       ///< The most live bytes without padding, or the top of the highest pin.
   u64 bound = 0;       ///< No packing is smaller. At least `least`.
   u64 step = 0;        ///< Divides the size of every packing that has no needless gap.
   u64 area = 0;        ///< The sum of the items' lengths in sections.
-  u64 pairs = 0;       ///< How many pairs of items conflict.
+  u64 pairs = 0;       ///< How many pairs of items conflict, or would without their gaps.
+  u64 grain = 0;       ///< Divides every offset.
+
+  // All of these are empty unless there are gaps, overlaps or banks.
+  Vector<Detail> details;  ///< For each item.
+  Vector<Run> runs;        ///< Each item's, in order.
+  Vector<Share> shares;
+  Vector<Extent> banks;  ///< If several banks are packed at once, they lie end to end.
+  bool has_gaps = false;
+  bool has_windows = false;  ///< Whether a run holds only a part of its item.
 
   constexpr u32 sections() const { return count(load); }
+
+  constexpr u32 run_count(u32 item) const {
+    return details.empty() ? 1 : details[item].end_run - details[item].first_run;
+  }
+  constexpr Run run(u32 item, u32 k) const {
+    if (!details.empty()) return runs[details[item].first_run + k];
+    return {.first = items[item].first, .end = items[item].end, .to = items[item].size};
+  }
+
+  /// The first of the item's `runs` that ends after `section`, or its `end_run`.
+  constexpr u32 run_from(u32 item, u32 section) const {
+    u32 at = details[item].first_run;
+    for (u32 limit = details[item].end_run; at < limit;) {
+      const u32 middle = (at + limit) / 2;
+      if (runs[middle].end <= section) {
+        at = middle + 1;
+      } else {
+        limit = middle;
+      }
+    }
+    return at;
+  }
+
+  /// Whether the item is alive in any of the sections `[first, end)`. There are details.
+  constexpr bool alive(u32 item, u32 first, u32 end) const {
+    const u32 at = run_from(item, first);
+    return at != details[item].end_run && runs[at].first < end;
+  }
+
+  /// How far above `lower` its neighbour `upper` starts at least, if it does lie above it.
+  constexpr u64 distance(u32 lower, u32 upper) const {
+    return !shares.empty() && details[lower].input == upper ? details[lower].lead
+                                                            : items[lower].size;
+  }
+
+  /// The lowest offset from `offset` on that is aligned and keeps the item within one bank. If no
+  /// bank is left for it, that is past them all.
+  constexpr u64 next_offset(u32 index, u64 offset) const {
+    const Item& item = items[index];
+    if (banks.empty()) return item.aligned(offset);
+    const u32 pinned = details[index].bank;
+    for (u32 k = pinned == none ? 0 : pinned; k < banks.size() && k <= pinned; ++k) {
+      const u64 begin = banks[k].begin;
+      const u64 at = begin + item.aligned(offset > begin ? offset - begin : 0);
+      if (item.top(at) <= banks[k].end) return at;
+    }
+    return round_up(offset > banks.back().end ? offset : banks.back().end, grain);
+  }
 
   constexpr u64 height(const Vector<u64>& offsets) const {
     u64 highest = 0;
@@ -59,89 +148,6 @@ constexpr u64 common_divisor(u64 a, u64 b) {
     a = rest;
   }
   return b;
-}
-
-/// The buffers that take memory, by birth, not yet given their sections.
-constexpr Vector<Item> make_items(std::span<const Buffer> buffers) {
-  const Buffer* const buffer = buffers.data();
-  Vector<u64> births(count(buffers));
-  u64 grain = 0;
-  u32 length = 0;
-  for (u32 i = 0; i < births.size(); ++i) {
-    const bool takes_memory = buffer[i].size != 0 && buffer[i].lower != buffer[i].upper;
-    births[i] = takes_memory ? buffer[i].lower : unlimited;
-    if (!takes_memory) continue;
-    ++length;
-    grain = common_divisor(grain, buffer[i].alignment);
-  }
-  const Vector<u32> by_birth = sorted_indexes(births);
-  Vector<Item> items(length);
-  const u32* next = by_birth.begin();
-  for (Item& item : items) {
-    item.buffer = *next++;
-    const Buffer& source = buffer[item.buffer];
-    item.size = round_up(source.size, grain);
-    item.padding = item.size - source.size;
-    if (source.alignment != grain) item.alignment = source.alignment;
-  }
-  return items;
-}
-
-constexpr void add_pin(Timeline& line, Item& item, u64 offset) {
-  item.pin = count(line.pins);
-  line.pins.push_back(offset);
-  line.step = common_divisor(line.step, offset);
-  if (item.top(offset) > line.least) line.least = item.top(offset);
-}
-
-/// The sizes and alignments of `buffers`, and the highest pin, must add up to less than 2^63.
-constexpr Timeline make_timeline(std::span<const Buffer> buffers) {
-  const Buffer* const buffer = buffers.data();
-  Timeline line;
-  line.items = make_items(buffers);
-  Item* const item = line.items.begin();
-  const u32 length = count(line.items);
-  Vector<u64> deaths(length);
-  for (u32 i = 0; i < length; ++i) {
-    const Buffer& source = buffer[item[i].buffer];
-    deaths[i] = source.upper;
-    if (source.offset) add_pin(line, item[i], *source.offset);
-  }
-
-  u32 born = 0;
-  u32 died = 0;
-  u64 load = 0;
-  u64 padding = 0;
-  u64 most_padding = 0;
-  u64 most_load = 0;
-  line.starts.push_back(0);
-  for (const u32 dying : sorted_indexes(deaths)) {
-    const u32 born_before = born;
-    for (; born < length && buffer[item[born].buffer].lower < deaths[dying]; ++born) {
-      item[born].first = line.sections();
-      line.pairs += born - died;
-      load += item[born].size;
-      padding += item[born].padding;
-    }
-    if (born != born_before) {
-      line.starts.push_back(born);
-      line.load.push_back(load);
-      if (load - padding > line.least) line.least = load - padding;
-      if (load > most_load) most_load = load;
-    }
-    Item& dead = item[dying];
-    ++died;
-    dead.end = line.sections();
-    load -= dead.size;
-    padding -= dead.padding;
-    if (dead.padding > most_padding) most_padding = dead.padding;
-    line.area += dead.end - dead.first;
-    line.step = common_divisor(line.step, dead.size - dead.padding);
-    line.step = common_divisor(line.step, dead.padding);
-    if (dead.alignment != 1) line.step = common_divisor(line.step, dead.alignment);
-  }
-  line.bound = most_load - most_padding > line.least ? most_load - most_padding : line.least;
-  return line;
 }
 
 }  // namespace stepgraph::detail::packing
