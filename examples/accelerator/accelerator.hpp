@@ -24,7 +24,8 @@ class Accelerator {
  public:
   static std::string_view name() { return "accelerator"; }
   static sg::Support supports(sg::OperationView<Op> op) {
-    if (!op.output(0).type().is_fixed()) return sg::unsupported("needs fixed shapes");
+    if (!op.output(0).type().is_fixed())
+      return sg::unsupported(op.output(0), " varies, but it needs fixed shapes");
     return sg::costs(std::chrono::microseconds(2));
   }
 

@@ -102,7 +102,7 @@ class Roofline {
         const std::string_view element = name_of(operand.type().element_type());
         if (!has(element_types_, element)) return sg::unsupported("has no ", element, " tensors");
         if (!dynamic_shapes_ && !operand.type().is_fixed()) {
-          return sg::unsupported("needs fixed shapes");
+          return sg::unsupported(operand, " is ", operand.type(), ", but it needs fixed shapes");
         }
       }
     }

@@ -79,8 +79,10 @@ struct Cpu {
 struct Npu : Cpu {
   static std::string_view name() { return "npu"; }
   static sg::Support supports(sg::OperationView<Op> op) {
-    return std::holds_alternative<Project>(*op) ? sg::costs(1us)
-                                                : sg::unsupported("needs fixed shapes");
+    for (const sg::Operand input : op.inputs()) {
+      if (!input.type().is_fixed()) return sg::unsupported(input, " grows, but it needs fixed shapes");
+    }
+    return sg::costs(1us);
   }
 };
 

@@ -45,6 +45,7 @@ class Draw {
                                 variables_.at('v') + "]>" + graph);
     text = "opset " + variables_.at('v') + graph;
     make_inputs(seed % 4);
+    if (seed % 16 >= 8) bounds.clear();
     read_shapes();
   }
 
@@ -52,6 +53,7 @@ class Draw {
   Tensors inputs;
   std::string text;
   bool all_fixed = true;
+  std::map<std::string, sg::Dimension> bounds;
 
  private:
   /// `source` starts with the bracket of a list of choices, and loses that list.
@@ -97,10 +99,11 @@ class Draw {
     return sg::onnx::TensorValue::copy(element, shape, bytes).value();
   }
 
-  /// In half of the draws, the model is not told all of its inputs' shapes.
+  /// In half of the draws, the model is not told all of its inputs' shapes. Half of those have bounds.
   void make_inputs(unsigned variant) {
     auto declared = model.graph().input();
     model.mutable_graph()->clear_input();
+    std::map<std::string, sg::Dimension> sizes;
     for (onnx::ValueInfoProto& input : declared) {
       onnx::TypeProto::Tensor& type = *input.mutable_type()->mutable_tensor_type();
       const auto value = random_tensor(type);
@@ -112,9 +115,15 @@ class Draw {
       }
       for (auto& dim : *type.mutable_shape()->mutable_dim()) {
         if (variant < 2 || random_() % 2 == 0) continue;
+        const std::int64_t size = dim.dim_value();
         dim.set_dim_param(variant == 2 ? "n" : "n" + std::to_string(random_()));
+        sg::Dimension& bound = sizes[dim.dim_param()];
+        bound = sg::dynamic.up_to(std::max(size, bound.maximum().value_or(0)));
       }
       if (variant == 3 && random_() % 4 == 0) type.clear_shape();
+      for (const auto& dim : type.shape().dim()) {
+        if (dim.has_dim_param()) bounds[dim.dim_param()] = sizes[dim.dim_param()];
+      }
       all_fixed = variant < 2;
       text += " " + input.name() + ": " +
               (type.has_shape() ? type.shape().ShortDebugString() : "no rank");
@@ -142,7 +151,7 @@ class Draw {
 /// Empty if all is well.
 std::string fault_of(const Draw& draw, const Tensors& expected, bool must_be_fixed,
                      const sg::Devices<sg::onnx::Op>& devices, unsigned seed) try {
-  const auto model = support::load_proto(draw.model, {.fold_on = devices.back()}).value();
+  const auto model = support::load_proto(draw.model, {.dimensions = draw.bounds, .fold_on = devices.back()}).value();
   if (must_be_fixed && !model.graph().outputs()[0].type().is_fixed())
     return "its shape is not known";
   for (const sg::Placement placement : {sg::Placement::priority, sg::Placement::random}) {

@@ -94,6 +94,12 @@ class Operand {
 
   friend constexpr bool operator==(Operand, Operand) = default;
 
+  /// For messages: `operand 'x'`, or its number if it has no name.
+  template <class Sink>
+  constexpr void write_to(Sink& sink) const {
+    sink.append(graph_->describe_operand(id_).view());
+  }
+
  private:
   constexpr const detail::OperandRecord& record() const { return graph_->operands[id_]; }
 
@@ -116,6 +122,8 @@ class Operation {
   }
   constexpr OperationKind kind() const { return record().kind; }
   constexpr std::string_view label() const { return record().traits.label; }
+  /// Its name in the file that it was imported from. Otherwise empty.
+  constexpr std::string_view name() const { return record().name; }
 
   constexpr Views<Operand> inputs() const { return {*graph_, graph_->reads[id_]}; }
   constexpr Views<Operand> outputs() const { return {*graph_, graph_->writes[id_]}; }

@@ -131,8 +131,10 @@ class GraphBuilder {
 
   // For the library's importers, so that a saved schedule outlasts a change in what they make.
   constexpr void set_origin(Origin origin) { data_.origin = origin; }
-  constexpr void mark_last_as_following_folded() {
-    if (!failed()) data_.operations.back().follows_folded = true;
+  constexpr void annotate_last(std::string_view name, bool follows_folded) {
+    if (failed()) return;
+    data_.operations.back().name = Text(name);
+    data_.operations.back().follows_folded = follows_folded;
   }
 
  protected:

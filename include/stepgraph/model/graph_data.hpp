@@ -65,6 +65,7 @@ struct OperationRecord {
   u64 expected_trips = 1;
   u64 max_trips = unlimited;
   bool follows_folded = false;  // An importer left out operations just before it.
+  Text name{};                  // In the file that it was imported from.
 };
 
 struct GraphRecord {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "stepgraph/report/bottleneck.hpp"
+#include "stepgraph/report/lost_sizes.hpp"
 #include "stepgraph/report/verdicts.hpp"
 
 namespace stepgraph::detail::report {
@@ -20,6 +21,7 @@ struct Reason {
   std::vector<u32> operations{};
   double price = 0;
   std::vector<Verdict> verdicts{};  // For each device, summed over the operations.
+  std::vector<std::string> losses{};  // For each device, its refusal if that is for want of a size.
 };
 
 /// A refusal without the operation's label at its end, so that "does not run Mul" and "does not run
@@ -38,17 +40,25 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
   }
   std::vector<Reason> reasons;
   std::map<std::string, std::size_t> known;
+  LostSizes lost(plan.graph(), LostSizes::What::size);
   for (u32 id = 0; id < plan.graph().operation_count(); ++id) {
     if (usage.step_of[id] == none) continue;
     std::string key;
+    std::vector<u32> unfixed;
     for (const std::vector<Verdict>& of_device : verdicts) {
       const Verdict& verdict = of_device[id];
       const std::string_view stem = stem_of(verdict, plan.graph().operation(id).label());
-      key += words(static_cast<u32>(verdict.cause), ",", stem.size(), ",", stem);
+      // Refusals for want of a size count as one if it was lost at the same place.
+      unfixed.push_back(verdict.cause == Cause::unsupported ? unfixed_operand(plan.graph(), id, stem) : none);
+      key += unfixed.back() != none ? words("?", lost.origin(unfixed.back()), ";")
+                                    : words(static_cast<u32>(verdict.cause), ",", stem.size(), ",", stem);
     }
     const auto [entry, is_new] = known.emplace(key, reasons.size());
     if (is_new) reasons.push_back({.device = usage.device_of[id]});
     Reason& reason = reasons[entry->second];
+    for (std::size_t device = 0; is_new && device < verdicts.size(); ++device) {
+      reason.losses.push_back(lost.refusal(verdicts[device][id].detail, unfixed[device]));
+    }
     reason.operations.push_back(id);
     if (reason.device != none) {
       reason.price += plan.price(plan.costs().cost(id, reason.device)) *
@@ -95,6 +105,7 @@ inline std::string verdict_words(const PlanView& plan, const Usage& usage, const
   const std::string overhead = price_words(plan, std::max(verdict.overhead, 0.0));
   switch (verdict.cause) {
     case Cause::unsupported:
+      if (!reason.losses[device].empty()) return "unsupported: " + reason.losses[device];
       return "unsupported: " + refusal_words(plan.graph(), reason, verdict);
     case Cause::pinned:
       return printable(verdict.detail);

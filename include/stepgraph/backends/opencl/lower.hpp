@@ -90,7 +90,7 @@ inline Status check_operand(Operand operand, u64 largest_allocation) {
   const TensorType& type = operand.type();
   if (type.element_type() != ElementType::f32) return declined("takes only f32, not ", type);
   if (!type.has_rank() || type.rank() > most_axes) {
-    return declined("needs a known rank of at most ", most_axes);
+    return declined(operand, " is ", type, ", but it needs a known rank of at most ", most_axes);
   }
   if (type.max_bytes().value_or(0) <= largest_allocation) return {};
   return declined(type, " is larger than the ", largest_allocation, " bytes of one allocation");

@@ -63,7 +63,7 @@ class ControlFlow {
                             ? elements_of(condition, maker_.symbols())
                             : nullptr;
     const bool is_known = test != nullptr && test->size() == 1 && test->front().constant();
-    return is_known ? branch(test->front() != 0) : maker_.add_if(condition, branch);
+    return is_known ? branch(test->front() != 0) : maker_.add_if(condition, branch, node_.name());
   }
 
   /// With no condition input, the body's condition still ends the loop, as in ONNX Runtime.
@@ -83,7 +83,7 @@ class ControlFlow {
       counter->named_by_a_node = arguments[0] != counter;
       return inline_(body, arguments);
     };
-    return LoopMaker(maker_, std::move(parts)).make();
+    return LoopMaker(maker_, std::move(parts)).make(node_.name());
   }
 
   Value* extent(Value* tensor, i64 axis) {
@@ -122,7 +122,7 @@ class ControlFlow {
       if (reverses) results.push_back(backwards);  // Stacked, these indexes reverse an output.
       return results;
     };
-    Values results = LoopMaker(maker_, std::move(parts)).make();
+    Values results = LoopMaker(maker_, std::move(parts)).make(node_.name());
     Value* reversal = reverses ? results.back() : nullptr;
     if (reverses) results.pop_back();
     for (std::size_t i = 0; states + i < results.size(); ++i) {
@@ -154,7 +154,7 @@ class ControlFlow {
       results.insert(results.begin(), maker_.scalar(true));
       return results;
     };
-    return LoopMaker(maker_, std::move(parts)).make();
+    return LoopMaker(maker_, std::move(parts)).make(node_.name());
   }
 
   GraphMaker& maker_;

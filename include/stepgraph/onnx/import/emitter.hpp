@@ -79,7 +79,7 @@ class Emitter {
   void add_nodes(const Graph& graph) {
     for (const auto& node : graph.nodes) {
       add_node(*node);
-      if (node->follows_folded) builder_.mark_last_as_following_folded();
+      builder_.annotate_last(node->name, node->follows_folded);
     }
   }
 

@@ -91,6 +91,7 @@ struct Node {
   std::vector<std::unique_ptr<Graph>> graphs{};
   WhileOptions loop{};
   bool follows_folded = false;  // Nodes just before it were folded, or found dead.
+  std::string name{};           // In the file.
 };
 
 inline pb::TypeProto tensor_type_proto(int element, ShapeView shape) {

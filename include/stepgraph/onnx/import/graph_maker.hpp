@@ -105,8 +105,8 @@ class GraphMaker {
 
   /// `branch(taken_if)` adds the nodes of each branch, and gives its outputs.
   template <class Branch>
-  Values add_if(Value* condition, const Branch& branch) {
-    Node node{.inputs = {condition}};
+  Values add_if(Value* condition, const Branch& branch, std::string name = {}) {
+    Node node{.inputs = {condition}, .name = std::move(name)};
     for (const bool taken_if : {true, false}) {
       node.graphs.push_back(make_graph([&](Graph& graph) { graph.outputs = branch(taken_if); }));
     }
@@ -133,7 +133,7 @@ class GraphMaker {
         find_schema(proto.op_type(), opset(proto.domain()), proto.domain());
     if (schema != nullptr) schema->Verify(proto);
     OnnxDefinition definition = define(proto, schema, std::move(captures));
-    Node node{.op = onnx::Op(definition), .inputs = std::move(inputs)};
+    Node node{.op = onnx::Op(definition), .inputs = std::move(inputs), .name = proto.name()};
     depends_on_inference_ |= schema == nullptr || node.op->is_any_of({"Shape", "Size"}) ||
                              std::ranges::all_of(node.inputs, is_constant);
     auto [types, defies_libonnx] = infer(node, schema, proto);
@@ -282,7 +282,7 @@ class GraphMaker {
     if (producer == nullptr || !producer->op || !producer->op->is("DequantizeLinear")) return value;
     Value* copy = variable(value->type);
     copy->name = value->name;
-    return append({.op = producer->op, .inputs = producer->inputs, .outputs = {copy}})[0];
+    return append({.op = producer->op, .inputs = producer->inputs, .outputs = {copy}, .name = producer->name})[0];
   }
 
   Opsets opsets_;

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -41,12 +42,12 @@ class LoopMaker {
   LoopMaker(GraphMaker& maker, LoopParts parts) : maker_(maker), parts_(std::move(parts)) {}
 
   /// The last carried values, then the stacks.
-  Values make() && {
+  Values make(std::string name) && {
     for (Value*& trips : parts_.trip_counts) trips = as_scalar(trips, pb::TensorProto::INT64);
     // Exporters write "while" as a trip count that is never reached.
     std::erase_if(parts_.trip_counts,
                   [](Value* trips) { return single<i64>(trips) >= i64{1} << 62; });
-    Node node{.inputs = {goes_on(parts_.condition, maker_.scalar<i64>(0))}};
+    Node node{.inputs = {goes_on(parts_.condition, maker_.scalar<i64>(0))}, .name = std::move(name)};
     node.inputs.insert(node.inputs.end(), parts_.initial.begin(), parts_.initial.end());
     const Graph& body = *node.graphs.emplace_back(settled_body());
     if (body.inputs.size() > node.inputs.size()) node.inputs.push_back(maker_.scalar<i64>(0));

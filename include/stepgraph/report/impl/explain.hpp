@@ -33,13 +33,6 @@ inline std::string arena_words(ScheduleView schedule, std::optional<u32> device)
     }
     ++device;
   }
-  u32 dynamic_count = 0;
-  for (u32 index = 0; index < plan.schedule().location_count(); ++index) {
-    if (plan.schedule().location(index).kind() == LocationKind::dynamic_temporary) ++dynamic_count;
-  }
-  if (dynamic_count != 0) {
-    arenas += words("  Sized when running: ", counted(dynamic_count, "operand"), ".\n");
-  }
   return table(rows, "lrrrrrr") + "\n" + arenas;
 }
 
@@ -99,6 +92,7 @@ STEPGRAPH_DECL std::string explain(const PlanView& plan, const ExplainOptions& o
   const std::string bound = report::bound_words(plan, usage);
   return report::words(report::summary_words(plan, usage), ".\n", bound,
                        bound.empty() ? "\n" : "\n\n", report::device_section(plan, usage),
+                       report::dynamic_section(plan, options.reasons),
                        report::step_section(plan, options.steps),
                        report::reason_section(plan, usage, options.reasons),
                        report::missing_section(plan, options.missing));

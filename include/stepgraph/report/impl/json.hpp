@@ -46,6 +46,18 @@ inline Json step_json(const PlanView& plan, const Step& step) {
   return json;
 }
 
+inline Json operations_json(Graph graph) {
+  Json all = Json::array();
+  for (u32 id = 0; id < graph.operation_count(); ++id) {
+    const Operation operation = graph.operation(id);
+    all.push_back({{"type", operation.label()},
+                   {"name", operation.name()},
+                   {"source_model", operation.source().model.value()},
+                   {"index", operation.index().value()}});
+  }
+  return all;
+}
+
 inline Json device_json(const PlanView& plan, u32 device, const DeviceUsage& used) {
   return {{"name", plan.device_name(device)},
           {"version", plan.costs().device(device).version.view()},
@@ -110,6 +122,7 @@ STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Rank
       {"estimated_uj", static_cast<double>(schedule.estimate().picojoules()) / 1e6},
       {"arena_bytes", schedule.arena_bytes()},
       {"arena_lower_bound_bytes", schedule.arena_lower_bound()},
+      {"dynamic_temporaries", report::dynamic_temporaries(schedule).size()},
       {"placement", report::placement_name(plan.placement())},
       {"cost_unit", plan.objective() == Objective::energy ? "uJ" : "us"},
       {"objective", report::goal_name(plan)},
@@ -118,6 +131,7 @@ STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Rank
       {"devices", report::Json::array()},
       {"reasons", report::Json::array()},
       {"missing", report::Json::array()},
+      {"operations", report::operations_json(plan.graph())},
   };
   for (std::uint32_t index = 0; index < schedule.step_count(); ++index) {
     json["steps"].push_back(report::step_json(plan, schedule.step(index)));
