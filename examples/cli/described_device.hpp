@@ -7,10 +7,12 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "json_fields.hpp"
 #include "stepgraph/onnx/workload.hpp"
 #include "stepgraph/run/any_device.hpp"
+#include "stepgraph/schedule/spaces.hpp"
 
 namespace cli {
 
@@ -21,6 +23,15 @@ struct Hardware {
     if (const auto given = device.find("launch_us")) launch = cost_of(given->microseconds());
     if (const auto given = device.find("weight_capacity_bytes"))
       capacity = given->whole(1ULL << 62U);
+    if (const auto given = device.find("arena_capacity_bytes"))
+      arena_capacity = given->whole(1ULL << 62U);
+    if (const auto given = device.find("bank_bytes")) {
+      if (!device.find("link")) given->refuse("is for a device with its own memory, and a 'link'");
+      std::vector<std::uint64_t> banks(given->size(sg::detail::most_banks));
+      if (banks.empty()) given->refuse("is empty");
+      for (std::size_t i = 0; i < banks.size(); ++i) banks[i] = given->at(i).whole(1ULL << 53U);
+      space = sg::MemorySpace::with_banks(std::move(banks));
+    }
     if (const auto given = device.find("link")) {
       given->allow_only({"latency_us", "bytes_per_us", "watts"});
       const double drawn = given->find("watts") ? (*given)["watts"].number(0, 1e6) : watts;
@@ -38,7 +49,9 @@ struct Hardware {
   double watts = 1;
   sg::Cost launch;
   std::uint64_t capacity = sg::unlimited;
+  std::uint64_t arena_capacity = sg::unlimited;
   std::optional<sg::Link> link;
+  sg::MemorySpace space;
   std::string version;
 };
 
@@ -52,6 +65,7 @@ struct Described {
   std::string_view version() const { return hardware.version; }
   sg::Cost launch_cost() const { return hardware.launch; }
   std::uint64_t weight_capacity() const { return hardware.capacity; }
+  std::uint64_t arena_capacity() const { return hardware.arena_capacity; }
   sg::Support supports(sg::OperationView<Op> operation) const {
     return answer(hardware, operation);
   }
@@ -64,6 +78,10 @@ struct Described {
 template <class Op, class Answer>
 struct DescribedWithLink : Described<Op, Answer> {
   sg::Link link() const { return *this->hardware.link; }
+  const sg::MemorySpace& memory_space() const { return this->hardware.space; }
+  static sg::Status copy_within(sg::Request& /*request*/) {
+    return sg::Error(sg::ErrorCode::unsupported, "a described device cannot run");
+  }
 };
 
 template <class Op, class Answer>
@@ -136,7 +154,7 @@ inline sg::AnyDevice<sg::onnx::Op> parse_device(std::string_view content) {
   const Field device(json);
   device.allow_only({"name", "description", "operations", "element_types", "dynamic_shapes",
                      "flops_per_us", "bytes_per_us", "operation_us", "launch_us", "link",
-                     "weight_capacity_bytes", "watts"});
+                     "weight_capacity_bytes", "arena_capacity_bytes", "bank_bytes", "watts"});
   Hardware hardware(device);
   hardware.version =
       text("file ", std::hex, std::hash<std::string>()(json.dump()));  // For a cache's key.

@@ -56,6 +56,8 @@ void add_planning_options(CLI::App& app, Settings& s) {
       ->check(CLI::IsMember({"latency", "energy", "throughput"}));
   add_list(app, "--pin", s.pins, "OP=DEVICE", "Run an operation, by index or type, on a device");
   add_list(app, "--forbid", s.bans, "OP=DEVICE", "Keep an operation off a device");
+  add_list(app, "--resident", s.residents, "NAME=DEVICE",
+           "An input or output lives in a device's own memory");
   add_list(app, "--dim", s.dimensions, "NAME=N", "Fix a named dimension; NAME=..N bounds it");
   add_list(app, "--shape", s.shapes, "INPUT=N,N", "Fix an input's whole shape");
   add_list(app, "--state", s.states, "IN=OUT", "Feed an output back to an input between runs");

@@ -98,6 +98,10 @@ sg::CompileOptions compile_options(const Settings& settings, const sg::Model<Op>
                              .fallback = !settings.no_fallback};
   options.schedule.pinned = resolve(settings.pins, "--pin", model, devices, names);
   options.schedule.forbidden = resolve(settings.bans, "--forbid", model, devices, names);
+  for (const std::string& rule : settings.residents) {
+    const auto [name, device] = split_pair(rule, "--resident", "NAME=DEVICE");
+    options.schedule.resident.push_back({name, find_device(devices, names, device, "--resident")});
+  }
   return options;
 }
 

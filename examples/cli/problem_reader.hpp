@@ -53,8 +53,8 @@ class ProblemReader {
     std::vector<sg::AnyDevice<ProblemOp>> devices;
     for (std::size_t i = 0; i < list.size(); ++i) {
       const Field entry = list.at(i);
-      entry.allow_only(
-          {"name", "description", "launch_us", "link", "weight_capacity_bytes", "watts"});
+      entry.allow_only({"name", "description", "launch_us", "link", "weight_capacity_bytes",
+                        "arena_capacity_bytes", "bank_bytes", "watts"});
       const Hardware hardware(entry);
       if (std::ranges::count(names_, hardware.name) != 0) entry.refuse("repeats a name");
       names_.push_back(hardware.name);

@@ -26,6 +26,7 @@ struct Settings {
   std::vector<std::string> states;
   std::vector<std::string> pins;
   std::vector<std::string> bans;
+  std::vector<std::string> residents;
   std::string placement = "cost";
   std::string objective = "latency";
   std::optional<std::uint64_t> arena_limit;

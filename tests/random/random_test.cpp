@@ -22,6 +22,13 @@ TEST_CASE("random graphs on random devices match the plain interpreter") {
   if (end < first + 1000) return;
 
   for (const char* event : {"aliases",
+                            "aliases of bounded size",
+                            "aliases on devices",
+                            "copies within",
+                            "overlaps",
+                            "resident arguments",
+                            "shared spaces",
+                            "slower banks",
                             "arguments in device memory",
                             "branches",
                             "control flow taken whole",

@@ -20,7 +20,9 @@ class StreamTrial {
   void run() {
     const sg::ExecutionPlan plan = compile();
     witness_->exempt({}, plan.graph());
-    const sg::StreamOptions options{.in_flight = static_cast<std::uint32_t>(dice_.below(6))};
+    const sg::StreamOptions options{.in_flight =
+                                        std::min(static_cast<std::uint32_t>(dice_.below(6)),
+                                                 plan.schedule().most_in_flight().value_or(6))};
     sg::Stream stream = plan.make_stream(options).value();
     for (int round = 0; round < 2; ++round) {
       for (int left = dice_.between(1, 9); left > 0; --left) {

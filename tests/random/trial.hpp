@@ -83,10 +83,42 @@ class Trial {
             .objects = dice_.one_in(6)};
   }
 
+  /// The fallback device has to hold the whole model, so it joins no memory with a capacity.
+  void share_memory(const TestDeviceOptions& first, TestDeviceOptions& second) {
+    if (!first.own_memory || !second.own_memory || second.name == "1") return;
+    second.space = first.space;
+    second.header_bytes = first.header_bytes;
+    note("shared spaces");
+  }
+
+  /// A capacity would have to hold them wherever the operations run.
+  std::vector<sg::Resident> choose_residents() {
+    std::vector<sg::Resident> residents;
+    const sg::Graph graph = random_.model.graph();
+    for (std::size_t i = 0; i < graph.inputs().size() + graph.outputs().size(); ++i) {
+      const std::size_t device = dice_.below(devices_.size());
+      const bool is_input = i < graph.inputs().size();
+      const std::size_t position = is_input ? i : i - graph.inputs().size();
+      const sg::Operand operand = (is_input ? graph.inputs() : graph.outputs())[position];
+      const bool is_limited = std::ranges::any_of(devices_, [](const TestDevice& each) {
+        return each.options().arena_capacity != sg::unlimited;
+      });
+      if (!dice_.one_in(4) || is_limited || !devices_[device].options().own_memory ||
+          operand.type().element_type() == sg::ElementType::object) {
+        continue;
+      }
+      residents.push_back(
+          {std::string(is_input ? operand.name() : graph.output_name(position)), device});
+      note("resident arguments");
+    }
+    return residents;
+  }
+
   void make_devices() {
     for (int left = dice_.between(1, 4); left > 0; --left) {
       TestDeviceOptions options = random_device_options(dice_, std::to_string(left), left == 1);
       if (left == 1 && options_.objects) options.whole_steps = options.control_flow = true;
+      if (!devices_.empty() && dice_.one_in(3)) share_memory(devices_.back().options(), options);
       devices_.emplace_back(options, witness_);
     }
   }
@@ -120,11 +152,13 @@ class Trial {
                                             .in_place = !dice_.one_in(8),
                                             .reorder = !dice_.one_in(8),
                                             .placement_effort = 20'000,
-                                            .packing_effort = 20'000},
+                                            .packing_effort = 20'000,
+                                            .resident = choose_residents()},
                                .fallback = !dice_.one_in(3)};
     if (options.schedule.overlap && options.schedule.seed % 2 == 0) {
       options.schedule.objective = sg::Objective::throughput;
     }
+    if (dice_.one_in(6)) options.schedule.banks = {dice_.below(200), sg::unlimited};
     sg::Devices<TestOp> set;
     for (const TestDevice& device : devices_) set.push_back(device.device());
     const bool hits_fallback =
@@ -165,6 +199,7 @@ class Trial {
       if (step.as<sg::IfStep>()) note(nested ? "nested branches" : "branches");
       if (step.as<sg::WhileStep>()) note(nested ? "nested loops" : "loops");
       if (const auto copy = step.as<sg::CopyStep>()) {
+        if (step.device() && copy->from().space() == copy->to().space()) note("copies within");
         note(copy->appends() ? "stacks" : step.device() ? "device copies" : "host copies");
       }
       for (const std::uint32_t id : step.operations()) {
@@ -181,7 +216,10 @@ class Trial {
       const sg::TensorType& type = plan_->graph().operand(*location.operand()).type();
       if (type.element_type() == sg::ElementType::object) note("objects");
       if (!type.has_rank()) note("unknown ranks");
-      if (location.alias_of()) note("aliases");
+      if (location.alias_of()) note(location.device() ? "aliases on devices" : "aliases");
+      if (location.alias_of() && !type.is_fixed()) note("aliases of bounded size");
+      if (location.overlaps()) note("overlaps");
+      if (location.bank() != 0) note("slower banks");
     }
     for (std::uint32_t group = 0; group < plan_->costs().group_count(); ++group) note("groups");
   }
@@ -189,7 +227,7 @@ class Trial {
   void supply_arenas(sg::Execution& execution) {
     const sg::ScheduleView schedule = plan_->schedule();
     arena_ =
-        sg::Memory::allocate(schedule.arena_bytes(), schedule.arena_preference().alignment).value();
+        sg::Memory::allocate(schedule.bank_bytes(0), schedule.arena_preference().alignment).value();
     execution.set_arena(arena_).value();
   }
 
@@ -268,7 +306,7 @@ class Trial {
   Expected bind(sg::Execution& execution) {
     inputs_.clear();
     foreign_.clear();
-    has_device_arguments_ = false;
+    has_device_arguments_ = !plan_->options().schedule.resident.empty();
     std::vector<Value> values;
     for (std::size_t i = 0; i < random_.input_types.size(); ++i) {
       bind_input(execution, i);

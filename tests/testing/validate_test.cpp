@@ -27,13 +27,10 @@ struct Sample {
                    .fallback = false});
     costs = rig.plan.costs();
     const sg::detail::ScheduleSpans all = rig.plan.schedule().records();
-    records = {decltype(records.steps)(all.steps),
-               decltype(records.calls)(all.calls),
-               decltype(records.slots)(all.slots),
-               decltype(records.uses)(all.uses),
-               decltype(records.ids)(all.ids),
-               decltype(records.arenas)(all.arenas),
-               all.overlap};
+    records = {decltype(records.steps)(all.steps), decltype(records.calls)(all.calls),
+               decltype(records.slots)(all.slots), decltype(records.uses)(all.uses),
+               decltype(records.ids)(all.ids),     decltype(records.spaces)(all.spaces),
+               decltype(records.banks)(all.banks), all.overlap};
   }
 
   sg::detail::SlotRecord& slot(sg::OperandIndex operand) { return records.slots[index(operand)]; }
@@ -78,10 +75,10 @@ TEST_CASE("the validator catches faults in straight code") {
 
   sample.refuses("overlap", [&](Sample& s) { s.slot(b).offset = s.slot(a).offset; });
   sample.refuses("outside its lifetime", [&](Sample& s) { --s.slot(a).life.end; });
-  sample.refuses("outside its arena", [](Sample& s) { --s.records.arenas[0].bytes; });
+  sample.refuses("outside its arena", [](Sample& s) { --s.records.banks[0].bytes; });
   sample.refuses("misaligned", [&](Sample& s) {
     s.slot(a).offset = 1004;
-    s.records.arenas[0].bytes = 2000;
+    s.records.spaces[0].bytes = s.records.banks[0].bytes = 2000;
   });
   sample.refuses("lacks padding", [&](Sample& s) { s.slot(a).bytes = 8; });
   sample.refuses("too small", [&](Sample& s) { s.slot(a).bytes = 0; });
@@ -90,7 +87,10 @@ TEST_CASE("the validator catches faults in straight code") {
   sample.refuses("weights", [](Sample& s) { s.costs.device(0).weight_capacity = 7; });
   sample.refuses("scratch", [](Sample& s) { s.costs.set_scratch_bytes(1, 0, 1); });
   sample.refuses("group", [](Sample& s) { s.costs.add_group(0, std::vector{2U, 3U}); });
-  sample.refuses("cannot reach", [](Sample& s) { s.costs.device(0).link = sg::Link(); });
+  sample.refuses("cannot reach", [](Sample& s) {
+    s.costs.device(0).link = sg::Link();
+    s.records.spaces.push_back({.device = 0, .banks = {0, 1}});
+  });
   sample.refuses("does not hold it", [&](Sample& s) {
     s.records.uses[s.last(CallKind::operation).reads.begin].slot = s.index(b);
   });
@@ -181,9 +181,9 @@ TEST_CASE("the validator notices most changes to an index, and survives all") {
         auto& use = any(s.records.uses);
         std::uint32_t& field = *dice.pick(
             std::array{&call.step, &call.device, &call.operation, &call.target, &call.scratch,
-                       &call.reads.begin, &call.writes.end, &slot.operand, &slot.device, &slot.twin,
-                       &slot.alias, &slot.life.end, &step.device, &step.calls.end,
-                       &step.operations.end, &use.slot, &use.operand});
+                       &call.reads.begin, &call.writes.end, &slot.operand, &slot.bank,
+                       &slot.overlaps, &slot.twin, &slot.alias, &slot.life.end, &step.device,
+                       &step.calls.end, &step.operations.end, &use.slot, &use.operand});
         field += dice.pick(std::array{1U, 2U, 5U, none, none - 1, 1000U});
       });
       if (message != "valid") ++refusals;

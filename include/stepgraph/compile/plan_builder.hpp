@@ -13,6 +13,12 @@
 
 namespace stepgraph::detail {
 
+inline void mark_redone_devices(const CompileInput& input, CostTable& costs) {
+  for (u32 device = 0; device < costs.device_count(); ++device)
+    costs.device(device).may_be_redone =
+        input.options.fallback && device != input.fallback_device();
+}
+
 class PlanBuilder {
  public:
   [[gnu::cold]] PlanBuilder(const CompileInput& input, const CostTable& costs,
@@ -23,6 +29,7 @@ class PlanBuilder {
     plan_->text->graph = input.data();
     plan_->text->graph.constants.clear();
     plan_->text->costs = costs;
+    mark_redone_devices(input, plan_->text->costs);
   }
 
   [[gnu::cold]] Result<std::shared_ptr<PlanData>> build(const Partition& parts) {
@@ -31,8 +38,10 @@ class PlanBuilder {
     Result<Boundaries> boundaries = boundaries_of(plan.data(), costs(), parts);
     if (!boundaries) return std::move(boundaries).error();
     plan.boundaries = std::move(*boundaries);
-    Needs needs{
-        .stored_size = &stored_size, .context = &plan, .known_offsets = options_.known_offsets};
+    Needs needs{.stored_size = &stored_size,
+                .context = &plan,
+                .known_offsets = options_.known_offsets,
+                .known_banks = options_.known_banks};
     plan.kernels.resize(parts.size());
     for (u32 part = 0; part < parts.size(); ++part) {
       if (parts.device(part) != interpreted) STEPGRAPH_TRY(prepare(part));
@@ -90,8 +99,6 @@ class PlanBuilder {
     }
     if (store != nullptr && !context.saving()) store->not_saved(context.saving().error());
     plan.kernels[part] = std::move(*kernel);
-    plan.kernels[part].needs.may_be_redone =
-        plan.input.options.fallback && device != plan.input.fallback_device();
     return {};
   }
 
@@ -115,6 +122,21 @@ class PlanBuilder {
     PlanData& plan = *plan_;
     const ScheduleData& records = plan.records();
     plan.argument_reads.resize(plan.state_slot(0));
+    // The caller's memory cannot stand for a slot that is swapped, or that a view has to find.
+    Vector<u8> is_plain;
+    for (const SlotRecord& slot : records.slots) {
+      const bool is_input = slot.kind == LocationKind::model_input;
+      const bool is_argument = is_input || slot.kind == LocationKind::model_output;
+      if (is_argument && !slot.is_on_host()) {
+        plan.routes.push_back(
+            {(is_input ? 0 : plan.input_count()) + slot.position, count(is_plain), none});
+      }
+      is_plain.push_back(slot.swapped || is_argument ? 0 : 1);
+    }
+    for (const CallRecord& call : records.calls) {
+      if (call.kind == CallKind::view)
+        is_plain[call.target] = is_plain[records.uses[call.writes.begin].slot] = 0;
+    }
     for (u32 tick = 0; tick < count(records.calls); ++tick) {
       const CallRecord& call = records.calls[tick];
       for (const Use use : call.reads.of<Use>(records.uses)) {
@@ -123,21 +145,24 @@ class PlanBuilder {
       if (call.kind != CallKind::copy || call.device == none) continue;
       const u32 from = records.uses[call.reads.begin].slot;
       const u32 to = records.uses[call.writes.begin].slot;
-      const auto is_plain = [&](u32 slot) { return !records.slots[slot].swapped; };
-      if (from < plan.input_count() && is_plain(to)) plan.routes.push_back({from, to, tick});
-      if (to < plan.state_slot(0) && is_plain(from) && records.steps[call.step].graph == 0) {
+      if (from < plan.input_count() && is_plain[to] != 0 && !records.slots[to].shared)
+        plan.routes.push_back({from, to, tick});
+      if (to < plan.state_slot(0) && is_plain[from] != 0 && records.steps[call.step].graph == 0)
         plan.routes.push_back({to, from, tick});
-      }
     }
   }
 
+  /// An arena is split into banks, but a prepared step's operand or scratch cannot be.
   Status check_arenas() {
-    for (const ArenaRecord& arena : plan_->records().arenas) {
-      const MemorySpace* space =
-          arena.device == none ? nullptr : plan_->device(arena.device).space();
-      if (space == nullptr || arena.bytes <= space->largest_allocation()) continue;
-      return blame(arena.device, ErrorCode::limit_exceeded, " would need an arena of ", arena.bytes,
-                   " bytes, but allocates at most ", space->largest_allocation());
+    const ScheduleData& records = plan_->records();
+    for (const SpaceRecord& space : records.spaces) {
+      for (const BankRecord& bank : space.banks.of<BankRecord>(records.banks)) {
+        const u64 most =
+            space.device == none ? unlimited : costs().device(space.device).largest_allocation;
+        if (bank.bytes <= most) continue;
+        return blame(space.device, ErrorCode::limit_exceeded, " would need a bank of ", bank.bytes,
+                     " bytes, but allocates at most ", most);
+      }
     }
     return {};
   }
@@ -147,13 +172,13 @@ class PlanBuilder {
     const Vector<SlotRecord>& slots = plan.records().slots;
     for (u32 index = 0; index < count(slots); ++index) {
       const SlotRecord& slot = slots[index];
-      if (slot.kind != LocationKind::constant || slot.device == none) continue;
-      const ErasedDevice& device = plan.device(slot.device);
+      if (slot.kind != LocationKind::constant || slot.is_on_host()) continue;
+      const ErasedDevice& device = plan.device(plan.holder_of(slot));
       if (device.space() == nullptr) continue;  // It can be planned for, but not run.
       Result<Memory> weight = device.space()->resident(Operand(plan.data(), slot.operand),
                                                        [&] { return upload(device, slot); });
       if (!weight) {
-        return blame(slot.device, weight.error().code(), " failed to take ",
+        return blame(plan.holder_of(slot), weight.error().code(), " failed to take ",
                      plan.data().describe_operand(slot.operand), ": ", weight.error().cause());
       }
       plan.weights.resize(slots.size());

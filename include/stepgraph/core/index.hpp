@@ -1,4 +1,4 @@
-// The names of operands and operations.
+// The names of operands, operations and memory spaces.
 #pragma once
 
 #include <compare>
@@ -26,6 +26,10 @@ using SourceModelIndex = Index<struct SourceModelTag>;
 /// Within one graph, in the order that the builder made them.
 using OperandIndex = Index<struct OperandTag>;
 using OperationIndex = Index<struct OperationTag>;
+
+/// A memory that devices work in. The host's is the first, and the devices' own follow.
+using SpaceId = Index<struct SpaceTag>;
+inline constexpr SpaceId host_space{0};
 
 /// An optional input or output that is left out.
 inline constexpr OperandIndex omitted;

@@ -1,6 +1,8 @@
 // A device's answers when asked about an operation.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -51,14 +53,28 @@ class InPlace {
  public:
   constexpr InPlace() = default;
   static constexpr InPlace refused() { return {}; }
-  /// The two may start at the same address. Several inputs may be that one tensor.
-  static constexpr InPlace allowed() { return InPlace(true); }
+  /// For an operation that `runs_in_place()`, or is a view: the two may start at the same address,
+  /// if they are equally long. Several inputs may be that one tensor.
+  static constexpr InPlace allowed() { return {true, 0, detail::none}; }
+  /// For any operation with one output: that may overlap the input at this position, if it starts
+  /// at least `bytes` before it. The kernel then writes nothing early, not even padding.
+  static constexpr InPlace ahead_by(std::uint64_t bytes, std::uint32_t input = 0) {
+    return {true, bytes, input};
+  }
 
   constexpr bool is_allowed() const { return allowed_; }
+  constexpr std::uint64_t lead() const { return lead_; }
+  /// The position that `ahead_by()` named.
+  constexpr std::optional<std::uint32_t> input() const {
+    return input_ == detail::none ? std::nullopt : std::optional(input_);
+  }
 
  private:
-  constexpr explicit InPlace(bool allowed) : allowed_(allowed) {}
+  constexpr InPlace(bool allowed, std::uint64_t lead, std::uint32_t input)
+      : lead_(lead), input_(input), allowed_(allowed) {}
 
+  std::uint64_t lead_ = 0;
+  std::uint32_t input_ = detail::none;
   bool allowed_ = false;
 };
 

@@ -24,6 +24,15 @@ constexpr DeviceProfile profile_of(const D& device) {
   if constexpr (HasLaunchCost<D>) profile.launch = device.launch_cost();
   if constexpr (HasLink<D>) profile.link = device.link();
   if constexpr (HasCapacity<D>) profile.weight_capacity = device.weight_capacity();
+  if constexpr (HasArenaCapacity<D>) profile.arena_capacity = device.arena_capacity();
+  if constexpr (HasSpace<D>) {
+    profile.space_identity = device.memory_space().identity();
+    profile.banks = Vector<u64>(device.memory_space().banks());
+    profile.largest_allocation = device.memory_space().largest_allocation();
+  }
+  profile.allows_views = !HasStoredSize<D>;
+  if constexpr (AnswersViews<D>) profile.allows_views = device.allows_views();
+  profile.copies_within = CopiesWithin<D>;
   if constexpr (HasHostCores<D>) profile.host_cores = static_cast<u32>(device.host_cores());
   if constexpr (HasPreference<D>) profile.preference = device.memory_preference();
   if constexpr (requires { device.driver_processor(); }) {

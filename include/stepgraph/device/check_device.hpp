@@ -12,7 +12,8 @@ namespace detail {
 struct OptionalNames {
   int version, launch_cost, weight_capacity, supports_control_flow, scratch_bytes;
   int memory_preference, make_state, link, stored_size, memory_space, upload, download, prepare;
-  int supports_model, in_place, host_cores;
+  int supports_model, in_place, host_cores, arena_capacity, allows_views, allocate_in_bank;
+  int copy_within;
 };
 template <class T>
 struct Probe : T, OptionalNames {};
@@ -78,9 +79,18 @@ constexpr void check_options() {
                 "stepgraph: it must be `Link link() const`");
   static_assert(HasStoredSize<D> || !STEPGRAPH_DECLARES(D, stored_size),
                 "stepgraph: it must be `std::uint64_t stored_size(ElementType, ShapeView) const`");
+  static_assert(HasArenaCapacity<D> || !STEPGRAPH_DECLARES(D, arena_capacity),
+                "stepgraph: it must be `std::uint64_t arena_capacity() const`");
+  static_assert(AnswersViews<D> || !STEPGRAPH_DECLARES(D, allows_views),
+                "stepgraph: it must be `bool allows_views() const`");
+  static_assert(AllocatesInBank<D> || !STEPGRAPH_DECLARES(D, allocate_in_bank),
+                "stepgraph: it must be "
+                "`Result<Memory> allocate_in_bank(std::uint64_t bytes, std::uint32_t bank) const`");
+  static_assert(CopiesWithin<D> || !STEPGRAPH_DECLARES(D, copy_within),
+                "stepgraph: it must be `Status copy_within(Request&) const`");
   static_assert(
-      HasOwnMemory<D> || !(STEPGRAPH_DECLARES(D, memory_space) || STEPGRAPH_DECLARES(D, upload) ||
-                           STEPGRAPH_DECLARES(D, download)),
+      HasOwnMemory<D> || !((!HasSpace<D> && STEPGRAPH_DECLARES(D, memory_space)) ||
+                           STEPGRAPH_DECLARES(D, upload) || STEPGRAPH_DECLARES(D, download)),
       "stepgraph: a device with its own memory needs link(), memory_space(), "
       "allocate(bytes), upload(Request&) and download(Request&), all const");
 }

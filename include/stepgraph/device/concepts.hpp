@@ -18,6 +18,7 @@
 //     std::string_view version() const;       Without it, no compiled step is cached.
 //     Cost launch_cost() const;               Paid for each step.
 //     std::uint64_t weight_capacity() const;  In bytes.
+//     std::uint64_t arena_capacity() const;   In bytes, for all that a run keeps in its memory.
 //     std::uint32_t host_cores() const;       How many of the host's cores it keeps busy. Devices
 //                                             that compete for them share a queue.
 //     Support supports_control_flow(OperationView<Op>) const;   For a whole `If` or `While`, all
@@ -37,14 +38,21 @@
 //
 // A device with its own memory has all of:
 //
-//     Link link() const;                      This alone is enough for planning.
-//     const MemorySpace& memory_space() const;
+//     Link link() const;                      Alone, or with the next, it is enough for planning.
+//     const MemorySpace& memory_space() const;    Devices that give the same one share it.
 //     Result<Memory> allocate(std::uint64_t bytes) const;
 //     Status upload(Request&) const;          The output has its shape already.
 //     Status download(Request&) const;
-//     std::uint64_t stored_size(ElementType, ShapeView) const;   Optional, for a layout of its own.
 //
-// `run`, `upload` and `download` may return `Result<Fence>` in place of `Status`: see
+// and may have:
+//
+//     std::uint64_t stored_size(ElementType, ShapeView) const;   For a layout of its own.
+//     bool allows_views() const;    Whether a tensor's bytes are the same in any shape. By default,
+//                                   they are unless it has `stored_size`.
+//     Result<Memory> allocate_in_bank(std::uint64_t bytes, std::uint32_t bank) const;
+//     Status copy_within(Request&) const;     Without it, such a copy goes through the host.
+//
+// `run` and the copies may return `Result<Fence>` in place of `Status`: see
 // `Request::after()`. Outputs must have their shapes by the time that the fence signals.
 #pragma once
 
@@ -158,6 +166,11 @@ concept HasCapacity = requires(const D& device) {
 };
 
 template <class D>
+concept HasArenaCapacity = requires(const D& device) {
+  { device.arena_capacity() } -> std::convertible_to<std::uint64_t>;
+};
+
+template <class D>
 concept HasHostCores = requires(const D& device) {
   { device.host_cores() } -> std::convertible_to<std::uint32_t>;
 };
@@ -173,8 +186,29 @@ concept HasStoredSize = requires(const D& device, ElementType element, ShapeView
 };
 
 template <class D>
-concept HasOwnMemory = HasLink<D> && requires(const D& device, Request& request) {
+concept AnswersViews = requires(const D& device) {
+  { device.allows_views() } -> std::same_as<bool>;
+};
+
+template <class D>
+concept AllocatesInBank = requires(const D& device) {
+  {
+    device.allocate_in_bank(std::uint64_t{}, std::uint32_t{})
+  } -> std::convertible_to<Result<Memory>>;
+};
+
+template <class D>
+concept CopiesWithin = requires(const D& device, Request& request) {
+  { device.copy_within(request) } -> Outcome;
+};
+
+template <class D>
+concept HasSpace = HasLink<D> && requires(const D& device) {
   { device.memory_space() } -> std::same_as<const MemorySpace&>;
+};
+
+template <class D>
+concept HasOwnMemory = HasSpace<D> && requires(const D& device, Request& request) {
   { device.allocate(std::uint64_t{}) } -> std::convertible_to<Result<Memory>>;
   { device.upload(request) } -> Outcome;
   { device.download(request) } -> Outcome;

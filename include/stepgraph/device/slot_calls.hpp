@@ -20,6 +20,23 @@ inline Status copy_on_host(const Slot& from, Slot& to) {
   return {};
 }
 
+/// Gives a view the shape that its source's elements fill. At most one dimension is unknown, and
+/// then no other is 0.
+inline Status shape_view(const Slot& source, Slot& view) {
+  if (source.own_sizes == nullptr && view.own_sizes == nullptr) return {};
+  const u64 elements = element_count(source.shape());
+  Shape shape(view.info->rule.sizes);
+  u64 known = 1;
+  for (const i64 size : shape) known *= size < 0 ? 1 : static_cast<u64>(size);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 0) shape[axis] = static_cast<i64>(elements / known);
+  }
+  STEPGRAPH_TRY(set_shape(view, shape));
+  if (view.length == source.length) return {};
+  return Error(ErrorCode::invalid_argument, "a tensor of shape ", Shape(source.shape()),
+               " cannot be viewed as ", view.info->rule);
+}
+
 /// Readies an output for a device. One that the device knows as fixed gets its shape; any other
 /// gets the room that it had before, and no shape.
 inline Status open_output(const Binding& output) {

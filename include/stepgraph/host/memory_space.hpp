@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -15,12 +16,20 @@
 namespace stepgraph {
 
 /// A device with its own memory holds one. Copies are the same space, so a `Memory` or a weight in
-/// it serves every plan that has a copy of the device. Thread-safe.
+/// it serves every plan and every device that has a copy. Thread-safe.
 class MemorySpace {
  public:
-  /// A plan whose arena here would be larger than `largest_allocation` does without the device.
+  /// An arena that is larger than `largest_allocation` is split into several banks.
   explicit MemorySpace(std::uint64_t largest_allocation = unlimited) : state_(new State) {
     state_->largest_allocation = largest_allocation;
+  }
+
+  /// With banks of these capacities, fastest first. The last may be `unlimited`.
+  static MemorySpace with_banks(std::vector<std::uint64_t> capacities,
+                                std::uint64_t largest_allocation = unlimited) {
+    MemorySpace space(largest_allocation);
+    space.state_->banks = std::move(capacities);
+    return space;
   }
 
   /// `bytes` of this space, which `Memory::handle()` names as `buffer.get()`. The device makes
@@ -38,6 +47,9 @@ class MemorySpace {
     return memory && memory.pool()->space.get() == state_.get();
   }
   std::uint64_t largest_allocation() const { return state_->largest_allocation; }
+  std::span<const std::uint64_t> banks() const { return state_->banks; }
+  /// For the library.
+  const void* identity() const { return state_.get(); }
 
   /// The copy of `constant` in this space. `upload()` returns it, as a whole new pool, and
   /// is not called while an earlier copy is still held. Hold the result no longer than the model.
@@ -62,6 +74,7 @@ class MemorySpace {
 
   struct State : detail::Counted {
     std::uint64_t largest_allocation = unlimited;
+    std::vector<std::uint64_t> banks;
     std::mutex uploading;
     std::mutex mutex;
     std::map<Key, detail::Pool*> weights;

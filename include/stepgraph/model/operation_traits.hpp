@@ -4,6 +4,8 @@
 //   std::optional<std::size_t> view_of() const;  Its one output is that input's bytes, reshaped.
 //   bool runs_in_place() const;                  Its one output may overwrite an input of the same
 //                                                element type and length, if its device consents.
+//   bool broadcasts() const;                     That output has its inputs' broadcast shape, so
+//                                                it can run in place on bounded sizes too.
 //   bool has_side_effects() const;               It keeps its order among such operations, and is
 //                                                never repeated.
 //   std::uint64_t weight_bytes() const;          Weights that it holds besides its constant inputs.
@@ -31,6 +33,7 @@ struct OperationTraits {
   bool in_place = false;
   bool side_effects = false;
   u64 weight_bytes = 0;
+  bool broadcasts = false;
 };
 
 /// Has the type's name in it, with namespaces and template arguments.
@@ -79,6 +82,12 @@ constexpr OperationTraits traits_of([[maybe_unused]] const Op& op) {
         requires { bool{op.runs_in_place()}; },
         "stepgraph: runs_in_place must be `bool runs_in_place() const`");
     traits.in_place = op.runs_in_place();
+  }
+  if constexpr (requires { &Op::broadcasts; }) {
+    static_assert(
+        requires { bool{op.broadcasts()}; },
+        "stepgraph: broadcasts must be `bool broadcasts() const`");
+    traits.broadcasts = op.broadcasts();
   }
   if constexpr (requires { &Op::has_side_effects; }) {
     static_assert(

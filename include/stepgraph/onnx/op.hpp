@@ -78,6 +78,7 @@ class Op {
                       "Relu",        "Round",     "Selu",      "Sigmoid", "Sign",  "Sin",
                       "Softplus",    "Softsign",  "Sqrt",      "Sub",     "Tanh",  "Xor"});
   }
+  bool broadcasts() const { return runs_in_place(); }
 
   /// Equal operations give equal bytes, which cover all that affects the result.
   std::vector<std::byte> encode() const {

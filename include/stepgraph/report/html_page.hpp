@@ -243,7 +243,8 @@ function reasonTable() {
 }
 
 function arenaMap(arena) {
-  const title = `Arena on ${cut(arena.name, 40)}`, height = 130, top = 8;
+  const whole = arena.banks === 1;
+  const title = `Arena on ${cut(arena.name, 40)}${whole ? "" : `, bank ${arena.bank}`}`, height = 130, top = 8;
   if (!arena.bytes) return heading(title, "empty");
   const ticks = largest(plan.steps.map(step => step.end_tick)) || 1;
   const x = tick => LEFT + (WIDTH - LEFT) * Math.min(tick, ticks) / ticks;
@@ -254,9 +255,9 @@ function arenaMap(arena) {
     height: Math.max(y(offset) - y(offset + bytes), 1), fill: colour(maker),
     describe: () => `${name}\n${size(bytes)} at offset ${offset}, steps ${stepAt(first)} to ${stepAt(end - 1)}`}));
   const over = arena.bytes > arena.bound ? size(arena.bytes - arena.bound) + " above" : "at";
-  return [heading(title, `${size(arena.bytes)}, ${over} its lower bound: offset against running order`),
+  return [heading(title, `${size(arena.bytes)}${whole ? `, ${over} its lower bound` : ""}: offset against running order`),
       picture(top + height + 4, svg("rect", {class: "lane", x: LEFT, y: top, width: WIDTH - LEFT, height}),
-          blocks, svg("line", {class: "bound", x1: LEFT, x2: WIDTH, y1: y(arena.bound), y2: y(arena.bound)}),
+          blocks, whole ? svg("line", {class: "bound", x1: LEFT, x2: WIDTH, y1: y(arena.bound), y2: y(arena.bound)}) : [],
           [0, 0.5, 1].map(part => axisText(LEFT - 8, y(arena.bytes * part) + 3, size(arena.bytes * part))))];
 }
 

@@ -126,13 +126,22 @@ class ErasedDeviceOf final : public ErasedDevice {
     return nullptr;
   }
 
-  Result<Memory> allocate([[maybe_unused]] u64 bytes) const override {
+  Result<Memory> allocate([[maybe_unused]] u64 bytes, [[maybe_unused]] u32 bank) const override {
+    if constexpr (AllocatesInBank<D>) {
+      if (bank != none) return device_.allocate_in_bank(bytes, bank);
+    }
     if constexpr (HasOwnMemory<D>) return device_.allocate(bytes);
     return Memory();
   }
 
-  Kernel copier([[maybe_unused]] bool upload) const override {
-    if constexpr (HasOwnMemory<D>) return upload ? copy_kernel<true>() : copy_kernel<false>();
+  Kernel copier([[maybe_unused]] Direction direction) const override {
+    if constexpr (CopiesWithin<D>) {
+      if (direction == Direction::within) return copy_kernel<Direction::within>();
+    }
+    if constexpr (HasOwnMemory<D>) {
+      return direction == Direction::upload ? copy_kernel<Direction::upload>()
+                                            : copy_kernel<Direction::download>();
+    }
     return {};
   }
 
@@ -146,23 +155,25 @@ class ErasedDeviceOf final : public ErasedDevice {
     return *static_cast<const Model<Op>*>(model.typed());
   }
 
-  template <bool Upload>
+  template <Direction Way>
   static auto copy(Invocation& call) {
     const D& device = *static_cast<const D*>(call.target);
-    if constexpr (Upload) {
+    if constexpr (Way == Direction::upload) {
       return device.upload(call.request);
-    } else {
+    } else if constexpr (Way == Direction::download) {
       return device.download(call.request);
+    } else {
+      return device.copy_within(call.request);
     }
   }
 
-  template <bool Upload>
+  template <Direction Way>
   Kernel copy_kernel() const {
     return {
         .invoke =
-            [](Invocation& call) { return reply_to(call, [&call] { return copy<Upload>(call); }); },
+            [](Invocation& call) { return reply_to(call, [&call] { return copy<Way>(call); }); },
         .target = &device_,
-        .fenced = !std::is_same_v<decltype(copy<Upload>(std::declval<Invocation&>())), Status>};
+        .fenced = !std::is_same_v<decltype(copy<Way>(std::declval<Invocation&>())), Status>};
   }
 
   const D& device_;

@@ -35,8 +35,7 @@ class Arguments {
     for (const Route& route : plan_.routes) {
       const SlotRecord& record = plan_.records().slots[route.slot];
       routed_.push_back(
-          workspace.pool.declare(workspace.erased(record.device), record.preference, 0));
-      routed_.back().buffer = &all_[route.argument].buffer;
+          workspace.pool.declare(workspace.holder_of(route.slot), record.preference, 0));
     }
   }
 
@@ -117,12 +116,19 @@ class Arguments {
   /// The arena has moved, or memory has been given back.
   void invalidate() { changed_ = true; }
 
-  /// Points the slots at what is bound, and brings to the host those inputs in a device's memory
-  /// that the plan needs there, or all of them.
-  Status begin_run(bool all_on_host) {
+  /// Points the slots at what is bound, and brings each input to where the plan expects it. If a
+  /// device cannot take a resident one, this sets `failed_device`.
+  Status begin_run(u32& failed_device) {
     if (changed_) [[unlikely]]
       STEPGRAPH_TRY(apply());
-    return any_far_ ? fetch_inputs(all_on_host) : Status();
+    if (!any_far_) return {};
+    STEPGRAPH_TRY(fetch_inputs(false));
+    return stage_residents(failed_device);
+  }
+  /// Likewise, but they all go to the host.
+  Status begin_fallback() {
+    if (changed_) STEPGRAPH_TRY(apply());
+    return fetch_inputs(true);
   }
 
   /// After a fallback for the whole model, every result is on the host.
@@ -165,6 +171,7 @@ class Arguments {
     FixedStorage far_storage{nullptr};
     std::array<i64, limits::rank> sizes{};
     u32 route = none;
+    u32 staged = none;  // The route of a resident one that is bound to other memory, or to none.
     bool needed_on_host = false;
     const Slot* result = nullptr;
   };
@@ -255,6 +262,11 @@ class Arguments {
     for (u32 index = inputs_; index < count(all_); ++index) {
       const u32 route = all_on_host ? none : all_[index].route;
       all_[index].result = route == none ? nullptr : &workspace_.slots[plan_.routes[route].slot];
+      if (all_on_host || all_[index].staged == none) continue;
+      const u32 slot = plan_.routes[all_[index].staged].slot;
+      const Status fetched = transfer(*workspace_.holder_of(slot), false, workspace_.slots[slot],
+                                      workspace_.slots[index], context_);
+      if (!fetched) return not_copied_back(index, fetched.error());
     }
     for (u32 index = inputs_; index < count(all_); ++index) {
       Bound& bound = all_[index];
@@ -277,9 +289,28 @@ class Arguments {
       if (bound.device == none || !(all || bound.needed_on_host)) continue;
       const Status fetched =
           transfer(plan_.device(bound.device), false, bound.far, workspace_.slots[index], context_);
-      if (fetched) continue;
-      return name(index).error(fetched.error().code(),
-                               "cannot be copied back from its device: ", fetched.error().cause());
+      if (!fetched) return not_copied_back(index, fetched.error());
+    }
+    return {};
+  }
+
+  Error not_copied_back(u32 index, const Error& error) const {
+    return name(index).error(error.code(),
+                             "cannot be copied back from its device: ", error.cause());
+  }
+
+  /// Gives the library's memory on their devices to the resident arguments that need it.
+  Status stage_residents(u32& failed_device) {
+    for (u32 index = 0; index < count(all_); ++index) {
+      if (all_[index].staged == none) continue;
+      const u32 slot = plan_.routes[all_[index].staged].slot;
+      failed_device = plan_.holder_of(plan_.records().slots[slot]);
+      STEPGRAPH_TRY(routed_[all_[index].staged].reserve(plan_.records().slots[slot].bytes));
+      STEPGRAPH_TRY(index >= inputs_
+                        ? make_room(workspace_.slots[slot])
+                        : transfer(plan_.device(failed_device), true, workspace_.slots[index],
+                                   workspace_.slots[slot], context_));
+      failed_device = none;
     }
     return {};
   }
@@ -289,7 +320,7 @@ class Arguments {
     for (u32 index = 0; index < count(all_); ++index) {
       Bound& bound = all_[index];
       any_far_ = any_far_ || bound.device != none;
-      bound.route = none;
+      bound.route = bound.staged = none;
       bound.needed_on_host = plan_.argument_reads[index] != 0;
       if (index < inputs_ && !bound.buffer.bound) {
         return name(index).error(ErrorCode::invalid_argument, "is not set");
@@ -323,20 +354,27 @@ class Arguments {
     const Route& route = plan_.routes[index];
     Bound& bound = all_[route.argument];
     const SlotRecord& record = plan_.records().slots[route.slot];
-    const MemorySpace* memory = plan_.device(record.device).space();
+    const MemorySpace* memory = workspace_.holder_of(route.slot)->space();
+    const bool is_resident = route.tick == none;
+    const bool is_input = route.argument < inputs_;
+    const bool is_direct = bound.device != none && memory != nullptr &&
+                           memory->contains(bound.buffer.memory) &&
+                           bound.buffer.memory.offset() % record.preference.alignment == 0;
     workspace_.restore(route.slot);
-    workspace_.skipped[route.tick] = 0;
-    if (bound.device == none || memory == nullptr || !memory->contains(bound.buffer.memory) ||
-        bound.buffer.memory.offset() % record.preference.alignment != 0) {
-      return {};
-    }
+    if (!is_resident) workspace_.skipped[route.tick] = 0;
+    if (!is_direct && !is_resident) return {};
     Slot& slot = workspace_.slots[route.slot];
     slot.storage = &routed_[index];
+    routed_[index].buffer = is_direct ? &bound.buffer : nullptr;
+    if (!is_direct) {
+      bound.staged = index;
+      bound.needed_on_host = any_far_ = true;
+      return {};
+    }
     bound.buffer.place(slot);
     bound.route = index;
-    const bool is_input = route.argument < inputs_;
     bound.needed_on_host = plan_.argument_reads[route.argument] > (is_input ? 1U : 0U);
-    workspace_.skipped[route.tick] = is_input || !bound.needed_on_host ? 1 : 0;
+    if (!is_resident) workspace_.skipped[route.tick] = is_input || !bound.needed_on_host ? 1 : 0;
     return is_input ? set_shape(slot, bound.far.shape()) : Status();
   }
 

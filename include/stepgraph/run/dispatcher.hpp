@@ -198,8 +198,10 @@ class Dispatcher {
     Duration& on_device = workspace_.calls[at.tick].request.data().device_time;
     if (timed) on_device = {};
     const Clock::time_point start = timed ? Clock::now() : Clock::time_point();
-    const bool idle = next.kind == CallKind::view || workspace_.skipped[at.tick] != 0;
-    Status status = idle ? Status() : next.device == none ? call_host(at.tick) : call_device(at);
+    Status status = workspace_.skipped[at.tick] != 0 ? Status()
+                    : next.kind == CallKind::view    ? view(at.tick)
+                    : next.device == none            ? call_host(at.tick)
+                                                     : call_device(at);
     if (timed) {
       const u32 operation = next.kind == CallKind::operation ? next.operation : none;
       control_.record(
@@ -207,6 +209,12 @@ class Dispatcher {
     }
     if (status) ++at.tick;
     return status;
+  }
+
+  Status view(u32 tick) {
+    const Status status =
+        shape_view(workspace_.slots[record(tick).target], *request(tick).outputs[0].slot);
+    return status ? Status() : plan_.located(status.error(), tick);
   }
 
   Status call_host(u32 tick) {
@@ -227,7 +235,7 @@ class Dispatcher {
     });
     if (status) return {};
     // The library's own failure to make room on the host is no reason to turn to another device.
-    if (unopened != none && plan_.records().slots[unopened].device == none) return status.error();
+    if (unopened != none && plan_.records().slots[unopened].is_on_host()) return status.error();
     return blame(at, status.error());
   }
 

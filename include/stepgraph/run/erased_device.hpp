@@ -72,7 +72,7 @@ struct Invocation {
   u32 site = 0;  // Which of the dispatcher's call instructions makes it.
 };
 
-/// Something that can be called: a prepared step, a device's `run`, its `upload` or `download`.
+/// Something that can be called: a prepared step, a device's `run`, or one of its copies.
 struct Kernel {
   bool (*invoke)(Invocation&) = nullptr;
   const void* target = nullptr;
@@ -82,6 +82,8 @@ struct Kernel {
   std::shared_ptr<const void> owner{};
   StepNeeds needs{};
 };
+
+enum class Direction : u8 { upload, download, within };
 
 /// Any of these may throw what the device throws.
 class ErasedDevice {
@@ -99,8 +101,9 @@ class ErasedDevice {
 
   /// Null unless the device can hold tensors in its own memory. Only then may the rest be called.
   virtual const MemorySpace* space() const { return nullptr; }
-  virtual Result<Memory> allocate(u64 /*bytes*/) const { return Memory(); }
-  virtual Kernel copier(bool /*upload*/) const { return {}; }
+  /// `bank` is `none` for what is no part of an arena.
+  virtual Result<Memory> allocate(u64 /*bytes*/, u32 /*bank*/) const { return Memory(); }
+  virtual Kernel copier(Direction /*direction*/) const { return {}; }
   virtual u64 stored_size(ElementType /*element*/, ShapeView /*shape*/) const { return 0; }
 };
 
@@ -116,8 +119,9 @@ inline Status complete(Invocation& call, bool fenced) {
   return fenced ? std::exchange(call.reply->fence, Fence()).wait() : Status();
 }
 
-inline Result<Memory> allocate_on(const ErasedDevice& device, u64 bytes) {
-  Result<Memory> memory = guarded(ErrorCode::device_failed, [&] { return device.allocate(bytes); });
+inline Result<Memory> allocate_on(const ErasedDevice& device, u64 bytes, u32 bank = none) {
+  Result<Memory> memory =
+      guarded(ErrorCode::device_failed, [&] { return device.allocate(bytes, bank); });
   if (!memory || (device.space()->contains(*memory) && memory->size() >= bytes)) return memory;
   return Error(ErrorCode::device_failed,
                "allocate() must give enough bytes, made by the device's MemorySpace::adopt()");
@@ -134,7 +138,7 @@ inline void point(Slot& slot, const Memory& memory, u64 offset, u64 capacity) {
 inline Status transfer(const ErasedDevice& device, bool upload, Slot& from, Slot& to,
                        const RunContext& context) {
   STEPGRAPH_TRY(resize(to, from.shape()));
-  const Kernel kernel = device.copier(upload);
+  const Kernel kernel = device.copier(upload ? Direction::upload : Direction::download);
   const Binding input{&from, from.info};
   const Binding output{&to, to.info};
   Reply reply;

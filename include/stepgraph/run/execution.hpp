@@ -18,6 +18,12 @@ namespace detail {
 struct PlanData;
 }
 
+class Execution;
+
+/// Gives executions that never run together one arena in each memory space, as large as the largest
+/// of theirs. They may be of different plans.
+STEPGRAPH_DECL Status share_arenas(List<Execution*> executions);
+
 /// Holds the arenas, the dynamic temporaries, the states and the bound arguments, and shares
 /// ownership of its plan. It may be run any number of times, and after any failure.
 ///
@@ -65,9 +71,9 @@ class Execution {
   /// Gives the output back to the library's memory.
   STEPGRAPH_DECL Status unset_output(Argument output);
 
-  /// Supplies the arena of the memory space that `region` is in. It holds nothing between runs, so
-  /// executions that never run together may share it.
-  STEPGRAPH_DECL Status set_arena(const Memory& region);
+  /// Supplies the arena of the memory space that `region` is in, or one of its banks. It holds
+  /// nothing between runs, so executions that never run together may share it.
+  STEPGRAPH_DECL Status set_arena(const Memory& region, std::uint32_t bank = 0);
 
   /// Runs the plan. After a failure the outputs are unspecified, and the states are as they were.
   STEPGRAPH_DECL Status compute(const RunOptions& options = {});
@@ -135,6 +141,7 @@ class Execution {
 
  private:
   class Impl;
+  friend Status share_arenas(List<Execution*> executions);
 
   STEPGRAPH_DECL Status bind_input(Argument input, const Memory& region, const Shape* shape);
   STEPGRAPH_DECL Result<const detail::Slot*> read_output(Argument which, ElementType element) const;

@@ -55,6 +55,7 @@ class Executor {
     return guarded(ErrorCode::device_failed, [&]() -> Status {
       if (!workspace.is_set_up()) {
         arguments.invalidate();
+        STEPGRAPH_TRY(workspace.check_devices(at_.failed_device));
         STEPGRAPH_TRY(states.set_up(at_.failed_device));
         STEPGRAPH_TRY(workspace.set_up(at_.failed_device));
       }
@@ -68,7 +69,7 @@ class Executor {
     dispatcher.begin_run();
     if (!workspace.is_set_up() || values != nullptr) [[unlikely]]
       STEPGRAPH_TRY(set_up(values));
-    STEPGRAPH_TRY(arguments.begin_run(false));
+    STEPGRAPH_TRY(arguments.begin_run(at_.failed_device));
     workspace.unswap();
     at_ = {};
     return go_on();

@@ -111,7 +111,7 @@ class FallbackHandler {
     if (fallback == none) return false;
     if (tick != whole()) {
       const CallRecord& call = plan_.records().calls[tick];
-      return call.device != fallback && !plan_.operations_of(call).empty() &&
+      return call.device != fallback && !call.overwrites && !plan_.operations_of(call).empty() &&
              !primary_.dispatcher.has_effects(tick);
     }
     for (const StepRecord& step : plan_.records().steps) {
@@ -234,7 +234,7 @@ class FallbackHandler {
   Status run_model() {
     Executor& other = *standby(whole())->executor;
     if (order_ != nullptr) STEPGRAPH_TRY(order_->take_turn(false));
-    STEPGRAPH_TRY(primary_.arguments.begin_run(true));
+    STEPGRAPH_TRY(primary_.arguments.begin_fallback());
     STEPGRAPH_TRY(run_standby(whole()));
     STEPGRAPH_TRY(primary_.arguments.end_run(true));
     other.states.commit();
@@ -246,7 +246,7 @@ class FallbackHandler {
   bool is_lent(const Standby& standby, u32 argument) const {
     const u32 slot = standby.slots[argument];
     const Executor& other = *standby.executor;
-    if (plan_.records().slots[slot].device != none) return false;
+    if (!plan_.records().slots[slot].is_on_host()) return false;
     return argument < other.plan.input_count() || (primary_.workspace.slots[slot].info->fixed &&
                                                    other.workspace.slots[argument].info->fixed);
   }
@@ -259,22 +259,22 @@ class FallbackHandler {
       other.invalidate();
       return {};
     }
-    const ArenaRecord& offered = plan_.records().arenas[0];
-    const ArenaRecord& wanted = other.records().arenas[0];
-    const bool suits = (offered.preference | wanted.preference) == offered.preference;
-    if (!suits || wanted.bytes == 0 || wanted.bytes > offered.bytes) return {};
-    const Result<const Memory*> arena = primary_.workspace.arena(0);
+    const MemoryPreference offered = plan_.records().spaces[0].preference;
+    const u64 wanted = other.records().banks[0].bytes;
+    const bool suits = (offered | other.records().spaces[0].preference) == offered;
+    if (!suits || wanted == 0 || wanted > plan_.records().banks[0].bytes) return {};
+    const Result<const Memory*> arena = primary_.workspace.bank(0);
     if (!arena) return arena.error();
-    return other.has_arena(**arena) ? Status() : other.set_arena(**arena);
+    return other.has_arena(**arena) ? Status() : other.set_arena(**arena, 0);
   }
 
-  /// The inputs are intact: nothing that may be redone runs in place.
+  /// The inputs are intact: a call that overwrites one has no standby.
   Status run_standby(u32 tick) {
     const Standby& each = standbys_[tick];
     Executor& other = *each.executor;
     const u32 inputs = other.plan.input_count();
     const auto device_of = [&](u32 argument) {
-      return primary_.workspace.erased(plan_.records().slots[each.slots[argument]].device);
+      return primary_.workspace.holder_of(each.slots[argument]);
     };
     STEPGRAPH_TRY(lend_memory(tick));
     for (u32 i = 0; i < count(each.slots); ++i) {

@@ -16,9 +16,10 @@ namespace stepgraph::detail {
 struct SpaceAllocator {
   const ErasedDevice* device = nullptr;
   std::shared_ptr<SharedAllocator> shared{};  // For one that allocates many blocks.
+  u32 bank = none;
 
   Result<Memory> allocate(u64 bytes, MemoryPreference preference) const {
-    if (device != nullptr) return allocate_on(*device, bytes);
+    if (device != nullptr) return allocate_on(*device, bytes, bank);
     if (shared && HostAllocator::is_shared(preference)) return shared->allocate(bytes);
     return HostAllocator::allocate(bytes, preference);
   }
@@ -132,10 +133,10 @@ class StoragePool {
 
   /// `life` is in ticks; by default it is the whole turn. Declaring moves the blocks' `Memory`s.
   GrowingStorage declare(const ErasedDevice* device, MemoryPreference preference, u64 likely_length,
-                         Range life = {0, none}) {
+                         Range life = {0, none}, u32 bank = none) {
     GrowingStorage storage;
     storage.device = device;
-    storage.temporaries = &space_of(device);
+    storage.temporaries = &space_of(device, device == nullptr ? none : bank);
     storage.handle = storage.temporaries->declare(
         {.preference = preference,
          .first_use = turn_start_ + life.begin,
@@ -163,15 +164,16 @@ class StoragePool {
  private:
   struct Space {
     const ErasedDevice* device;
+    u32 bank;
     std::unique_ptr<Temporaries> temporaries;
   };
 
-  Temporaries& space_of(const ErasedDevice* device) {
+  Temporaries& space_of(const ErasedDevice* device, u32 bank) {
     for (const Space& space : spaces_) {
-      if (space.device == device) return *space.temporaries;
+      if (space.device == device && space.bank == bank) return *space.temporaries;
     }
-    const SpaceAllocator allocator{device, std::make_shared<SharedAllocator>()};
-    spaces_.push_back({device, std::make_unique<Temporaries>(allocator)});
+    const SpaceAllocator allocator{device, std::make_shared<SharedAllocator>(), bank};
+    spaces_.push_back({device, bank, std::make_unique<Temporaries>(allocator)});
     return *spaces_.back().temporaries;
   }
 

@@ -39,6 +39,7 @@ struct PrepareOptions {
   StepStore* store = nullptr;
   /// See `Needs::known_offsets`.
   std::span<const std::uint64_t> known_offsets{};
+  std::span<const std::uint32_t> known_banks{};
 };
 
 struct RunOptions {

@@ -60,11 +60,11 @@ class PlanText final : public SiteNames {
 };
 
 /// A copy between a model's input or output and a device's own memory, which the user can spare
-/// by binding that device's memory.
+/// by binding that device's memory. For a resident one, the schedule has no such call.
 struct Route {
   u32 argument;  // The slot on the host.
   u32 slot;      // The one on the device.
-  u32 tick;
+  u32 tick;      // `none` if it is resident.
 };
 
 inline Error inherited_plan() {
@@ -94,6 +94,10 @@ struct PlanData {
   const GraphData& data() const { return input.data(); }
   const ScheduleData& records() const { return text->schedule.records(); }
   const ErasedDevice& device(u32 index) const { return *input.devices[index]; }
+  /// The device that allocates and copies in a slot's space. `none` on the host.
+  u32 holder_of(const SlotRecord& slot) const {
+    return records().spaces[slot.space.value()].device;
+  }
   u32 input_count() const { return count(data().graphs[0].inputs); }
   u32 output_count() const { return count(data().graphs[0].outputs); }
   u32 state_slot(u32 position) const { return input_count() + output_count() + (2 * position); }
@@ -101,11 +105,13 @@ struct PlanData {
   u32 call_count() const { return count(records().calls); }
 
   /// By default: one for each queue that can be at work at once, and one to spare at each end, so
-  /// that no queue waits for the caller.
+  /// that no queue waits for the caller; or as many as the capacities hold.
   u32 stream_capacity(u32 asked) const {
     if (asked != 0) return asked;
     const Prices prices = records().prices;
-    return prices.sum <= prices.period ? 2 : static_cast<u32>((prices.sum - 1) / prices.period) + 3;
+    const u32 wanted =
+        prices.sum <= prices.period ? 2 : static_cast<u32>((prices.sum - 1) / prices.period) + 3;
+    return wanted < records().most_in_flight ? wanted : records().most_in_flight;
   }
 
   // These give the argument's slot.

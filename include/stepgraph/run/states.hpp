@@ -39,7 +39,7 @@ class States {
   /// A failure here, or in `load()`, sets `failed_device` if a device is at fault.
   [[gnu::cold]] Status set_up(u32& failed_device) {
     for (; ready_ < size(); ++ready_) {
-      failed_device = record(ready_).device;
+      failed_device = holder(ready_);
       for (Slot* slot : {&current(ready_), &next(ready_)}) {
         STEPGRAPH_TRY(Workspace::storage_of(*slot).reserve(record(ready_).bytes));
         STEPGRAPH_TRY(make_room(*slot));
@@ -54,13 +54,13 @@ class States {
   Status load(const States& from, u32& failed_device) {
     for (u32 state = 0; state < size(); ++state) {
       Slot value = from.committed(state);
-      if (from.record(state).device != none) {
-        Slot& on_host = record(state).device == none ? next(state) : copies_[state].slot;
+      if (from.holder(state) != none) {
+        Slot& on_host = holder(state) == none ? next(state) : copies_[state].slot;
         STEPGRAPH_TRY(download(from, state, on_host));
         if (&on_host == &next(state)) continue;
         value = on_host;
       }
-      failed_device = record(state).device;
+      failed_device = holder(state);
       STEPGRAPH_TRY(stage(state, value));
       failed_device = none;
     }
@@ -77,7 +77,7 @@ class States {
       const Shape shape = initial.shape();
       return write(state, buffer_of(initial.values()), &shape);
     }
-    Slot& zeros = record(state).device == none ? next(state) : copies_[state].slot;
+    Slot& zeros = holder(state) == none ? next(state) : copies_[state].slot;
     STEPGRAPH_TRY(resize(zeros, least_shape(zeros.info->rule)));
     if (zeros.length != 0) std::memset(zeros.data, 0, static_cast<std::size_t>(zeros.length));
     if (&zeros != &next(state)) STEPGRAPH_TRY(stage(state, zeros));
@@ -98,7 +98,7 @@ class States {
 
   /// The value on the host.
   Result<Slot*> read(u32 state) {
-    if (record(state).device == none) return &current(state);
+    if (holder(state) == none) return &current(state);
     STEPGRAPH_TRY(download(*this, state, copies_[state].slot));
     return &copies_[state].slot;
   }
@@ -129,7 +129,7 @@ class States {
 
   Status reserve() {
     for (u32 state = 0; state < size(); ++state) {
-      if (record(state).device == none) continue;
+      if (holder(state) == none) continue;
       const TensorType& type = plan_.data().operands[record(state).operand].type;
       STEPGRAPH_TRY(copies_[state].storage.reserve(type.max_bytes().value_or(0)));
     }
@@ -154,15 +154,17 @@ class States {
     return plan_.records().slots[plan_.state_slot(state)];
   }
 
+  u32 holder(u32 state) const { return plan_.holder_of(record(state)); }
+
   Result<u32> find(Argument which) const {
     return which.find("state", size(), [&](u32 state) { return name(state).name; });
   }
 
-  /// Brings a state's value to the host, from wherever `holder` keeps it.
-  Status download(const States& holder, u32 state, Slot& to) {
-    Slot value = holder.committed(state);
+  /// Brings a state's value to the host, from wherever `owner` keeps it.
+  Status download(const States& owner, u32 state, Slot& to) {
+    Slot value = owner.committed(state);
     const Status fetched =
-        transfer(holder.plan_.device(holder.record(state).device), false, value, to, context_);
+        transfer(owner.plan_.device(owner.holder(state)), false, value, to, context_);
     if (fetched) return {};
     return name(state).error(fetched.error().code(),
                              "cannot be copied back from its device: ", fetched.error().cause());
@@ -170,8 +172,8 @@ class States {
 
   /// Makes a value on the host the next one.
   Status stage(u32 state, Slot& value) {
-    if (record(state).device == none) return copy_on_host(value, next(state));
-    return transfer(plan_.device(record(state).device), true, value, next(state), context_);
+    if (holder(state) == none) return copy_on_host(value, next(state));
+    return transfer(plan_.device(holder(state)), true, value, next(state), context_);
   }
 
   void swap(u32 state) {

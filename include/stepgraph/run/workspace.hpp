@@ -24,10 +24,14 @@ class Workspace {
 
   [[gnu::cold]] Workspace(const PlanData& of, StoragePool& from, const RunContext& context)
       : plan(of), pool(from), context_(context), replies_(of.input.devices.size()) {
-    for (const ArenaRecord& arena : records().arenas) {
-      const ErasedDevice* device = erased(arena.device);
-      arenas_.push_back(
-          {pool.declare(device, arena.preference, arena.bytes), FixedStorage(device)});
+    for (const SpaceRecord& space : records().spaces) {
+      const ErasedDevice* device = erased(space.device);
+      MemoryPreference preference = space.preference;
+      preference.padding = 1;  // Each slot has its own, and more might not fit the bank.
+      for (const BankRecord& bank : space.banks.of<BankRecord>(records().banks)) {
+        banks_.push_back({pool.declare(device, preference, bank.bytes, {0, none}, bank.stated),
+                          FixedStorage(device)});
+      }
     }
     make_slots();
     make_calls();
@@ -40,6 +44,10 @@ class Workspace {
   const ErasedDevice* erased(u32 device) const {
     return device == none ? nullptr : &plan.device(device);
   }
+  /// The device in whose own memory a slot is. Null on the host.
+  const ErasedDevice* holder_of(u32 slot) const {
+    return erased(plan.holder_of(records().slots[slot]));
+  }
   static GrowingStorage& storage_of(const Slot& slot) {
     return *static_cast<GrowingStorage*>(slot.storage);
   }
@@ -50,30 +58,34 @@ class Workspace {
     slots[index].storage =
         storage_index_[index] == none ? nullptr : &storages_[storage_index_[index]];
     if (record.kind != LocationKind::static_temporary) return;
-    Arena& arena = arenas_[space_of(record.device)];
-    point(slots[index], arena.memory(), arena.memory() ? record.offset : 0, record.bytes);
-    if (record.device != none) slots[index].storage = &arena.layout;
+    Bank& bank = banks_[records().spaces[record.space.value()].banks.begin + record.bank];
+    point(slots[index], bank.memory(), bank.memory() ? record.offset : 0, record.bytes);
+    if (!record.is_on_host()) slots[index].storage = &bank.layout;
   }
 
-  Status set_arena(const Memory& memory) {
-    for (u32 space = 0; space < count(arenas_); ++space) {
-      const ArenaRecord& wanted = records().arenas[space];
-      const ErasedDevice* device = erased(wanted.device);
+  /// `position` is among the banks of the space that `memory` is in.
+  Status set_arena(const Memory& memory, u32 position) {
+    for (const SpaceRecord& space : records().spaces) {
+      const ErasedDevice* device = erased(space.device);
       const bool here = device == nullptr
                             ? memory.is_on_host()
                             : device->space() != nullptr && device->space()->contains(memory);
       if (!here) continue;
-      const ByteRange extent = ByteRange::of(memory, wanted.bytes);
-      if (!memory.is_writable() || memory.size() < wanted.bytes ||
-          extent.start % wanted.preference.alignment != 0) {
-        return Error(ErrorCode::invalid_argument, "the arena must be writable, of at least ",
-                     wanted.bytes, " bytes, and aligned to ", wanted.preference.alignment);
+      if (position >= space.banks.size())
+        return Error(ErrorCode::invalid_argument, "that arena has no bank ", position);
+      const u32 index = space.banks.begin + position;
+      const u64 bytes = records().banks[index].bytes;
+      const ByteRange extent = ByteRange::of(memory, bytes);
+      if (!memory.is_writable() || memory.size() < bytes ||
+          extent.start % space.preference.alignment != 0) {
+        return Error(ErrorCode::invalid_argument, "the arena must be writable, of at least ", bytes,
+                     " bytes, and aligned to ", space.preference.alignment);
       }
-      if (pool.overlaps(extent)) {
+      if (pool.overlaps(extent) || is_in_users_arena(extent, index)) {
         return Error(ErrorCode::invalid_argument, "the arena lies in the execution's own memory");
       }
-      arenas_[space].users = memory;
-      arenas_[space].own.release();
+      banks_[index].users = memory;
+      banks_[index].own.release();
       invalidate();
       return {};
     }
@@ -82,23 +94,29 @@ class Workspace {
   }
 
   bool has_arena(const Memory& on_host) const {
-    return arenas_[0].users.pool_id() == on_host.pool_id() &&
-           arenas_[0].users.data() == on_host.data();
+    return banks_[0].users.pool_id() == on_host.pool_id() &&
+           banks_[0].users.data() == on_host.data();
   }
 
-  /// Allocates it if need be. The host's space is the first.
-  Result<const Memory*> arena(u32 space) {
-    Arena& arena = arenas_[space];
-    if (!arena.users) STEPGRAPH_TRY(arena.own.reserve(records().arenas[space].bytes));
-    return &arena.memory();
+  /// Allocates it if need be. The host's banks are the first.
+  Result<const Memory*> bank(u32 index) {
+    Bank& bank = banks_[index];
+    if (!bank.users) STEPGRAPH_TRY(bank.own.reserve(records().banks[index].bytes));
+    return &bank.memory();
+  }
+  void release_bank(u32 index) {
+    banks_[index].own.release();
+    invalidate();
   }
 
-  /// Whether a run writes there, in an arena of the user's.
-  bool is_in_users_arena(ByteRange extent) const {
-    for (u32 space = 0; space < count(arenas_); ++space) {
-      const Memory& arena = arenas_[space].users;
-      if (arena && extent.overlaps(ByteRange::of(arena, records().arenas[space].bytes)))
+  /// Whether a run writes there, in a bank of the user's.
+  bool is_in_users_arena(ByteRange extent, u32 but_for = none) const {
+    for (u32 index = 0; index < count(banks_); ++index) {
+      const Memory& bank = banks_[index].users;
+      if (bank && index != but_for &&
+          extent.overlaps(ByteRange::of(bank, records().banks[index].bytes))) {
         return true;
+      }
     }
     return false;
   }
@@ -107,18 +125,30 @@ class Workspace {
   /// An arena may have moved.
   void invalidate() { placed_ = false; }
 
+  /// Sets `failed_device` if a device that the plan needs has been described, and no more.
+  [[gnu::cold]] Status check_devices(u32& failed_device) const {
+    u64 needed = 0;
+    for (const StepRecord& step : records().steps)
+      needed |= step.device == none ? 0 : u64{1} << step.device;
+    for (const SlotRecord& slot : records().slots)
+      needed |= slot.is_on_host() ? 0 : u64{1} << plan.holder_of(slot);
+    for (u32 device = 0; device < count(plan.input.devices); ++device) {
+      const DeviceProfile& profile = plan.text->costs.device(device);
+      if ((needed >> device & 1U) == 0 || !profile.link || plan.device(device).space() != nullptr)
+        continue;
+      failed_device = device;
+      return Error(ErrorCode::unsupported, profile.name,
+                   " can be planned for but not run: it has link(), but no upload()");
+    }
+    return {};
+  }
+
   /// May be tried again after a failure, which sets `failed_device` if a device is at fault.
   [[gnu::cold]] Status set_up(u32& failed_device) {
-    for (const StepRecord& step : records().steps) {
-      if (step.device == none || !plan.text->costs.device(step.device).link) continue;
-      if (plan.device(step.device).space() != nullptr) continue;
-      failed_device = step.device;
-      return Error(ErrorCode::unsupported, plan.text->costs.device(step.device).name,
-                   " can be planned for but not run: it has link(), but no memory_space()");
-    }
-    for (u32 space = 0; space < count(arenas_); ++space) {
-      failed_device = records().arenas[space].device;
-      STEPGRAPH_TRY(arena(space));
+    for (const SpaceRecord& space : records().spaces) {
+      failed_device = space.device;
+      for (u32 index = space.banks.begin; index < space.banks.end; ++index)
+        STEPGRAPH_TRY(bank(index));
     }
     STEPGRAPH_TRY(make_states(failed_device));
     failed_device = none;
@@ -152,12 +182,12 @@ class Workspace {
 
   u64 allocated_bytes() const {
     u64 total = pool.allocated_bytes();
-    for (const Arena& arena : arenas_) total += arena.users.size();
+    for (const Bank& bank : banks_) total += bank.users.size();
     return total;
   }
 
  private:
-  struct Arena {
+  struct Bank {
     GrowingStorage own;
     FixedStorage layout;  // For the slots in it, if it is in a device's own memory.
     Memory users{};
@@ -168,12 +198,6 @@ class Workspace {
     std::shared_ptr<void> value;
     void (*end_burst)(void*) = nullptr;
   };
-
-  u32 space_of(u32 device) const {
-    u32 space = 0;
-    while (records().arenas[space].device != device) ++space;
-    return space;
-  }
 
   static std::size_t most_sizes(const OperandInfo& info) {
     if (info.fixed) return 0;
@@ -207,7 +231,7 @@ class Workspace {
     const OperandRecord& operand = plan.data().operands[record.operand];
     const bool temporary = record.kind == LocationKind::dynamic_temporary;
     storage_index_[index] = count(storages_);
-    storages_.push_back(pool.declare(erased(record.device), record.preference,
+    storages_.push_back(pool.declare(holder_of(index), record.preference,
                                      operand.type.nominal_bytes(),
                                      temporary ? record.life : Range{0, none}));
     if (temporary && record.swapped && index < record.twin) dynamic_twins_.push_back(index);
@@ -232,7 +256,7 @@ class Workspace {
     slot.rank = count(slot.info->rule.sizes);
     slot.length = operand.type.nominal_bytes();
     if (record.kind != LocationKind::constant) return;
-    if (record.device == none) {
+    if (record.is_on_host()) {
       const ConstantRecord& constant = plan.data().constants[operand.constant];
       point(slot, constant.memory, 0, constant.length);
       slot.data = const_cast<void*>(constant.data());
@@ -243,8 +267,8 @@ class Workspace {
 
   bool is_stable(u32 index) const {
     const SlotRecord& record = records().slots[index];
-    return !record.swapped &&
-           (slots[index].own_sizes == nullptr || record.kind == LocationKind::model_input);
+    return !record.swapped && (slots[index].own_sizes == nullptr ||
+                               (record.kind == LocationKind::model_input && record.is_on_host()));
   }
 
   void make_calls() {
@@ -275,8 +299,13 @@ class Workspace {
         fenced[tick] = kernel.fenced ? 1 : 0;
       };
       if (record.kind == CallKind::copy) {
-        const bool upload = records().slots[records().uses[record.reads.begin].slot].device == none;
-        bind(plan.device(record.device).copier(upload));
+        const auto is_on_host = [&](Range use) {
+          return records().slots[records().uses[use.begin].slot].is_on_host();
+        };
+        bind(plan.device(record.device)
+                 .copier(is_on_host(record.reads)    ? Direction::upload
+                         : is_on_host(record.writes) ? Direction::download
+                                                     : Direction::within));
       } else {
         bind(plan.kernels[records().steps[record.step].part]);
       }
@@ -310,7 +339,7 @@ class Workspace {
 
   const RunContext& context_;
   Vector<Reply> replies_;  // For each device, so that their threads share none.
-  Vector<Arena> arenas_;
+  Vector<Bank> banks_;
   Vector<GrowingStorage> storages_;
   Vector<u32> storage_index_;
   Vector<u32> dynamic_twins_;

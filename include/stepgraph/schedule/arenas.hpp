@@ -1,4 +1,4 @@
-// Sizes the slots, and packs the static temporaries of each memory space into its arena.
+// Sizes the slots, and packs the static temporaries of each memory space into its banks.
 #pragma once
 
 #include <cstddef>
@@ -6,9 +6,9 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
+#include "stepgraph/schedule/lifetimes.hpp"
 #include "stepgraph/schedule/needs.hpp"
-#include "stepgraph/schedule/options.hpp"
-#include "stepgraph/schedule/records.hpp"
+#include "stepgraph/schedule/spaces.hpp"
 #include "stepgraph/solve/pack.hpp"
 #include "stepgraph/solve/validate_packing.hpp"
 
@@ -21,114 +21,223 @@ constexpr void size_slots(const GraphData& data, const Needs& needs, ScheduleDat
       slot.preference =
           slot.preference | MemoryPreference{.alignment = natural_alignment(type.element_type())};
       const std::optional<u64> most = type.max_bytes();
-      const bool own_layout = most && slot.device != none && needs.stored_size != nullptr;
-      slot.bytes = own_layout ? needs.stored_size(needs.context, slot.device, type.element_type(),
-                                                  type.maxima())
-                              : most.value_or(0);
+      const bool own_layout = most && !slot.is_on_host() && needs.stored_size != nullptr;
+      slot.bytes =
+          own_layout ? needs.stored_size(needs.context, schedule.spaces[slot.space.value()].device,
+                                         type.element_type(), type.maxima())
+                     : most.value_or(0);
     }
     slot.bytes = round_up(slot.bytes, slot.preference.padding);
   }
 }
 
+/// Whether it is outside the arena, and yet counts against its space's capacity. On the host, the
+/// capacity is the arena's alone.
+constexpr bool is_reserved(const SlotRecord& slot) {
+  return !slot.is_on_host() && slot.kind != LocationKind::static_temporary &&
+         slot.kind != LocationKind::constant;
+}
+
+/// `unlimited` if one of them has no bound.
+constexpr u64 reserved_bytes(const GraphData& data, const ScheduleData& schedule, SpaceId space) {
+  u64 total = 0;
+  for (const SlotRecord& slot : schedule.slots) {
+    if (slot.space != space || !is_reserved(slot)) continue;
+    total = add(total, data.operands[slot.operand].type.max_bytes() ? slot.bytes : unlimited);
+  }
+  return total;
+}
+
+/// A buffer for each slot of a space that has bytes of its own in the arena.
 struct ArenaProblem {
   Vector<u32> slots;
   Vector<Buffer> buffers;
+
+  constexpr ArenaProblem(const CostTable& costs, const ScheduleData& schedule, SpaceId space) {
+    Vector<u32> buffer_of(schedule.slots.size(), none);
+    for (u32 index = 0; index < count(schedule.slots); ++index) {
+      const SlotRecord& slot = schedule.slots[index];
+      if (slot.kind != LocationKind::static_temporary || slot.space != space) continue;
+      if (slot.alias != none || slot.bytes == 0) continue;
+      buffer_of[index] = count(slots);
+      slots.push_back(index);
+      buffers.push_back({.lower = slot.life.begin,
+                         .upper = slot.life.end,
+                         .size = slot.bytes,
+                         .alignment = slot.preference.alignment,
+                         .uses = 0});
+    }
+    for (const CallRecord& call : schedule.calls) {
+      // A branch counts by half, and the total stays far from overflow.
+      const double runs = schedule.steps[call.step].runs;
+      const u64 uses = call.kind == CallKind::view ? 0 : saturate(runs < 1e4 ? 2 * runs : 2e4);
+      for_each_slot(schedule, call, [&](u32 index) {
+        const SlotRecord& slot = schedule.slots[index];
+        const u32 buffer = buffer_of[slot.alias != none ? slot.alias : index];
+        if (buffer != none) buffers[buffer].uses += uses;
+        if (slot.twin != none && buffer != none) buffers[buffer_of[slot.twin]].uses += uses;
+      });
+      const u32 result = call.overwrites ? schedule.uses[call.writes.begin].slot : none;
+      const u32 input = result == none ? none : schedule.slots[result].overlaps;
+      if (input == none || buffer_of[input] == none || buffer_of[result] == none) continue;
+      buffers[buffer_of[result]].overlap =
+          Overlap{buffer_of[input], costs.in_place(call.operation, call.device).lead()};
+    }
+  }
 };
 
-constexpr u32 peak_of(std::span<const Buffer> buffers, std::size_t ticks, u64& peak) {
-  Vector<u64> change(ticks + 1);  // Wraps around on purpose.
-  for (const Buffer& buffer : buffers) {
-    change[static_cast<std::size_t>(buffer.lower)] += buffer.size;
-    change[static_cast<std::size_t>(buffer.upper)] -= buffer.size;
+/// Packs one space's arena, for one of `runs` that are in flight together.
+class ArenaPacker {
+ public:
+  constexpr ArenaPacker(const GraphData& data, const CostTable& costs, const Needs& needs,
+                        const ScheduleOptions& options, ScheduleData& schedule, SpaceId id,
+                        u64 runs)
+      : costs_(costs),
+        needs_(needs),
+        effort_(options.packing_effort),
+        schedule_(schedule),
+        id_(id),
+        space_(schedule.spaces[id.value()]),
+        runs_(runs),
+        stated_(banks_of(costs, options, id)) {
+    space_.capacity = arena_capacity(costs, options, id);
+    space_.reserved = reserved_bytes(data, schedule, id);
+    divide_banks(costs.space(id).largest_allocation);
   }
-  u32 when = 0;
-  u64 live = 0;
-  peak = 0;
-  for (u32 tick = 0; tick < ticks; ++tick) {
-    live += change[tick];
-    if (live <= peak) continue;
-    peak = live;
-    when = tick;
-  }
-  return when;
-}
 
-constexpr Error over_limit(const GraphData& data, const ScheduleData& schedule,
-                           const ArenaProblem& problem, u64 needed, u64 limit) {
-  u64 peak = 0;
-  const u32 when = peak_of(problem.buffers, schedule.calls.size(), peak);
-  Vector<u32> alive;
-  for (const u32 slot : problem.slots) {
-    const Range life = schedule.slots[slot].life;
-    if (life.begin <= when && when < life.end) alive.push_back(slot);
+  /// Whether the bytes that are alive together are few enough.
+  constexpr bool may_fit() const {
+    if (space_.capacity == unlimited) return true;
+    const ArenaProblem problem(costs_, schedule_, id_);
+    return total(packing::lower_bound_of(problem.buffers)) <= space_.capacity;
   }
-  Text text;
-  for (u32 listed = 0; listed < 12 && !alive.empty(); ++listed) {
-    u32* largest = alive.data();
-    for (u32& slot : alive) {
-      if (schedule.slots[slot].bytes > schedule.slots[*largest].bytes) largest = &slot;
+
+  [[gnu::cold]] constexpr Status pack() {
+    const ArenaProblem problem(costs_, schedule_, id_);
+    space_.lower_bound = packing::lower_bound_of(problem.buffers);
+    if (!keep_known(problem)) {
+      const Result<Packing> packed = search(problem);
+      if (!packed) return packed.error();
+      keep(problem, packed->banks(), packed->offsets());
     }
-    const SlotRecord& slot = schedule.slots[*largest];
-    const Text name = slot.operand == none ? Text("scratch") : data.describe_operand(slot.operand);
-    text.append(concat("\n  ", name, ": ", slot.bytes, " bytes"));
-    *largest = alive.back();
-    alive.pop_back();
+    space_.bytes = 0;
+    for (const BankRecord& bank : banks_) space_.bytes = add(space_.bytes, bank.bytes);
+    // What does not fit overflows the last bank, and so would need all of the others.
+    u64 spanned = banks_.back().bytes;
+    for (u32 i = 0; i + 1 < count(banks_); ++i) spanned = add(spanned, banks_[i].capacity);
+    const bool overflows = banks_.back().bytes > banks_.back().capacity;
+    space_.needed = total(overflows ? spanned : space_.bytes);
+    space_.fits = space_.capacity == unlimited || (!overflows && space_.needed <= space_.capacity);
+    return {};
   }
-  if (!alive.empty()) text.append(concat("\n  and ", alive.size(), " smaller ones"));
-  return Error(ErrorCode::limit_exceeded, "the arena needs ", needed, " bytes, over the limit of ",
-               limit, ". At the peak, in step ", schedule.calls[when].step, ", ", peak,
-               " bytes are alive:", text);
-}
 
-/// Empty unless the known offsets are a valid packing within the limit.
-constexpr Vector<u64> known_packing(const ArenaProblem& problem, std::span<const u64> known,
-                                    u64 limit) {
-  Vector<u64> offsets;
-  u64 stacked = 0;
-  for (const Buffer& buffer : problem.buffers) {
-    stacked = add(stacked, add(buffer.size, buffer.alignment));
+  /// Lists the banks, but for allocations that are left empty, and gives aliases their places.
+  constexpr void finish() {
+    Vector<u32> renumbered;
+    space_.banks.begin = count(schedule_.banks);
+    for (u32 i = 0; i < count(banks_); ++i) {
+      renumbered.push_back(count(schedule_.banks) - space_.banks.begin);
+      if (banks_[i].bytes != 0 || i == 0 || banks_[i - 1].stated != banks_[i].stated)
+        schedule_.banks.push_back(banks_[i]);
+    }
+    space_.banks.end = count(schedule_.banks);
+    for (SlotRecord& slot : schedule_.slots) {
+      if (slot.space == id_ && slot.alias == none) slot.bank = renumbered[slot.bank];
+    }
+    for (SlotRecord& slot : schedule_.slots) {
+      if (slot.space != id_ || slot.alias == none) continue;
+      slot.bank = schedule_.slots[slot.alias].bank;
+      slot.offset = schedule_.slots[slot.alias].offset;
+    }
+    Vector<u64> used(stated_.size());
+    for (const BankRecord& bank : banks_) used[bank.stated] += bank.bytes;
+    for (u32 i = 0; i < count(used); ++i) limit_runs(used[i], stated_[i]);
+    limit_runs(add(space_.bytes, space_.reserved), space_.capacity);
   }
-  for (u32 i = 0; i < count(problem.slots); ++i) {
-    offsets.push_back(known[problem.slots[i]]);
-    const u64 end = add(offsets[i], problem.buffers[i].size);
-    if (end > limit || end > stacked) return {};
-  }
-  if (!validate_packing(problem.buffers, offsets)) offsets.clear();
-  return offsets;
-}
 
-[[gnu::cold]] constexpr Status pack_arena(const GraphData& data, const Needs& needs,
-                                          const ScheduleOptions& options, ScheduleData& schedule,
-                                          ArenaRecord& arena) {
-  ArenaProblem problem;
-  for (u32 index = 0; index < count(schedule.slots); ++index) {
-    const SlotRecord& slot = schedule.slots[index];
-    if (slot.kind != LocationKind::static_temporary || slot.device != arena.device) continue;
-    if (slot.alias != none || slot.bytes == 0) continue;
-    problem.slots.push_back(index);
-    problem.buffers.push_back(
-        {slot.life.begin, slot.life.end, slot.bytes, slot.preference.alignment});
-    arena.preference = arena.preference | slot.preference;
+ private:
+  constexpr u64 total(u64 arena) const { return multiply(add(arena, space_.reserved), runs_); }
+
+  constexpr void limit_runs(u64 bytes, u64 capacity) {
+    if (bytes == 0 || capacity == unlimited || capacity / bytes >= schedule_.most_in_flight) return;
+    schedule_.most_in_flight = static_cast<u32>(capacity / bytes);
   }
-  const u64 limit = arena.device == none ? options.arena_limit : unlimited;
-  Vector<u64> offsets;
-  if (needs.known_offsets.size() == schedule.slots.size()) {
-    offsets = known_packing(problem, needs.known_offsets, limit);
+
+  /// One run's share of each bank, in pieces that can be allocated.
+  constexpr void divide_banks(u64 largest_allocation) {
+    Vector<u64> shares;
+    for (const u64 bank : stated_) shares.push_back(bank == unlimited ? bank : bank / runs_);
+    if (space_.capacity != unlimited) {
+      const u64 share = space_.capacity / runs_;
+      limit_total(shares, share > space_.reserved ? share - space_.reserved : 0);
+    }
+    for (u32 stated = 0; stated < count(shares); ++stated) {
+      u64 left = shares[stated];
+      while (left > largest_allocation && banks_.size() + shares.size() - stated < most_banks) {
+        banks_.push_back({.capacity = largest_allocation, .stated = stated});
+        if (left != unlimited) left -= largest_allocation;
+      }
+      banks_.push_back({.capacity = left, .stated = stated});
+    }
+    for (const BankRecord& bank : banks_) capacities_.push_back(bank.capacity);
   }
-  if (offsets.size() != problem.slots.size()) {
-    const Result<Packing> packed =
-        pack(problem.buffers, {.capacity = limit, .effort = options.packing_effort});
-    if (!packed) return packed.error();
-    if (packed->size() > limit) return over_limit(data, schedule, problem, packed->size(), limit);
-    for (const u64 offset : packed->offsets()) offsets.push_back(offset);
+
+  constexpr Result<Packing> search(const ArenaProblem& problem) const {
+    // A limit on one allocation is no reason to stop short of the smallest arena.
+    if (banks_.size() > 1 && stated_[0] == unlimited && space_.lower_bound <= capacities_[0]) {
+      Result<Packing> whole = stepgraph::pack(problem.buffers, {.effort = effort_});
+      if (!whole || whole->size() <= capacities_[0]) return whole;
+    }
+    return stepgraph::pack(
+        problem.buffers,
+        {.capacity = capacities_.back(),
+         .effort = effort_,
+         .banks = std::span<const u64>(capacities_).first(capacities_.size() - 1)});
   }
-  for (u32 i = 0; i < count(offsets); ++i) {
-    schedule.slots[problem.slots[i]].offset = offsets[i];
-    const u64 end = add(offsets[i], problem.buffers[i].size);
-    if (end > arena.bytes) arena.bytes = end;
+
+  /// If the known places are a valid packing within the banks.
+  constexpr bool keep_known(const ArenaProblem& problem) {
+    if (needs_.known_offsets.size() != schedule_.slots.size()) return false;
+    const bool has_banks = needs_.known_banks.size() == schedule_.slots.size();
+    u64 stacked = 0;
+    for (const Buffer& buffer : problem.buffers)
+      stacked = add(stacked, add(buffer.size, buffer.alignment));
+    Vector<u64> offsets;
+    Vector<u32> banks;
+    for (u32 i = 0; i < count(problem.slots); ++i) {
+      offsets.push_back(needs_.known_offsets[problem.slots[i]]);
+      banks.push_back(has_banks ? needs_.known_banks[problem.slots[i]] : 0);
+      if (add(offsets[i], problem.buffers[i].size) > stacked || banks[i] >= banks_.size())
+        return false;
+    }
+    if (!validate_packing(problem.buffers, offsets, banks, capacities_)) return false;
+    keep(problem, banks, offsets);
+    return true;
   }
-  peak_of(problem.buffers, schedule.calls.size(), arena.lower_bound);
-  return {};
-}
+
+  constexpr void keep(const ArenaProblem& problem, std::span<const u32> banks,
+                      std::span<const u64> offsets) {
+    for (BankRecord& bank : banks_) bank.bytes = 0;
+    for (u32 i = 0; i < count(problem.slots); ++i) {
+      SlotRecord& slot = schedule_.slots[problem.slots[i]];
+      slot.bank = banks[i];
+      slot.offset = offsets[i];
+      space_.preference = space_.preference | slot.preference;
+      const u64 end = add(slot.offset, slot.bytes);
+      if (end > banks_[slot.bank].bytes) banks_[slot.bank].bytes = end;
+    }
+  }
+
+  const CostTable& costs_;
+  const Needs& needs_;
+  u64 effort_;
+  ScheduleData& schedule_;
+  SpaceId id_;
+  SpaceRecord& space_;
+  u64 runs_;
+  Vector<u64> stated_;
+  Vector<BankRecord> banks_;
+  Vector<u64> capacities_;  // Of those.
+};
 
 }  // namespace stepgraph::detail

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "stepgraph/core/cost.hpp"
+#include "stepgraph/core/index.hpp"
 #include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/support.hpp"
@@ -31,6 +32,30 @@ struct DeviceProfile {
   std::uint32_t host_cores = 0;     ///< How many of the host's cores it keeps busy.
   /// The earlier device whose queue it shares. `CostTable::share_cores()` sets it.
   std::optional<std::uint32_t> shares_queue_with{};
+
+  /// Of its space, which is the host's unless it has a link.
+  std::uint64_t arena_capacity = unlimited;
+  // Of its own memory.
+  const void* space_identity = nullptr;  ///< Devices with the same one share the memory.
+  detail::Vector<std::uint64_t> banks{};
+  std::uint64_t largest_allocation = unlimited;
+  bool allows_views = true;
+  bool copies_within = false;
+
+  // Compiling sets these.
+  bool may_be_redone = false;  ///< By a fallback, which then needs the inputs intact.
+  bool is_left_out = false;    ///< It has failed, and supports nothing.
+};
+
+/// What the devices that work in one memory say of it.
+struct SpaceProfile {
+  /// The one that allocates there and makes the copies: the first that is not left out. Nothing for
+  /// the host.
+  std::optional<std::uint32_t> device{};
+  std::optional<Link> link{};
+  std::uint64_t capacity = unlimited;
+  std::span<const std::uint64_t> banks{};  ///< Fastest first. With none, it is all one bank.
+  std::uint64_t largest_allocation = unlimited;
 };
 
 /// Operations are named by `Operation::id()`, and devices by their place in the set.
@@ -56,6 +81,34 @@ class CostTable {
     const auto own = static_cast<std::uint32_t>(device);
     const std::uint32_t first = devices_[device].shares_queue_with.value_or(own);
     return first < own ? first : own;
+  }
+
+  constexpr SpaceId space_of(std::size_t device) const {
+    if (!devices_[device].link) return host_space;
+    const std::size_t first = first_in_space(device);
+    std::uint32_t spaces = 1;
+    for (std::size_t earlier = 0; earlier < first; ++earlier)
+      spaces += opens_space(earlier) ? 1U : 0U;
+    return SpaceId(spaces);
+  }
+  /// With the host's.
+  constexpr std::uint32_t space_count() const {
+    std::uint32_t spaces = 1;
+    for (std::size_t device = 0; device < devices_.size(); ++device)
+      spaces += opens_space(device) ? 1U : 0U;
+    return spaces;
+  }
+  /// Valid while no profile changes.
+  constexpr SpaceProfile space(SpaceId id) const {
+    SpaceProfile result;
+    for (std::uint32_t device = 0; device < device_count(); ++device) {
+      if (space_of(device) != id) continue;
+      const DeviceProfile& each = devices_[device];
+      if (each.arena_capacity < result.capacity) result.capacity = each.arena_capacity;
+      if (id == host_space || (result.device && !devices_[*result.device].is_left_out)) continue;
+      result = {device, each.link, result.capacity, each.banks, each.largest_allocation};
+    }
+    return result;
   }
 
   /// Makes devices that compete for the host's `cores` share queues. Until then, each has its own.
@@ -143,6 +196,17 @@ class CostTable {
   }
 
  private:
+  /// Of a device with a link.
+  constexpr std::size_t first_in_space(std::size_t device) const {
+    const void* const identity = devices_[device].space_identity;
+    std::size_t first = identity == nullptr ? device : 0;
+    while (devices_[first].space_identity != identity || !devices_[first].link) ++first;
+    return first;
+  }
+  constexpr bool opens_space(std::size_t device) const {
+    return devices_[device].link && first_in_space(device) == device;
+  }
+
   constexpr std::size_t at(std::size_t operation, std::size_t device) const {
     return (operation * devices_.size()) + device;
   }

@@ -11,20 +11,23 @@
 #include "stepgraph/model/type_relations.hpp"
 #include "stepgraph/schedule/operand_locations.hpp"
 #include "stepgraph/schedule/partition.hpp"
-#include "stepgraph/schedule/step_writer.hpp"
+#include "stepgraph/schedule/value_spaces.hpp"
 
 namespace stepgraph::detail {
 
 class Flattener {
  public:
   constexpr Flattener(const GraphData& data, const CostTable& costs, const Partition& parts,
-                      const Boundaries& boundaries, const Needs& needs, ScheduleData& out)
+                      const Boundaries& boundaries, const Needs& needs,
+                      std::span<const SpaceId> arguments, ScheduleData& out)
       : data_(data),
         parts_(parts),
         boundaries_(boundaries),
         needs_(needs),
         out_(out),
-        writer_(data, costs, out) {
+        arguments_(arguments),
+        writer_(data, costs, out),
+        spaces_(data, parts, boundaries, writer_, arguments) {
     JaggedArray graph_of;
     for (u32 part = 0; part < parts.size(); ++part) {
       graph_of.push(data.operations[parts.operations(part)[0]].graph);
@@ -35,12 +38,10 @@ class Flattener {
 
   constexpr void run() {
     const GraphRecord& main = data_.graphs[0];
-    for (u32 i = 0; i < count(main.inputs); ++i) {
-      table().record(main.inputs[i], argument(LocationKind::model_input, i, main.inputs[i], host));
-    }
-    for (u32 i = 0; i < count(main.outputs); ++i) {
-      table().prefer_slot(main.outputs[i],
-                          argument(LocationKind::model_output, i, main.outputs[i], host));
+    Vector<u32> homes;  // For each input and output.
+    for (u32 i = 0; i < count(arguments_); ++i) {
+      homes.push_back(argument(i, host_space));
+      if (arguments_[i] == host_space) use_argument(i, homes[i]);
     }
     const u32 first_state = count(out_.slots);
     for (u32 i = 0; i < count(data_.states); ++i) {
@@ -52,36 +53,47 @@ class Flattener {
         out_.slots[slot].position = i;
       }
     }
+    for (u32 i = 0; i < count(arguments_); ++i) {
+      if (arguments_[i] != host_space) use_argument(i, homes[i] = argument(i, arguments_[i]));
+    }
     write_graph(0, 1);
     for (u32 i = 0; i < count(main.outputs); ++i) {
-      writer_.copy_to(main.outputs[i], count(main.inputs) + i);
+      writer_.copy_to(main.outputs[i], homes[count(main.inputs) + i]);
     }
     for (u32 i = 0; i < count(data_.states); ++i) {
       writer_.copy_to(data_.states[i].next, first_state + (2 * i) + 1);
     }
-    for (const u32 space : table().spaces()) out_.arenas.push_back({.device = space});
     list_operand_slots(data_, table(), out_);
   }
 
  private:
   constexpr SlotTable& table() { return writer_.table(); }
   constexpr const TensorType& type_of(u32 operand) const { return data_.operands[operand].type; }
-  constexpr u32 device_of(u32 operation) const {
-    return parts_.device(boundaries_.part_of[operation]);
-  }
 
-  constexpr u32 argument(LocationKind kind, u32 position, u32 operand, u32 space) {
-    const u32 slot = table().make(operand, space);
-    out_.slots[slot].kind = kind;
+  /// Counts the inputs, and then the outputs.
+  constexpr u32 argument(u32 index, SpaceId space) {
+    const GraphRecord& main = data_.graphs[0];
+    const bool is_input = index < main.inputs.size();
+    const u32 position = is_input ? index : index - count(main.inputs);
+    const u32 slot = table().make((is_input ? main.inputs : main.outputs)[position], space);
+    out_.slots[slot].kind = is_input ? LocationKind::model_input : LocationKind::model_output;
     out_.slots[slot].position = position;
     return slot;
   }
 
+  constexpr void use_argument(u32 index, u32 slot) {
+    if (index < data_.graphs[0].inputs.size())
+      return table().record(out_.slots[slot].operand, slot);
+    table().prefer_slot(out_.slots[slot].operand, slot);
+  }
+
+  constexpr SpaceId carried_in(u32 next) {
+    return table().can_prefer_slot(next, spaces_.source(next)) ? spaces_.source(next) : host_space;
+  }
+
   /// Twin slots, in the space where the next value is made. Returns the first, which is read.
   constexpr u32 carry(u32 current, u32 next) {
-    const u32 producer = data_.operands[next].producer;
-    const u32 made_in = producer == none ? host : table().space_of(device_of(producer));
-    const u32 space = table().can_prefer_slot(next, made_in) ? made_in : host;
+    const SpaceId space = carried_in(next);
     const u32 first = table().make(current, space);
     const u32 second = table().make(current, space);
     out_.slots[first].twin = second;
@@ -95,6 +107,9 @@ class Flattener {
   constexpr void write_graph(u32 graph, double runs) {
     writer_.enter(graph, runs);
     for (const u32 part : parts_of_[graph]) {
+      if (parts_.device(part) == interpreted) prefer_carried_slots(parts_.operations(part)[0]);
+    }
+    for (const u32 part : parts_of_[graph]) {
       const u32 first = parts_.operations(part)[0];
       if (parts_.device(part) != interpreted) {
         writer_.execute(parts_, part, boundaries_,
@@ -107,6 +122,25 @@ class Flattener {
     }
   }
 
+  /// A first value that nothing needs once the loop has started is written where the loop carries
+  /// it, if that is in a device's own memory.
+  constexpr void prefer_carried_slots(u32 id) {
+    const GraphRecord& body = data_.graphs[data_.operations[id].second];
+    for (u32 i = 0; i < data_.operations[id].carried; ++i) {
+      const u32 first = data_.reads[id][i];
+      const SpaceId space = carried_in(body.outputs[i]);
+      if (space == host_space || !table().can_prefer_slot(first, space)) continue;
+      u32 late_reads = data_.operands[first].is_output ? 1 : 0;
+      for (const u32 reader : data_.readers[first])
+        late_reads +=
+            reader != id && boundaries_.part_of[reader] > boundaries_.part_of[id] ? 1U : 0U;
+      for (const u32 input : data_.reads[id]) late_reads += input == first ? 1U : 0U;
+      if (late_reads != 1 || !covers(type_of(body.inputs[i]), type_of(first))) continue;
+      table().record(body.inputs[i], carry(body.inputs[i], body.outputs[i]));
+      table().prefer_slot(first, table().any_slot(body.inputs[i]));
+    }
+  }
+
   constexpr bool narrows(u32 outer, u32 inner) const {
     return data_.operands[inner].constant == none && !covers(type_of(inner), type_of(outer));
   }
@@ -114,8 +148,8 @@ class Flattener {
   /// An input that is declared narrower than its argument gets a copy, which checks the shape.
   constexpr void pass(u32 outer, u32 inner) {
     if (narrows(outer, inner)) {
-      const u32 from = writer_.ensure_in(outer, host);
-      writer_.copy({from, outer}, {table().slot_to_write(inner, host), inner});
+      const u32 from = writer_.ensure_in(outer, host_space);
+      writer_.copy({from, outer}, {table().slot_to_write(inner, host_space), inner});
     } else if (data_.operands[inner].constant == none) {
       table().inherit(inner, outer);
     }
@@ -124,17 +158,17 @@ class Flattener {
   [[gnu::cold]] constexpr void write_if(u32 id, double runs) {
     const OperationRecord& operation = data_.operations[id];
     const auto inputs = data_.reads[id];
-    const Use condition{writer_.ensure_in(inputs[0], host), inputs[0]};
+    const Use condition{writer_.ensure_in(inputs[0], host_space), inputs[0]};
     // Later steps rely on any copy of an outer operand, so none may be made within a branch.
     for (const u32 branch : {operation.first, operation.second}) {
       for (u32 i = 1; i < count(inputs); ++i) {
         if (narrows(inputs[i], data_.graphs[branch].inputs[i - 1]))
-          writer_.ensure_in(inputs[i], host);
+          writer_.ensure_in(inputs[i], host_space);
       }
     }
     Vector<u32> results;
     for (const u32 output : data_.writes[id])
-      results.push_back(table().slot_to_write(output, host));
+      results.push_back(table().slot_to_write(output, spaces_.home(output)));
     const auto write_branch = [&](u32 index) {
       const GraphRecord& branch = data_.graphs[index];
       writer_.enter(index, runs / 2);
@@ -154,36 +188,6 @@ class Flattener {
     writer_.enter(operation.graph, runs);
   }
 
-  /// Whether anything reads `operand` in `space`, in its own graph or in one that it is passed to.
-  constexpr bool is_read_in(u32 operand, u32 space) {
-    if (data_.operands[operand].is_output && space == host) return true;
-    u32 previous = none;
-    for (const u32 reader : data_.readers[operand]) {
-      if (reader == previous) continue;
-      previous = reader;
-      if (device_of(reader) == interpreted ? is_passed_to(reader, operand, space)
-                                           : table().space_of(device_of(reader)) == space) {
-        return true;
-      }
-    }
-    return false;
-  }
-
-  constexpr bool is_passed_to(u32 control, u32 operand, u32 space) {
-    const OperationRecord& operation = data_.operations[control];
-    const u32 offset = data_.argument_offset(control);
-    for (u32 i = 0; i < count(data_.reads[control]); ++i) {
-      if (data_.reads[control][i] != operand) continue;
-      const bool needed =
-          i < offset + operation.carried
-              ? space == host
-              : is_read_in(data_.graphs[operation.first].inputs[i - offset], space) ||
-                    is_read_in(data_.graphs[operation.second].inputs[i - offset], space);
-      if (needed) return true;
-    }
-    return false;
-  }
-
   /// What does not change in a loop goes to each space that needs it before the loop starts.
   constexpr void pass_invariants(u32 id, const GraphRecord& graph) {
     for (u32 i = data_.operations[id].carried; i < count(graph.inputs); ++i) {
@@ -192,8 +196,8 @@ class Flattener {
       if (data_.operands[inner].constant != none) continue;
       const bool shared = covers(type_of(inner), type_of(outer));
       if (!shared) pass(outer, inner);
-      for (const u32 space : table().spaces()) {
-        if (is_read_in(inner, space)) writer_.ensure_in(shared ? outer : inner, space);
+      for (const SpaceId space : table().spaces()) {
+        if (spaces_.is_read_in(inner, space)) writer_.ensure_in(shared ? outer : inner, space);
       }
       if (shared) pass(outer, inner);
     }
@@ -201,9 +205,9 @@ class Flattener {
 
   /// A stack grows row by row, so it can only be written into a slot of its own type.
   constexpr Use stack_for(u32 output) {
-    const u32 preferred = table().preferred_slot(output, host);
+    const u32 preferred = table().preferred_slot(output, host_space);
     const bool direct = preferred != none && out_.slots[preferred].operand == output;
-    const u32 slot = direct ? preferred : table().make(output, host);
+    const u32 slot = direct ? preferred : table().make(output, host_space);
     out_.slots[slot].shared = true;
     table().record(output, slot);
     return {slot, output};
@@ -222,8 +226,11 @@ class Flattener {
     Vector<Use> swapped;
     for (u32 i = 0; i < loop.carried; ++i) {
       const bool changes = body.outputs[i] != body.inputs[i];
-      const u32 slot =
-          changes ? carry(body.inputs[i], body.outputs[i]) : table().make(body.inputs[i], host);
+      u32 slot = table().any_slot(body.inputs[i]);
+      if (slot == none) {
+        slot = changes ? carry(body.inputs[i], body.outputs[i])
+                       : table().make(body.inputs[i], host_space);
+      }
       writer_.copy_to(data_.reads[id][i], slot);
       table().record(body.inputs[i], slot);
       carried.push_back({slot, body.inputs[i]});
@@ -237,14 +244,15 @@ class Flattener {
     writer_.enter(loop.first, trips + runs);
     for (u32 i = 0; i < loop.carried; ++i) pass(body.inputs[i], condition.inputs[i]);
     write_graph(loop.first, trips + runs);
-    const Use goes_on{writer_.ensure_in(condition.outputs[0], host), condition.outputs[0]};
+    const Use goes_on{writer_.ensure_in(condition.outputs[0], host_space), condition.outputs[0]};
     const u32 test = writer_.control(StepKind::while_loop, CallKind::loop, id, control_cost,
                                      std::span(&goes_on, 1), stacks);
     write_graph(loop.second, trips);
     for (u32 i = 0; i < count(outputs); ++i) {
       const u32 result = body.outputs[i];
       if (i >= loop.carried) {
-        writer_.copy({writer_.ensure_in(result, host), result}, stacks[i - loop.carried], test);
+        writer_.copy({writer_.ensure_in(result, host_space), result}, stacks[i - loop.carried],
+                     test);
       } else if (result != body.inputs[i]) {
         writer_.copy_to(result, out_.slots[carried[i].slot].twin);
       }
@@ -256,7 +264,13 @@ class Flattener {
     writer_.enter(loop.graph, runs);
     for (u32 i = 0; i < loop.carried; ++i) {
       if (data_.readers[outputs[i]].empty() && !data_.operands[outputs[i]].is_output) continue;
-      writer_.copy(carried[i], {table().slot_to_write(outputs[i], host), outputs[i]});
+      // On the host, a copy is cheap, and frees both twins.
+      if (!out_.slots[carried[i].slot].is_on_host() &&
+          covers(type_of(outputs[i]), type_of(body.inputs[i]))) {
+        table().record(outputs[i], carried[i].slot);
+      } else {
+        writer_.copy(carried[i], {table().slot_to_write(outputs[i], host_space), outputs[i]});
+      }
     }
   }
 
@@ -265,7 +279,9 @@ class Flattener {
   const Boundaries& boundaries_;
   const Needs& needs_;
   ScheduleData& out_;
+  std::span<const SpaceId> arguments_;
   StepWriter writer_;
+  ValueSpaces spaces_;
   JaggedArray parts_of_;
 };
 

@@ -9,6 +9,7 @@
 #include "stepgraph/schedule/flatten.hpp"
 #include "stepgraph/schedule/lifetimes.hpp"
 #include "stepgraph/schedule/partition.hpp"
+#include "stepgraph/schedule/peak.hpp"
 #include "stepgraph/schedule/schedule_view.hpp"
 
 namespace stepgraph {
@@ -33,13 +34,34 @@ constexpr Status check_needs(const CostTable& costs, const Partition& parts, con
   return {};
 }
 
-[[gnu::cold]] constexpr Result<Schedule> lay_out(const GraphData& data, const CostTable& costs,
-                                                 const Partition& parts,
-                                                 const Boundaries& boundaries, const Needs& needs,
-                                                 const ScheduleOptions& options) {
+/// Where a capacity needs it, operations that may be redone overwrite their inputs too.
+constexpr Status pack_spaces(const GraphData& data, const CostTable& costs, const Needs& needs,
+                             const ScheduleOptions& options, ScheduleData& out) {
+  const u64 runs = options.objective == Objective::throughput ? runs_in_flight(out.prices) : 1;
+  Aliaser aliaser(data, costs, options, out);
+  for (u32 index = 0; index < count(out.spaces); ++index) {
+    const SpaceId space(index);
+    if (banks_of(costs, options, space).size() > most_banks)
+      return Error(ErrorCode::limit_exceeded, "a memory has at most ", most_banks, " banks");
+    ArenaPacker packer(data, costs, needs, options, out, space, runs);
+    aliaser.share(space, false);
+    if (!packer.may_fit()) aliaser.share(space, true);
+    STEPGRAPH_TRY(packer.pack());
+    if (!out.spaces[index].fits && aliaser.share(space, true)) STEPGRAPH_TRY(packer.pack());
+    packer.finish();
+  }
+  return {};
+}
+
+/// It gives a schedule even if a space is over its capacity: see `SpaceRecord::fits`.
+[[gnu::cold]] constexpr Result<Schedule> lay_out_unchecked(
+    const GraphData& data, const CostTable& costs, const Partition& parts,
+    const Boundaries& boundaries, const Needs& needs, const ScheduleOptions& options) {
   STEPGRAPH_TRY(check_needs(costs, parts, needs));
+  const Result<Vector<SpaceId>> arguments = argument_spaces(data, costs, options);
+  STEPGRAPH_TRY(arguments);
   ScheduleData out;
-  Flattener(data, costs, parts, boundaries, needs, out).run();
+  Flattener(data, costs, parts, boundaries, needs, *arguments, out).run();
   find_dependencies(data, out);
   assign_queues(costs, out);
   estimate_times(costs.device_count(), out);
@@ -48,15 +70,19 @@ constexpr Status check_needs(const CostTable& costs, const Partition& parts, con
   if (out.overlap) extend_for_overlap(out, costs.device_count());
   join_twins(out);
   size_slots(data, needs, out);
-  Aliaser aliaser(data, out);
-  if (options.views) aliaser.share_views();
-  if (options.in_place) aliaser.run_in_place(costs, needs);
-  aliaser.finish();
-  for (ArenaRecord& arena : out.arenas) STEPGRAPH_TRY(pack_arena(data, needs, options, out, arena));
-  for (SlotRecord& slot : out.slots) {
-    if (slot.alias != none) slot.offset = out.slots[slot.alias].offset;
-  }
+  STEPGRAPH_TRY(pack_spaces(data, costs, needs, options, out));
   return Schedule(std::move(out));
+}
+
+constexpr Result<Schedule> lay_out(const GraphData& data, const CostTable& costs,
+                                   const Partition& parts, const Boundaries& boundaries,
+                                   const Needs& needs, const ScheduleOptions& options) {
+  Result<Schedule> laid = lay_out_unchecked(data, costs, parts, boundaries, needs, options);
+  for (u32 space = 0; laid && space < count(laid->records().spaces); ++space) {
+    if (!laid->records().spaces[space].fits)
+      return over_capacity(data, costs, laid->view().records(), SpaceId(space));
+  }
+  return laid;
 }
 
 }  // namespace detail

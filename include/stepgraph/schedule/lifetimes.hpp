@@ -57,6 +57,22 @@ constexpr bool has_side_effects(const GraphData& data, std::span<const u32> oper
   return false;
 }
 
+/// No side effect can have begun when a call before this one fails.
+constexpr u32 first_side_effect(const GraphData& data, const ScheduleData& schedule) {
+  u32 first = none;
+  for (u32 tick = 0; tick < count(schedule.calls); ++tick) {
+    const CallRecord& call = schedule.calls[tick];
+    if (first != none && call.kind == CallKind::jump && call.target < first) first = call.target;
+    if (first != none || (call.kind != CallKind::operation && call.kind != CallKind::step))
+      continue;
+    const std::span<const u32> operations =
+        call.kind == CallKind::step ? schedule.steps[call.step].operations.of<u32>(schedule.ids)
+                                    : std::span<const u32>(&call.operation, 1);
+    if (has_side_effects(data, operations)) first = schedule.overlap ? 0 : tick;
+  }
+  return first;
+}
+
 constexpr void find_dependencies(const GraphData& data, ScheduleData& schedule) {
   Vector<u32> writer(schedule.slots.size(), none);
   Vector<u32> listed_by(schedule.steps.size(), none);
@@ -122,6 +138,17 @@ constexpr void find_horizons(const ScheduleData& schedule, u32 devices, Range st
   }
 }
 
+/// The steps that use such a space run in order, even under overlap.
+constexpr bool is_used_by_one_queue(const ScheduleData& schedule, SpaceId space) {
+  if (space == host_space) return false;
+  u64 queues = 0;
+  for (const StepRecord& step : schedule.steps) {
+    if (step.device != none && (schedule.spaces[space.value()].members >> step.device & 1U) != 0)
+      queues |= u64{1} << step.queue;
+  }
+  return __builtin_popcountll(queues) <= 1;
+}
+
 /// Keeps each slot alive until every step that could run beside one of its users is over. Slots
 /// that then share bytes are ordered by the steps' dependencies.
 constexpr void extend_for_overlap(ScheduleData& schedule, u32 devices) {
@@ -132,11 +159,16 @@ constexpr void extend_for_overlap(ScheduleData& schedule, u32 devices) {
       ++stretch.end;
     find_horizons(schedule, devices, stretch, horizon);
   }
+  Vector<u8> in_order;
+  for (u32 space = 0; space < count(schedule.spaces); ++space)
+    in_order.push_back(is_used_by_one_queue(schedule, SpaceId(space)) ? 1 : 0);
   for (const CallRecord& call : schedule.calls) {
     if (horizon[call.step] == call.step) continue;
     const u32 end = schedule.steps[horizon[call.step]].calls.end;
-    for_each_slot(schedule, call,
-                  [&](u32 slot) { extend(schedule.slots[slot].life, {none, end}); });
+    for_each_slot(schedule, call, [&](u32 index) {
+      SlotRecord& slot = schedule.slots[index];
+      if (in_order[slot.space.value()] == 0) extend(slot.life, {none, end});
+    });
   }
 }
 

@@ -13,7 +13,6 @@ namespace stepgraph {
 struct StepNeeds {
   std::uint64_t scratch_bytes = 0;
   MemoryPreference preference{};  ///< Beyond the device's.
-  bool may_be_redone = false;     ///< Then nothing in it runs in place.
 };
 
 struct Needs {
@@ -26,6 +25,8 @@ struct Needs {
   /// `Location::offset()` for every location, from an earlier schedule. Where they make a valid
   /// packing within the limit, it is kept, and no search is made.
   std::span<const std::uint64_t> known_offsets{};
+  /// Likewise `Location::bank()`, unless all are 0.
+  std::span<const std::uint32_t> known_banks{};
 };
 
 }  // namespace stepgraph

@@ -42,7 +42,7 @@ constexpr void list_operand_slots(const GraphData& data, const SlotTable& table,
   for (u32 id = 0; id < data.operands.size(); ++id) {
     const u32 begin = count(ids);
     for (u32 slot = first.by_id(id); slot != none; slot = next[slot]) ids.push_back(slot);
-    for (const u32 space : table.spaces()) {
+    for (const SpaceId space : table.spaces()) {
       const u32 slot = table.slot_in(id, space);
       if (slot == none || slots[slot].operand == id) continue;
       ids.push_back(slot);

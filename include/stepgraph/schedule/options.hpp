@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "stepgraph/core/cost.hpp"
@@ -22,6 +23,12 @@ struct OperationOnDevice {
   std::size_t device = 0;
 };
 
+/// An input or an output that lives in a device's own memory.
+struct Resident {
+  std::string name{};
+  std::size_t device = 0;
+};
+
 struct ScheduleOptions {
   Placement placement = Placement::cost;
   std::uint64_t seed = 0;  ///< For `Placement::random`.
@@ -36,12 +43,16 @@ struct ScheduleOptions {
   bool views = true;
   bool in_place = true;
   bool reorder = true;
-  /// For the arena on the host, in bytes.
+  /// The capacity of the host's space, in bytes.
   std::uint64_t arena_limit = unlimited;
 
   // In units of work, so that the same input gives the same plan on any machine.
   std::uint64_t placement_effort = detail::default_placement_effort;
   std::uint64_t packing_effort = detail::default_packing_effort;
+
+  /// The capacities of the host's banks, fastest first. The last may be `unlimited`.
+  std::vector<std::uint64_t> banks{};
+  std::vector<Resident> resident{};
 
   /// Whether overlap is asked for, or implied by the objective.
   constexpr bool overlaps() const { return overlap || objective == Objective::throughput; }

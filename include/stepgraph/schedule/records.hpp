@@ -44,15 +44,18 @@ struct SlotRecord {
   bool swapped = false;  // It trades places with its twin after each trip or run.
   bool shared = false;   // It is the destination of a graph's output.
   u32 operand = none;    // Whose type it has. `none` for scratch.
-  u32 device = none;     // Whose own memory it is in. `none` for the host.
-  u32 position = none;   // Among the model's inputs, outputs or states.
-  u32 twin = none;       // The slot next to it. Of the two, a run reads the first.
-  u32 alias = none;      // The slot whose bytes it has, as a view or in place.
+  SpaceId space = host_space;
+  u32 position = none;  // Among the model's inputs, outputs or states.
+  u32 twin = none;      // The slot next to it. Of the two, a run reads the first.
+  u32 alias = none;     // The slot whose bytes it has, as a view or in place.
+  u32 overlaps = none;  // The input's slot, part of whose bytes it may take.
+  u32 bank = 0;         // Among those of its space.
   Range life{none, 0};
   u64 offset = 0;
   u64 bytes = 0;  // Padded. 0 if its size has no bound.
   MemoryPreference preference{};
 
+  constexpr bool is_on_host() const { return space == host_space; }
   friend constexpr bool operator==(const SlotRecord&, const SlotRecord&) = default;
 };
 
@@ -66,8 +69,8 @@ struct Use {
 enum class CallKind : u8 {
   operation,  // A device runs one operation.
   step,       // A device runs a prepared step.
-  view,       // Nothing runs: the output has the input's bytes already.
-  copy,       // On the host if `device` is `none`; else an upload or a download.
+  view,       // Nothing runs: the output has the bytes of the slot `target` already.
+  copy,       // On the host if `device` is `none`; else to, from or within that device's space.
   append,     // Adds a row to a stack; the first trip of the loop at `target` starts it anew.
   branch,     // Goes to `target` if its input is false.
   loop,       // Likewise, and counts a trip if not. It writes the stacks when there is no trip.
@@ -82,7 +85,8 @@ struct CallRecord {
   Range reads{};         // In `uses`.
   Range writes{};
   u32 scratch = none;
-  u32 target = none;  // A call; the count of calls is the end.
+  u32 target = none;        // Usually a call; the count of calls is the end.
+  bool overwrites = false;  // It may spoil an input, so it cannot be redone alone.
 
   friend constexpr bool operator==(const CallRecord&, const CallRecord&) = default;
 };
@@ -110,13 +114,29 @@ struct StepRecord {
   friend constexpr bool operator==(const StepRecord&, const StepRecord&) = default;
 };
 
-struct ArenaRecord {
-  u32 device = none;
-  u64 bytes = 0;
+/// A memory space, and its arena.
+struct SpaceRecord {
+  u32 device = none;  // It allocates here, and makes the copies. `none` for the host.
+  u64 members = 0;    // A bit for each device whose own memory it is.
+  Range banks{};      // There is at least one.
+  u64 bytes = 0;      // Of all its banks.
   u64 lower_bound = 0;
   MemoryPreference preference{};
+  u64 capacity = unlimited;
+  u64 reserved = 0;  // What a run holds of the capacity outside the arena.
+  u64 needed = 0;    // A capacity that is enough, for all the runs in flight.
+  bool fits = true;
 
-  friend constexpr bool operator==(const ArenaRecord&, const ArenaRecord&) = default;
+  friend constexpr bool operator==(const SpaceRecord&, const SpaceRecord&) = default;
+};
+
+/// One allocation of an arena.
+struct BankRecord {
+  u64 bytes = 0;
+  u64 capacity = unlimited;  // For one run.
+  u32 stated = 0;  // The space's own bank that it lies in, which may need several allocations.
+
+  friend constexpr bool operator==(const BankRecord&, const BankRecord&) = default;
 };
 
 struct OperandSlots {
@@ -130,14 +150,18 @@ template <template <class> class Array>
 struct Records {
   Array<StepRecord> steps{};
   Array<CallRecord> calls{};
-  Array<SlotRecord> slots{};  // The model's inputs, its outputs, a pair for each state, the rest.
+  // The model's inputs and outputs on the host, a pair for each state, the resident inputs and
+  // outputs, the rest.
+  Array<SlotRecord> slots{};
   Array<Use> uses{};
   Array<u32> ids{};
-  Array<ArenaRecord> arenas{};          // The host's is the first.
+  Array<SpaceRecord> spaces{};  // By `SpaceId`.
+  Array<BankRecord> banks{};
   bool overlap = false;                 // It was asked for, and there are several queues.
   Array<OperandSlots> operand_slots{};  // For each operand, by ascending `SourceOperandIndex`.
   u32 queues = 0;                       // How many have a step.
   Prices prices{};                      // In picoseconds.
+  u32 most_in_flight = none;            // How many runs the capacities hold at once.
 };
 
 template <class T>

@@ -23,18 +23,19 @@ constexpr std::optional<std::uint32_t> unless_none(u32 index) {
 class Location {
  public:
   constexpr Location(const detail::ScheduleSpans& all, std::uint32_t index)
-      : record_(&all.slots[index]) {}
+      : record_(&all.slots[index]), device_(all.spaces[record_->space.value()].device) {}
 
   constexpr LocationKind kind() const { return record_->kind; }
   /// By `Operand::id()`. Nothing for a device's scratch.
   constexpr std::optional<std::uint32_t> operand() const {
     return detail::unless_none(record_->operand);
   }
-  /// The device in whose own memory it is. Nothing for the host.
-  constexpr std::optional<std::uint32_t> device() const {
-    return detail::unless_none(record_->device);
-  }
-  /// Of a static temporary, in its arena.
+  constexpr SpaceId space() const { return record_->space; }
+  /// The device in whose own memory it is; of several, the one that makes the copies. Nothing for
+  /// the host.
+  constexpr std::optional<std::uint32_t> device() const { return detail::unless_none(device_); }
+  /// Of a static temporary: the bank of its arena, and its place in that bank.
+  constexpr std::uint32_t bank() const { return record_->bank; }
   constexpr std::uint64_t offset() const { return record_->offset; }
   /// With padding. 0 if its size has no bound.
   constexpr std::uint64_t bytes() const { return record_->bytes; }
@@ -43,6 +44,10 @@ class Location {
   constexpr std::optional<std::uint32_t> alias_of() const {
     return detail::unless_none(record_->alias);
   }
+  /// The location of an input that it may partly overlap, by `InPlace::ahead_by()`.
+  constexpr std::optional<std::uint32_t> overlaps() const {
+    return detail::unless_none(record_->overlaps);
+  }
   /// A temporary is alive over [first_tick, end_tick). Each step takes one tick, or one for each
   /// operation on a device that runs them singly.
   constexpr std::uint32_t first_tick() const { return record_->life.begin; }
@@ -50,6 +55,7 @@ class Location {
 
  private:
   const detail::SlotRecord* record_;
+  std::uint32_t device_;
 };
 
 class Step {
@@ -166,7 +172,7 @@ class ScheduleView {
   /// How many queues have a step.
   constexpr std::uint32_t queue_count() const { return all_.queues; }
 
-  /// Of the host's arena, or of the one in a device's own memory.
+  /// Of the host's arena, or of the one in a device's own memory: all its banks.
   constexpr std::uint64_t arena_bytes(std::optional<std::uint32_t> device = {}) const {
     return arena(device).bytes;
   }
@@ -176,6 +182,22 @@ class ScheduleView {
   }
   constexpr MemoryPreference arena_preference(std::optional<std::uint32_t> device = {}) const {
     return arena(device).preference;
+  }
+  /// `unlimited` if none is stated.
+  constexpr std::uint64_t arena_capacity(std::optional<std::uint32_t> device = {}) const {
+    return arena(device).capacity;
+  }
+  constexpr std::uint32_t bank_count(std::optional<std::uint32_t> device = {}) const {
+    return arena(device).banks.size();
+  }
+  /// `bank` is below the count.
+  constexpr std::uint64_t bank_bytes(std::uint32_t bank,
+                                     std::optional<std::uint32_t> device = {}) const {
+    return arena(device).banks.of(all_.banks)[bank].bytes;
+  }
+  /// How many inputs of a stream the capacities hold at once. Nothing if they set no limit.
+  constexpr std::optional<std::uint32_t> most_in_flight() const {
+    return detail::unless_none(all_.most_in_flight);
   }
 
   /// For one run, with the steps one after another.
@@ -202,17 +224,17 @@ class ScheduleView {
     };
     return same(a.all_.steps, b.all_.steps) && same(a.all_.calls, b.all_.calls) &&
            same(a.all_.slots, b.all_.slots) && same(a.all_.uses, b.all_.uses) &&
-           same(a.all_.ids, b.all_.ids) && same(a.all_.arenas, b.all_.arenas) &&
-           same(a.all_.operand_slots, b.all_.operand_slots);
+           same(a.all_.ids, b.all_.ids) && same(a.all_.spaces, b.all_.spaces) &&
+           same(a.all_.banks, b.all_.banks) && same(a.all_.operand_slots, b.all_.operand_slots);
   }
 
   /// For the library.
   constexpr const detail::ScheduleSpans& records() const { return all_; }
 
  private:
-  constexpr detail::ArenaRecord arena(std::optional<std::uint32_t> device) const {
-    for (const detail::ArenaRecord& each : all_.arenas) {
-      if (each.device == device.value_or(detail::none)) return each;
+  constexpr detail::SpaceRecord arena(std::optional<std::uint32_t> device) const {
+    for (const detail::SpaceRecord& each : all_.spaces) {
+      if (!device || (*device < 64 && (each.members >> *device & 1U) != 0)) return each;
     }
     return {};
   }
@@ -227,8 +249,9 @@ class Schedule {
   constexpr explicit Schedule(detail::ScheduleData&& data) : data_(std::move(data)) {}
 
   constexpr ScheduleView view() const {
-    return ScheduleView({data_.steps, data_.calls, data_.slots, data_.uses, data_.ids, data_.arenas,
-                         data_.overlap, data_.operand_slots, data_.queues, data_.prices});
+    return ScheduleView({data_.steps, data_.calls, data_.slots, data_.uses, data_.ids, data_.spaces,
+                         data_.banks, data_.overlap, data_.operand_slots, data_.queues,
+                         data_.prices, data_.most_in_flight});
   }
 
   /// For the library.

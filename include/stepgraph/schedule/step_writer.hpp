@@ -13,9 +13,22 @@ namespace stepgraph::detail {
 class StepWriter {
  public:
   constexpr StepWriter(const GraphData& data, const CostTable& costs, ScheduleData& out)
-      : data_(data), costs_(costs), out_(out), table_(data, costs, out.slots) {}
+      : data_(data), costs_(costs), out_(out), table_(data, costs, out.slots) {
+    for (const SpaceId space : table_.spaces())
+      out.spaces.push_back({.device = costs.space(space).device.value_or(none)});
+    for (u32 device = 0; device < costs.device_count(); ++device) {
+      space_of_.push_back(costs.space_of(device));
+      if (space_of_[device] != host_space)
+        out.spaces[space_of_[device].value()].members |= u64{1} << device;
+    }
+  }
 
   constexpr SlotTable& table() { return table_; }
+  constexpr SpaceId space_of(u32 device) const { return space_of_[device]; }
+  /// Whether a value can go from one slot to another there, and not through the host.
+  constexpr bool copies_within(SpaceId space) const {
+    return space == host_space || costs_.device(out_.spaces[space.value()].device).copies_within;
+  }
   constexpr u32 next_call() const { return count(out_.calls); }
 
   /// The steps that follow are of this graph, and run this often.
@@ -27,7 +40,7 @@ class StepWriter {
   constexpr void mark_barrier() { barrier_ = true; }
 
   /// The operand's slot in a space, after any copies that it takes to get it there.
-  constexpr u32 ensure_in(u32 operand, u32 space) {
+  constexpr u32 ensure_in(u32 operand, SpaceId space) {
     if (table_.slot_in(operand, space) != none) return table_.slot_in(operand, space);
     if (data_.operands[operand].constant != none) {
       const u32 slot = table_.make(operand, space);
@@ -35,7 +48,8 @@ class StepWriter {
       table_.record(operand, slot);
       return slot;
     }
-    const u32 from = space == host ? table_.any_slot(operand) : ensure_in(operand, host);
+    const u32 from =
+        space == host_space ? table_.any_slot(operand) : ensure_in(operand, host_space);
     const u32 to = table_.slot_to_write(operand, space);
     copy({from, operand}, {to, operand});
     return to;
@@ -43,24 +57,29 @@ class StepWriter {
 
   /// Makes sure that `slot` has the operand's value.
   constexpr void copy_to(u32 operand, u32 slot) {
-    const u32 space = out_.slots[slot].device;
-    if (table_.slot_in(operand, space) == slot) return;
-    const u32 from = ensure_in(operand, host);
+    const SpaceId space = out_.slots[slot].space;
+    u32 from = table_.slot_in(operand, space);
+    if (from == slot) return;
+    if (from == none || !copies_within(space)) from = ensure_in(operand, host_space);
     if (from != slot) copy({from, operand}, {slot, out_.slots[slot].operand});
   }
 
-  /// At most one side is in a device's own memory.
+  /// The two are in one space, or one of them is on the host.
   constexpr void copy(Use from, Use to, u32 stack_of_loop = none) {
-    const u32 source = out_.slots[from.slot].device;
-    const u32 device = source != host ? source : out_.slots[to.slot].device;
+    const SlotRecord& far = out_.slots[out_.slots[from.slot].is_on_host() ? to.slot : from.slot];
+    const u32 device = out_.spaces[far.space.value()].device;
     const u64 bytes = data_.operands[from.operand].type.nominal_bytes();
     const Link within_host{.bytes_per_microsecond = 10'000};
-    const std::optional<Link> link = device == host ? within_host : costs_.device(device).link;
-    begin_step(StepKind::copy, device, {}, link.value_or(within_host).copy_cost(bytes));
+    Link link = device == none ? within_host : costs_.device(device).link.value_or(within_host);
+    if (out_.slots[from.slot].space == out_.slots[to.slot].space &&
+        link.bytes_per_microsecond < within_host.bytes_per_microsecond) {
+      link.bytes_per_microsecond = within_host.bytes_per_microsecond;
+    }
+    begin_step(StepKind::copy, device, {}, link.copy_cost(bytes));
     CallRecord& made = call(stack_of_loop == none ? CallKind::copy : CallKind::append, none,
                             std::span(&from, 1), std::span(&to, 1));
     made.target = stack_of_loop;
-    if (device != host) add_preference(costs_.device(device).preference);
+    if (device != none) add_preference(costs_.device(device).preference);
   }
 
   /// Returns the call, whose target is set later.
@@ -80,7 +99,7 @@ class StepWriter {
     const u32 device = parts.device(part);
     const DeviceProfile& profile = costs_.device(device);
     const auto operations = parts.operations(part);
-    for (const u32 operand : boundaries.inputs[part]) ensure_in(operand, table_.space_of(device));
+    for (const u32 operand : boundaries.inputs[part]) ensure_in(operand, space_of(device));
     Cost cost = profile.launch;
     for (const u32 id : operations) cost = cost + costs_.cost(id, device);
     begin_step(StepKind::execute, device, operations, cost);
@@ -131,7 +150,7 @@ class StepWriter {
   constexpr void device_call(CallKind kind, u32 operation, std::span<const u32> inputs,
                              std::span<const u32> outputs, u64 scratch_bytes,
                              MemoryPreference preference) {
-    const u32 space = table_.space_of(out_.steps.back().device);
+    const SpaceId space = space_of(out_.steps.back().device);
     uses_.clear();
     for (const u32 id : inputs) uses_.push_back({id == none ? none : ensure_in(id, space), id});
     for (const u32 id : outputs)
@@ -158,6 +177,7 @@ class StepWriter {
   const CostTable& costs_;
   ScheduleData& out_;
   SlotTable table_;
+  Vector<SpaceId> space_of_;  // For each device.
   Vector<Use> uses_;
   u32 graph_ = 0;
   double runs_ = 1;

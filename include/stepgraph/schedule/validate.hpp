@@ -78,8 +78,9 @@ constexpr Status check_capacities(const Subject& subject, std::span<const u32> s
 ///
 /// - every operation runs once, on a device that supports it, within groups and capacities;
 /// - every read finds its value, in memory that the reader can reach, and side effects keep order;
-/// - locations are large enough, aligned, padded, inside their arenas, and apart while alive,
-///   except for views and operations that may run in place;
+/// - locations are large enough, aligned, padded, inside their banks, and apart while alive,
+///   except for views and operations that may overwrite an input;
+/// - banks and spaces are within their capacities;
 /// - with overlap, steps that share bytes are ordered.
 ///
 /// The error names the first fault. Any records are safe to pass. It takes O(n log n) time, plus a

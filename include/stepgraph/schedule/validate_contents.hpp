@@ -43,11 +43,14 @@ class Contents {
         is_current_state) {
       return fault(at(tick), " writes ", subject_.name(slot), ", which is read-only");
     }
-    Cell& root = cells_[subject_.root(slot)];
-    if (tick < root.frozen_until) {
-      return fault(at(tick), " overwrites ", subject_.name(slot), ", which the next trip reads");
+    for (const u32 spoilt : {subject_.root(slot), record.overlaps}) {
+      if (spoilt == none) continue;
+      if (tick < cells_[spoilt].frozen_until)
+        return fault(at(tick), " overwrites ", subject_.name(spoilt),
+                     ", which the next trip reads");
+      ++cells_[spoilt].latest_edition;
     }
-    ++root.latest_edition;
+    Cell& root = cells_[subject_.root(slot)];
     root.written = tick;
     root.loop_depth = count(loops_);
     need(slot, {tick, tick + 1});

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <span>
+#include <vector>
 
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/model/graph_data.hpp"
@@ -40,8 +41,21 @@ struct Subject {
   }
 
   /// The memory that a device works in.
-  constexpr u32 space(u32 device) const {
-    return device != none && costs.device(device).link ? device : none;
+  constexpr SpaceId space(u32 device) const {
+    return device == none ? host_space : costs.space_of(device);
+  }
+
+  /// The slot in which a run finds an input or leaves an output, counting the inputs first. It is
+  /// the first slots, unless one that is resident follows the states.
+  constexpr std::vector<u32> argument_slots() const {
+    const u32 inputs = count(data.graphs[0].inputs);
+    std::vector<u32> slots(inputs + data.graphs[0].outputs.size());
+    for (u32 index = 0; index < count(all.slots); ++index) {
+      const SlotRecord& slot = all.slots[index];
+      if (slot.kind == LocationKind::model_input) slots[slot.position] = index;
+      if (slot.kind == LocationKind::model_output) slots[inputs + slot.position] = index;
+    }
+    return slots;
   }
 
   constexpr Text name(u32 slot) const {
@@ -63,25 +77,29 @@ constexpr bool is_control(CallKind kind) {
   return kind == CallKind::branch || kind == CallKind::loop || kind == CallKind::jump;
 }
 
-/// The slots of the model's inputs, outputs and states come first, and no other is of their kinds.
+constexpr bool is_argument(const Subject& subject, const SlotRecord& slot) {
+  const GraphRecord& main = subject.data.graphs[0];
+  const Vector<u32>& operands = slot.kind == LocationKind::model_input ? main.inputs : main.outputs;
+  return (slot.kind == LocationKind::model_input || slot.kind == LocationKind::model_output) &&
+         slot.position < operands.size() && operands[slot.position] == slot.operand;
+}
+
+/// The slots of the model's inputs, outputs and states come first. Any other input or output is
+/// resident.
 constexpr bool has_its_place(const Subject& subject, u32 index) {
   const GraphRecord& main = subject.data.graphs[0];
   const SlotRecord& slot = subject.all.slots[index];
-  if (index < main.inputs.size()) {
-    return slot.kind == LocationKind::model_input && slot.operand == main.inputs[index] &&
-           slot.device == none;
+  if (index < main.inputs.size() + main.outputs.size()) {
+    const u32 first = slot.kind == LocationKind::model_input ? 0 : count(main.inputs);
+    return is_argument(subject, slot) && first + slot.position == index && slot.space == host_space;
   }
-  const u32 output = index - count(main.inputs);
-  if (output < main.outputs.size()) {
-    return slot.kind == LocationKind::model_output && slot.operand == main.outputs[output] &&
-           slot.device == none;
-  }
-  const u32 half = output - count(main.outputs);
+  const u32 half = index - count(main.inputs) - count(main.outputs);
   if (half / 2 < subject.data.states.size()) {
     return slot.kind == LocationKind::state &&
            slot.operand == subject.data.states[half / 2].current &&
            slot.twin == (half % 2 == 0 ? index + 1 : index - 1);
   }
+  if (is_argument(subject, slot)) return slot.space != host_space;
   if (slot.operand == none) return slot.kind == LocationKind::static_temporary;
   if (slot.kind == LocationKind::constant) {
     return subject.data.operands[slot.operand].constant != none;
@@ -94,7 +112,9 @@ constexpr bool is_sound_slot(const Subject& subject, u32 index) {
   const auto slots = subject.all.slots;
   const SlotRecord& slot = slots[index];
   if (!is_absent_or_below(slot.operand, subject.data.operands.size()) ||
-      !is_absent_or_below(slot.device, subject.costs.device_count()) ||
+      slot.space.value() >= subject.all.spaces.size() ||
+      slot.bank >= subject.all.spaces[slot.space.value()].banks.size() ||
+      !is_absent_or_below(slot.overlaps, slots.size()) ||
       !is_absent_or_below(slot.twin, slots.size()) ||
       !is_absent_or_below(slot.alias, slots.size()) ||
       !lies_within(slot.life, subject.all.calls.size()) ||
@@ -105,20 +125,26 @@ constexpr bool is_sound_slot(const Subject& subject, u32 index) {
   if (slot.twin != none) {
     const SlotRecord& twin = slots[slot.twin];
     if (twin.twin != index || (slot.twin != index + 1 && slot.twin + 1 != index) ||
-        twin.operand != slot.operand || twin.device != slot.device || twin.kind != slot.kind) {
+        twin.operand != slot.operand || twin.space != slot.space || twin.kind != slot.kind) {
       return false;
     }
   }
-  if (slot.alias != none) {
-    if (slots[slot.alias].alias != none) return false;
-    for (const SlotRecord& each : {slot, slots[slot.alias]}) {
-      if (each.kind != LocationKind::static_temporary || each.device != none || each.twin != none ||
-          each.operand == none) {
+  for (const u32 source : {slot.alias, slot.overlaps}) {
+    if (source == none) continue;
+    if (slots[source].alias != none || slots[source].space != slot.space) return false;
+    for (const SlotRecord& each : {slot, slots[source]}) {
+      if (each.kind != LocationKind::static_temporary || each.twin != none || each.operand == none)
         return false;
-      }
     }
   }
-  return subject.space(slot.device) == slot.device && has_its_place(subject, index);
+  return has_its_place(subject, index);
+}
+
+constexpr bool is_sound_space(const Subject& subject, u32 index) {
+  const SpaceRecord& space = subject.all.spaces[index];
+  return lies_within(space.banks, subject.all.banks.size()) && space.banks.size() != 0 &&
+         is_absent_or_below(space.device, subject.costs.device_count()) &&
+         subject.space(space.device) == SpaceId(index);
 }
 
 constexpr bool is_sound_use(const Subject& subject, Use use, bool may_be_omitted) {
@@ -215,6 +241,10 @@ constexpr Status check_form(const Subject& subject) {
   if (all.slots.size() <
       main.inputs.size() + main.outputs.size() + (2 * subject.data.states.size())) {
     return fault("it lacks a location for an input, an output or a state");
+  }
+  if (all.spaces.size() != subject.costs.space_count()) return fault("its spaces are not these");
+  for (u32 index = 0; index < count(all.spaces); ++index) {
+    if (!is_sound_space(subject, index)) return fault("space ", index, " is malformed");
   }
   for (u32 index = 0; index < count(all.slots); ++index) {
     if (!is_sound_slot(subject, index)) return fault("location ", index, " is malformed");

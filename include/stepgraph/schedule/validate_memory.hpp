@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "stepgraph/schedule/validate_contents.hpp"
+#include "stepgraph/schedule/validate_sharing.hpp"
 #include "stepgraph/solve/validate_packing.hpp"
 
 namespace stepgraph::detail::validation {
@@ -17,19 +18,21 @@ constexpr bool meets(MemoryPreference given, MemoryPreference wanted) {
 /// That a call finds its slots in its device's memory, laid out as that device asks.
 constexpr Status check_places(const Subject& subject, const CallRecord& call) {
   const auto slots = subject.all.slots;
-  const u32 space = subject.space(call.device);
+  const SpaceId space = subject.space(call.device);
   const MemoryPreference wanted =
       call.device == none ? MemoryPreference() : subject.costs.device(call.device).preference;
   u32 elsewhere = 0;
   for (u32 i = call.reads.begin; i <= call.writes.end; ++i) {
     const u32 slot = i < call.writes.end ? subject.all.uses[i].slot : call.scratch;
     if (slot == none || call.kind == CallKind::jump) continue;
-    if (slots[slot].device != space) elsewhere += slots[slot].device == none ? 1U : 2U;
+    if (slots[slot].space != space) elsewhere += slots[slot].space == host_space ? 1U : 2U;
     if (!meets(slots[slot].preference, wanted)) {
       return fault("step ", call.step, " needs more alignment or padding of ", subject.name(slot));
     }
   }
-  if (elsewhere != (call.kind == CallKind::copy && call.device != none ? 1 : 0)) {
+  const bool is_transfer = call.kind == CallKind::copy && call.device != none;
+  const bool may_stay = !is_transfer || subject.costs.device(call.device).copies_within;
+  if (elsewhere == 0 ? !may_stay : elsewhere != 1 || !is_transfer) {
     return fault("step ", call.step, " has an operand in memory that it cannot reach");
   }
   const u64 scratch = call.scratch == none ? 0 : slots[call.scratch].bytes;
@@ -37,39 +40,6 @@ constexpr Status check_places(const Subject& subject, const CallRecord& call) {
       scratch < subject.costs.scratch_bytes(call.operation, call.device)) {
     return fault("step ", call.step, " has too little scratch");
   }
-  return {};
-}
-
-/// That a call's output has an input's bytes if it is a view, and otherwise only if it may.
-constexpr Status check_sharing(const Subject& subject, const CallRecord& call) {
-  const auto writes = subject.writes(call);
-  const bool lone =
-      call.kind != CallKind::copy && call.kind != CallKind::append && writes.size() == 1 &&
-      writes[0].slot != none &&
-      (call.kind == CallKind::operation || !subject.costs.device(call.device).takes_whole_steps ||
-       subject.all.steps[call.step].operations.size() == 1);
-  bool viewed = false;
-  for (const Use output : writes) {
-    if (output.slot == none || subject.all.slots[output.slot].alias == none) continue;
-    if (!lone)
-      return fault("step ", call.step, " writes ", subject.name(output.slot), ", an alias");
-    const OperationTraits& traits = subject.data.operations[call.operation].traits;
-    const auto inputs = subject.data.reads[call.operation];
-    const TensorType& result = subject.type(output.operand);
-    for (const Use input : subject.reads(call)) {
-      if (input.slot == none || subject.root(input.slot) != subject.root(output.slot)) continue;
-      const TensorType& source = subject.type(subject.all.slots[input.slot].operand);
-      const bool alike =
-          source.is_fixed() && result.is_fixed() && source.max_bytes() == result.max_bytes();
-      const bool consents = subject.costs.in_place(call.operation, call.device).is_allowed();
-      if (call.kind != CallKind::view && !(alike && traits.in_place && consents)) {
-        return fault("step ", call.step, " cannot run in place on ", subject.name(input.slot));
-      }
-      viewed = viewed || (alike && !traits.side_effects && traits.view_of < inputs.size() &&
-                          inputs[traits.view_of] == input.operand);
-    }
-  }
-  if (call.kind == CallKind::view && !viewed) return fault("step ", call.step, " is no view");
   return {};
 }
 
@@ -93,53 +63,89 @@ constexpr Status check_slot(const Subject& subject, const Contents& contents, u3
   if (slot.operand != none) {
     const TensorType& type = subject.type(slot.operand);
     // The size in a device's own layout is that device's business.
-    if ((slot.device == none && slot.bytes < type.max_bytes()) || root.bytes < slot.bytes ||
+    if ((slot.space == host_space && slot.bytes < type.max_bytes()) || root.bytes < slot.bytes ||
         slot.preference.alignment < natural_alignment(type.element_type())) {
       return fault(subject.name(index), " is too small, or too little aligned, for ", type);
     }
   }
   if (slot.bytes % slot.preference.padding != 0)
     return fault(subject.name(index), " lacks padding");
-  if (slot.offset != root.offset) return fault(subject.name(index), " is not where its source is");
+  if (slot.offset != root.offset || slot.bank != root.bank)
+    return fault(subject.name(index), " is not where its source is");
   return {};
 }
 
-constexpr Status check_arena(const Subject& subject, u32 space) {
-  ArenaRecord arena{.device = space};
-  for (const ArenaRecord& each : subject.all.arenas) {
-    if (each.device == space) arena = each;
+/// What the devices state of a space holds for all that a run keeps in it.
+constexpr Status check_capacity(const Subject& subject, SpaceId id) {
+  const SpaceProfile stated = subject.costs.space(id);
+  const SpaceRecord& space = subject.all.spaces[id.value()];
+  std::vector<u64> used(stated.banks.size());
+  u64 total = 0;
+  for (const BankRecord& bank : space.banks.of(subject.all.banks)) {
+    total = add(total, bank.bytes);
+    if (used.empty()) continue;
+    if (bank.stated >= used.size() ||
+        (used[bank.stated] = add(used[bank.stated], bank.bytes)) > stated.banks[bank.stated]) {
+      return fault("bank ", bank.stated, " of space ", id.value(), " is over its capacity");
+    }
   }
+  if (total != space.bytes) return fault("the banks of space ", id.value(), " are not its arena");
+  for (const SlotRecord& slot : subject.all.slots) {
+    if (slot.space != id || id == host_space || slot.kind == LocationKind::static_temporary ||
+        slot.kind == LocationKind::constant) {
+      continue;
+    }
+    total = add(total, subject.type(slot.operand).max_bytes() ? slot.bytes : unlimited);
+  }
+  if (total <= std::min(stated.capacity, space.capacity)) return {};
+  return fault("space ", id.value(), " is over its capacity");
+}
+
+constexpr Status check_arena(const Subject& subject, SpaceId id) {
+  const SpaceRecord& space = subject.all.spaces[id.value()];
+  const std::span<const BankRecord> all_banks = space.banks.of(subject.all.banks);
   std::vector<Buffer> buffers(subject.all.slots.size());
   std::vector<u64> offsets(buffers.size());
+  std::vector<u32> banks(buffers.size());
   for (u32 index = 0; index < count(buffers); ++index) {
     const SlotRecord& slot = subject.all.slots[index];
-    if (slot.kind != LocationKind::static_temporary || slot.device != space || slot.alias != none ||
+    if (slot.kind != LocationKind::static_temporary || slot.space != id || slot.alias != none ||
         slot.bytes == 0) {
       continue;
     }
-    if (add(slot.offset, slot.bytes) > arena.bytes || !meets(arena.preference, slot.preference)) {
+    const BankRecord& bank = all_banks[slot.bank];
+    if (add(slot.offset, slot.bytes) > std::min(bank.bytes, bank.capacity) ||
+        !meets(space.preference, slot.preference)) {
       return fault(subject.name(index), " lies outside its arena, or asks for more than it does");
     }
     buffers[index] = {slot.life.begin, slot.life.end, slot.bytes, slot.preference.alignment};
     offsets[index] = slot.offset;
+    banks[index] = slot.bank;
   }
-  const Status packed = validate_packing(buffers, offsets);
+  for (const CallRecord& call : subject.all.calls) {
+    for (const Use output : subject.writes(call)) {
+      const u32 input = output.slot == none ? none : subject.all.slots[output.slot].overlaps;
+      if (input == none || is_control(call.kind)) continue;
+      buffers[output.slot].overlap =
+          Overlap{input, subject.costs.in_place(call.operation, call.device).lead()};
+    }
+  }
+  const Status packed = validate_packing(buffers, offsets, banks, {});
   if (!packed) return fault("with a buffer for each location, ", packed.error().cause());
-  return {};
+  return check_capacity(subject, id);
 }
 
 constexpr Status check_memory(const Subject& subject, const Contents& contents) {
+  const SharingChecker sharing(subject);
   for (const CallRecord& call : subject.all.calls) {
     STEPGRAPH_TRY(check_places(subject, call));
-    if (!is_control(call.kind)) STEPGRAPH_TRY(check_sharing(subject, call));
+    if (!is_control(call.kind)) STEPGRAPH_TRY(sharing.check(call));
   }
   for (u32 index = 0; index < count(subject.all.slots); ++index) {
     STEPGRAPH_TRY(check_slot(subject, contents, index));
   }
-  STEPGRAPH_TRY(check_arena(subject, none));
-  for (u32 device = 0; device < subject.costs.device_count(); ++device) {
-    if (subject.space(device) != none) STEPGRAPH_TRY(check_arena(subject, device));
-  }
+  for (u32 space = 0; space < count(subject.all.spaces); ++space)
+    STEPGRAPH_TRY(check_arena(subject, SpaceId(space)));
   return {};
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "stepgraph/schedule/validate_form.hpp"
@@ -60,13 +61,26 @@ class StepOrder {
 class RaceFinder {
  public:
   constexpr explicit RaceFinder(const Subject& subject)
-      : subject_(subject), order_(subject), histories_(subject.all.slots.size()) {}
+      : subject_(subject),
+        order_(subject),
+        histories_(subject.all.slots.size()),
+        queues_(subject.all.spaces.size()) {
+    for (const CallRecord& call : subject.all.calls) {
+      const u64 queue = u64{1} << std::min(subject.all.steps[call.step].queue, 63U);
+      for (u32 i = call.reads.begin; i <= call.writes.end && call.kind != CallKind::jump; ++i) {
+        const u32 slot = i < call.writes.end ? subject.all.uses[i].slot : call.scratch;
+        if (slot != none) queues_[subject.all.slots[slot].space.value()] |= queue;
+      }
+    }
+  }
 
   constexpr Status run() {
     for (const CallRecord& call : subject_.all.calls) {
       for (const Use use : subject_.reads(call)) STEPGRAPH_TRY(touch(use.slot, call.step, false));
       for (const Use use : subject_.writes(call)) {
         STEPGRAPH_TRY(touch(use.slot, call.step, call.kind != CallKind::view));
+        if (use.slot != none)
+          STEPGRAPH_TRY(touch(subject_.all.slots[use.slot].overlaps, call.step, true));
       }
       STEPGRAPH_TRY(touch(call.scratch, call.step, true));
     }
@@ -100,11 +114,12 @@ class RaceFinder {
       history.readers.push_back(step);
     }
 
-    // Once its lifetime ends, any later step may take the bytes.
+    // Once its lifetime ends, any later step that works in its space may take the bytes.
     const SlotRecord& root = subject_.all.slots[subject_.root(slot)];
     const bool is_reused =
         root.kind == LocationKind::static_temporary || root.kind == LocationKind::dynamic_temporary;
-    if (!is_reused || root.life.end == subject_.all.calls.size() ||
+    if (!is_reused || std::popcount(queues_[root.space.value()]) <= 1 ||
+        root.life.end == subject_.all.calls.size() ||
         order_.all_follow(subject_.all.calls[root.life.end].step, step)) {
       return {};
     }
@@ -119,6 +134,7 @@ class RaceFinder {
   const Subject& subject_;
   StepOrder order_;
   std::vector<History> histories_;
+  std::vector<u64> queues_;  // For each space: a bit for each queue that works in it.
 };
 
 }  // namespace stepgraph::detail::validation

@@ -49,9 +49,11 @@ class SymbolicRun {
 
   constexpr Status run() {
     const auto slots = subject_.all.slots;
+    const std::vector<u32> arguments = subject_.argument_slots();
     for (u32 index = 0; index < count(slots); ++index) {
       const SlotRecord& slot = slots[index];
-      if (slot.kind == LocationKind::model_input || slot.kind == LocationKind::constant ||
+      if ((slot.kind == LocationKind::model_input && arguments[slot.position] == index) ||
+          slot.kind == LocationKind::constant ||
           (slot.kind == LocationKind::state && index < slot.twin)) {
         contents_.preset(index, value_[slot.operand]);
       }
@@ -59,7 +61,7 @@ class SymbolicRun {
     STEPGRAPH_TRY(run_graph(0, {0, count(calls_)}));
     u32 slot = count(data_.graphs[0].inputs);
     for (const u32 output : data_.graphs[0].outputs) {
-      STEPGRAPH_TRY(compare(contents_.peek(slot), {slot, output}, none));
+      STEPGRAPH_TRY(compare(contents_.peek(arguments[slot]), {arguments[slot], output}, none));
       ++slot;
     }
     for (const StateRecord& state : data_.states) {

@@ -128,9 +128,10 @@ struct Reason {
 /// The result of the first evaluation.
 struct Measures {
   bool planned = false;
+  bool has_banks = false;  // The options state them, and the user holds them.
   Reason reason{};
   u32 inputs = 0, outputs = 0, states = 0, ops = 0;
-  u32 steps = 0, calls = 0, slots = 0, uses = 0, ids = 0;
+  u32 steps = 0, calls = 0, slots = 0, uses = 0, ids = 0, banks = 0;
   u32 operands = 0, operations = 0, numbers = 0, scales = 0, zero_points = 0, constants = 0,
       characters = 0;
 };
@@ -178,6 +179,7 @@ constexpr Measures measure() {
   if (const Status fit = check_static(data, records); !fit) return refusal(fit.error());
   const Pools<Owned> pools = pools_of(data);
   return {.planned = true,
+          .has_banks = !MakeOptions().banks.empty(),
           .inputs = count(data.graphs[0].inputs),
           .outputs = count(data.graphs[0].outputs),
           .states = count(data.states),
@@ -187,6 +189,7 @@ constexpr Measures measure() {
           .slots = count(records.slots),
           .uses = count(records.uses),
           .ids = count(records.ids),
+          .banks = count(records.banks),
           .operands = count(data.operands),
           .operations = count(data.operations),
           .numbers = count(pools.numbers),
@@ -212,7 +215,8 @@ struct Baked {
   std::array<SlotRecord, Of.slots> slots;
   std::array<Use, Of.uses> uses;
   std::array<u32, Of.ids> ids;
-  std::array<ArenaRecord, 1> arenas;
+  std::array<SpaceRecord, 1> spaces;
+  std::array<BankRecord, Of.banks> banks;
   std::array<OperandSlots, Of.operands> operand_slots;
   u32 queues;
   Prices prices;
@@ -246,7 +250,8 @@ constexpr Baked<Op, Of> bake() {
           to_array<Of.slots>(records.slots),
           to_array<Of.uses>(records.uses),
           to_array<Of.ids>(records.ids),
-          to_array<1>(records.arenas),
+          to_array<1>(records.spaces),
+          to_array<Of.banks>(records.banks),
           to_array<Of.operands>(records.operand_slots),
           records.queues,
           records.prices,

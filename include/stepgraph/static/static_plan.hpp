@@ -49,17 +49,38 @@ class BasicStaticPlan {
 
  public:
   /// The temporaries and the devices' scratch. `sizeof` gives all the memory that an instance
-  /// takes.
+  /// takes, but for the user's banks.
   static constexpr std::uint64_t arena_bytes = Runner::arena_bytes;
 
   static constexpr ScheduleView schedule() {
     const auto& all = Plan::baked;
-    return ScheduleView({all.steps, all.calls, all.slots, all.uses, all.ids, all.arenas, false,
-                         all.operand_slots, all.queues, all.prices});
+    return ScheduleView({all.steps, all.calls, all.slots, all.uses, all.ids, all.spaces, all.banks,
+                         false, all.operand_slots, all.queues, all.prices});
   }
 
-  BasicStaticPlan() : BasicStaticPlan(Ds{}...) {}
-  explicit BasicStaticPlan(Ds... devices) : runner_(std::move(devices)...) { reset_states(); }
+  /// If the options state `banks`, the user defines one of these for each, in any linker section.
+  /// It holds nothing between runs.
+  template <std::size_t Index>
+  using Bank = detail::StaticBank<Plan, Index>;
+  /// Made from one of each, in order. They outlive the plan.
+  using Banks = detail::UsersBanks<Plan>;
+
+  BasicStaticPlan()
+    requires(!Plan::measures.has_banks)
+      : BasicStaticPlan(Ds{}...) {}
+  explicit BasicStaticPlan(Ds... devices)
+    requires(!Plan::measures.has_banks)
+      : runner_(std::move(devices)...) {
+    reset_states();
+  }
+  explicit BasicStaticPlan(Banks banks)
+    requires(Plan::measures.has_banks)
+      : BasicStaticPlan(banks, Ds{}...) {}
+  BasicStaticPlan(Banks banks, Ds... devices)
+    requires(Plan::measures.has_banks)
+      : runner_(std::move(devices)..., banks) {
+    reset_states();
+  }
 
   // These are as in `Execution`, except that every output needs a buffer of the caller's.
 
@@ -196,8 +217,7 @@ class BasicStaticPlan {
     for (std::uint32_t index = 0; index != inputs + outputs; ++index) {
       if (!bound_[index]) return name(index).error(ErrorCode::invalid_argument, "is not set");
       const detail::Slot& a = runner_.slots[index];
-      if (detail::intersect(detail::address_of(a.data), a.capacity, detail::address_of(&runner_),
-                            sizeof runner_)) {
+      if (runner_.holds(a.data, a.capacity)) {
         return name(index).error(ErrorCode::invalid_argument, "lies in the plan's own memory");
       }
       for (std::uint32_t other = 0; index >= inputs && other < index; ++other) {

@@ -10,6 +10,7 @@
 
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/static/blueprint.hpp"
+#include "stepgraph/static/static_banks.hpp"
 
 namespace stepgraph::detail {
 
@@ -29,21 +30,30 @@ class StaticRunner {
   static constexpr const auto& baked = Plan::baked;
 
  public:
-  static constexpr u64 arena_bytes = baked.arenas[0].bytes;
+  static constexpr u64 arena_bytes = baked.spaces[0].bytes;
 
   /// The inputs, the outputs and the states come first, as in the schedule.
   std::array<Slot, Plan::homes.kept> slots;
   RunContext context;
   u32 failed_step = none;
 
-  explicit StaticRunner(Ds... devices)
+  /// `given` is the user's banks, if there are any.
+  template <class... Given>
+  explicit StaticRunner(Ds... devices, Given... given)
       : devices_(std::move(devices)...),
         states_(
-            std::apply([](const Ds&... each) { return States(static_state(each)...); }, devices_)) {
+            std::apply([](const Ds&... each) { return States(static_state(each)...); }, devices_)),
+        banks_(given...) {
     keep_slots(std::make_index_sequence<Plan::measures.slots>());
   }
   StaticRunner(const StaticRunner&) = delete;
   StaticRunner& operator=(const StaticRunner&) = delete;
+
+  /// Whether a run may write any of those bytes.
+  bool holds(const void* start, u64 length) const {
+    return intersect(address_of(start), length, address_of(this), sizeof *this) ||
+           banks_.holds(start, length);
+  }
 
   [[gnu::always_inline]] Status run() {
     Status status;
@@ -63,7 +73,7 @@ class StaticRunner {
     Slot slot;
     slot.length = slot.capacity = record.bytes;
     if constexpr (record.kind == LocationKind::static_temporary) {
-      slot.data = arena_.data() + record.offset;
+      slot.data = banks_.template data<record.bank>() + record.offset;
     } else if constexpr (record.kind == LocationKind::state) {
       constexpr u64 offset = Plan::homes.of[Index].offset;
       slot.data = state_bytes_.data() + offset;
@@ -183,6 +193,9 @@ class StaticRunner {
       return run_operation<Tick>(bindings.data());
     } else if constexpr (call.kind == CallKind::copy) {
       return copy_on_host(*bindings[0].slot, *bindings[1].slot);
+    } else if constexpr (call.kind == CallKind::view) {
+      Slot source;
+      return shape_view(*find_slot<call.target>(source), *bindings.back().slot);
     } else if constexpr (call.kind == CallKind::append) {
       const u64 trips = std::get<Plan::blocks.loop_of[call.target]>(trips_);
       return append_row(*bindings[0].slot, *bindings[1].slot, trips - 1);
@@ -253,8 +266,6 @@ class StaticRunner {
     for (u32 tick = 0; tick != end;) (run_block_if_next<Each>(status, tick), ...);
   }
 
-  static constexpr auto arena_alignment =
-      static_cast<std::size_t>(baked.arenas[0].preference.alignment);
   static constexpr auto state_alignment = static_cast<std::size_t>(Plan::homes.state_alignment);
 
   [[no_unique_address]] std::tuple<Ds...> devices_;
@@ -262,7 +273,7 @@ class StaticRunner {
   std::array<u64, Plan::blocks.loops> trips_{};
   std::array<i64, Plan::homes.sizes + 1> sizes_{};
   alignas(state_alignment) std::array<std::byte, Plan::homes.state_bytes> state_bytes_;
-  alignas(arena_alignment) std::array<std::byte, arena_bytes> arena_;
+  std::conditional_t<Plan::measures.has_banks, UsersBanks<Plan>, OwnBank<Plan>> banks_;
 };
 
 }  // namespace stepgraph::detail

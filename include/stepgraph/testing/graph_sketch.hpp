@@ -96,7 +96,9 @@ class GraphSketch {
     return operands.emplace_back(Known{index, truth});
   }
 
-  Known input(const TensorType& truth) { return keep(builder.input("", declared(truth)), truth); }
+  Known input(const TensorType& truth) {
+    return keep(builder.input(concat("x", operands.size()), declared(truth)), truth);
+  }
 
   Known constant(const testing::Value& value) {
     const TensorType type = TensorType::of(value.element, value.shape);
@@ -115,6 +117,7 @@ class GraphSketch {
   }
 
   Known apply(TestOp op, const std::vector<Known>& inputs, const TensorType& truth) {
+    if (op.kind == TestOp::add && inputs.size() == 1 && op.k % 2 == 0) op.kind = TestOp::shift;
     return keep(builder.add(op, indexes_of(inputs), declared(truth)), truth);
   }
 

@@ -68,7 +68,8 @@ class ModelSketcher {
   }
 
   static Model<TestOp> finish(GraphSketch& graph, const Knowns& outputs) {
-    for (const Known& output : outputs) graph.builder.output("", output.index);
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      graph.builder.output(concat("y", i), outputs[i].index);
     return std::move(graph.builder).finish().value();
   }
 
@@ -203,7 +204,8 @@ class ModelSketcher {
 
 namespace stepgraph::testing {
 
-/// Its inputs, outputs and states have no names. Every run of it on fitting inputs succeeds.
+/// Its inputs are `x0`, `x1`..., its outputs `y0`, `y1`..., and its states have no names. Every run
+/// of it on fitting inputs succeeds.
 inline RandomModel random_model(Dice& dice, const RandomModelOptions& options = {}) {
   return detail::ModelSketcher(dice, options).make();
 }

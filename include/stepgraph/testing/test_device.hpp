@@ -21,6 +21,7 @@ struct OnHost {
   std::string_view name() const { return engine->options.name; }
   Cost launch_cost() const { return engine->options.launch; }
   u64 weight_capacity() const { return engine->options.weight_capacity; }
+  u64 arena_capacity() const { return engine->options.arena_capacity; }
   Support supports(OperationView<testing::TestOp> operation) const {
     return engine->supports(operation);
   }
@@ -33,15 +34,23 @@ struct InOwnMemory : OnHost {
   u64 stored_size(ElementType /*element*/, ShapeView shape) const {
     return engine->in_runs.stored_size(shape);
   }
+  bool allows_views() const { return engine->options.allows_views; }
   Result<Memory> allocate(u64 bytes) const {
     STEPGRAPH_TRY(engine->attempt(testing::Fault::allocate));
     return engine->in_runs.allocate(bytes);
   }
   auto upload(Request& request) const {
-    return engine->launch<Fenced>(request, [&] { return engine->copy(request, true); });
+    return engine->launch<Fenced>(request, [&] { return engine->copy(request, false, true); });
   }
   auto download(Request& request) const {
-    return engine->launch<Fenced>(request, [&] { return engine->copy(request, false); });
+    return engine->launch<Fenced>(request, [&] { return engine->copy(request, true, false); });
+  }
+};
+
+/// Only a device with fences copies within its memory, so that both ways are tried.
+struct CopyingWithin : InOwnMemory<true> {
+  Result<Fence> copy_within(Request& request) const {
+    return engine->launch<true>(request, [&] { return engine->copy(request, true, true); });
   }
 };
 
@@ -56,8 +65,8 @@ struct ByOperation : Base {
   u64 scratch_bytes(OperationView<testing::TestOp> /*operation*/) const {
     return this->engine->options.scratch_bytes;
   }
-  InPlace in_place(OperationView<testing::TestOp> /*operation*/) const {
-    return this->engine->options.in_place ? InPlace::allowed() : InPlace::refused();
+  InPlace in_place(OperationView<testing::TestOp> operation) const {
+    return this->engine->in_place(*operation);
   }
   Result<TestState> make_state() const { return make_test_state(*this->engine); }
   auto run(const testing::TestOp& op, Request& request, TestState& state) const {
@@ -95,10 +104,12 @@ struct ByStep : Base {
 
 template <bool Fenced>
 AnyDevice<testing::TestOp> dress(const std::shared_ptr<TestEngine>& engine) {
-  using Own = InOwnMemory<Fenced>;
+  using Own = std::conditional_t<Fenced, CopyingWithin, InOwnMemory<false>>;
+  Own own;
+  own.engine = engine;
   if (engine->options.own_memory) {
-    if (engine->options.whole_steps) return ByStep<Own, Fenced>{{{engine}}};
-    return ByOperation<Own, Fenced>{{{engine}}};
+    if (engine->options.whole_steps) return ByStep<Own, Fenced>{own};
+    return ByOperation<Own, Fenced>{own};
   }
   if (engine->options.whole_steps) return ByStep<OnHost, Fenced>{{engine}};
   return ByOperation<OnHost, Fenced>{{engine}};

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -11,6 +12,7 @@
 
 #include "stepgraph/core/cost.hpp"
 #include "stepgraph/core/memory.hpp"
+#include "stepgraph/host/memory_space.hpp"
 #include "stepgraph/model/graph.hpp"
 #include "stepgraph/testing/dice.hpp"
 #include "stepgraph/testing/test_op.hpp"
@@ -35,6 +37,12 @@ struct TestDeviceOptions {
   bool fenced = false;    ///< Work takes place on two threads of its own, in any order.
   Duration most_delay{};  ///< Between reading the inputs and writing the outputs, at random.
   bool in_place = true;   ///< It consents to run in place, unless it takes whole steps.
+  /// Then an operation that cannot run in place may overlap its first input, by `ahead_by()`.
+  std::optional<std::uint64_t> lead{};
+  std::uint64_t arena_capacity = unlimited;
+  /// Its own memory. Devices that are given copies of one share it, and need the same header.
+  MemorySpace space = MemorySpace();
+  bool allows_views = true;
 };
 
 /// A last device, which `is_fallback`, takes every ordinary operation alone.
@@ -58,12 +66,17 @@ inline TestDeviceOptions random_device_options(Dice& dice, std::string name, boo
                             .fenced = dice.one_in(6),
                             .most_delay = dice.one_in(8) ? microseconds(30) : Duration(),
                             .in_place = !dice.one_in(4)};
+  if (dice.one_in(2)) options.lead = dice.below(24);
+  if (dice.one_in(4))
+    options.space = MemorySpace::with_banks({dice.below(300), dice.below(300), unlimited});
+  options.allows_views = !dice.one_in(4);
   if (is_fallback) return options;
-  for (int kind = TestOp::add; kind <= TestOp::log; ++kind) {
+  for (int kind = TestOp::add; kind <= TestOp::shift; ++kind) {
     if (dice.one_in(4)) options.refuses.push_back(static_cast<TestOp::Kind>(kind));
   }
   options.fuses = dice.one_in(4);
   if (dice.one_in(6)) options.weight_capacity = dice.below(60);
+  if (options.own_memory && dice.one_in(3)) options.arena_capacity = dice.below(1500);
   return options;
 }
 

@@ -86,7 +86,7 @@ class TestEngine {
  public:
   const testing::TestDeviceOptions options;
   const std::shared_ptr<testing::Witness> witness;
-  const MemorySpace space;
+  const MemorySpace& space = options.space;
   const TestTensors in_runs{options, space, *witness, options.preference};
   const TestTensors in_copies{options, space, *witness, {}};
   std::array<std::atomic<u64>, 6> calls{};  // For each `Fault::Site`.
@@ -130,43 +130,45 @@ class TestEngine {
     return support;
   }
 
+  InPlace in_place(const TestOp& op) const {
+    if (!options.in_place) return InPlace::refused();
+    if (options.lead && !op.runs_in_place()) return InPlace::ahead_by(*options.lead);
+    return op.runs_in_place() || op.view_of() ? InPlace::allowed() : InPlace::refused();
+  }
+
   Status run(const TestOp& op, Request& request, TestState& state) {
-    return serve(request, state, {options.in_place && op.runs_in_place(), op.has_side_effects()},
-                 [&](const Values& values) {
-                   std::vector<const Value*> inputs;
-                   for (std::size_t i = 0; i < values.size(); ++i) {
-                     inputs.push_back(request.input(i) ? &values[i] : nullptr);
-                   }
-                   testing::Expected made;
-                   if (op.has_side_effects())
-                     made.journal = compute(op, inputs, 0, ElementType::i32).items;
-                   for (std::size_t i = 0; i < request.output_count(); ++i) {
-                     const Tensor output = request.output(i);
-                     made.outputs.push_back(output ? compute(op, inputs, i, output.element_type())
-                                                   : Value());
-                   }
-                   return made;
-                 });
+    return serve(request, state, {in_place(op), op.has_side_effects()}, [&](const Values& values) {
+      std::vector<const Value*> inputs;
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        inputs.push_back(request.input(i) ? &values[i] : nullptr);
+      }
+      testing::Expected made;
+      if (op.has_side_effects()) made.journal = compute(op, inputs, 0, ElementType::i32).items;
+      for (std::size_t i = 0; i < request.output_count(); ++i) {
+        const Tensor output = request.output(i);
+        made.outputs.push_back(output ? compute(op, inputs, i, output.element_type()) : Value());
+      }
+      return made;
+    });
   }
 
   Status run(const StepModel<TestOp>& step, Request& request, TestState& state) {
-    const OperationView<TestOp> first = step.operations()[0];
-    const bool in_place = step.operations().size() == 1 &&
-                          first.kind() == OperationKind::ordinary && first->runs_in_place();
     const bool effects = contains(step, [](const TestOp& op) { return op.has_side_effects(); });
-    return serve(request, state, {in_place, effects}, [&](const Values& inputs) {
+    return serve(request, state, {InPlace::refused(), effects}, [&](const Values& inputs) {
       PlainInterpreter interpreter;
       Values outputs = interpreter.run(step, inputs);
       return testing::Expected{.outputs = std::move(outputs), .journal = interpreter.journal};
     });
   }
 
-  Status copy(Request& request, bool upload) {
-    const Value value = in_copies.read(request.input(0), !upload);
+  /// A copy within its own memory counts as an upload.
+  Status copy(Request& request, bool from_own, bool to_own) {
+    const Value value = in_copies.read(request.input(0), from_own);
+    in_copies.inspect_overlaps(request, InPlace::refused());
     delay();
     TestTensors::spoil(request.output(0));
-    STEPGRAPH_TRY(attempt(upload ? Fault::upload : Fault::download));
-    in_copies.write(request.output(0), value, upload);
+    STEPGRAPH_TRY(attempt(to_own ? Fault::upload : Fault::download));
+    in_copies.write(request.output(0), value, to_own);
     return {};
   }
 
@@ -181,7 +183,7 @@ class TestEngine {
 
  private:
   struct Manner {
-    bool may_run_in_place;
+    InPlace consent;
     bool runs_only_once;
   };
 
@@ -225,7 +227,7 @@ class TestEngine {
     const Values inputs = read_inputs(request);
     const testing::Expected made = work(inputs);
     STEPGRAPH_TRY(size_outputs(request, made.outputs, manner));
-    in_runs.inspect_overlaps(request, manner.may_run_in_place);
+    in_runs.inspect_overlaps(request, manner.consent);
     in_runs.use_scratch(request.scratch());
     if (delay() && read_inputs(request) != inputs) in_runs.complain("an input changed in a run");
 

@@ -78,20 +78,23 @@ struct TestOp {
     sum,      ///< `total`, as a scalar.
     below,    ///< Whether `a[0]` is below `k`; with a `b`, below `b`'s sum modulo `k + 1`.
     log,      ///< Like `sum`, and adds the result to the journal. Its output is optional.
+    shift,    ///< An `add` of one input, which also runs in place on bounded sizes.
   };
 
   Kind kind = add;
   std::int32_t k = 0;
 
   constexpr std::string_view label() const {
-    constexpr std::array<std::string_view, 10> names{"add",  "pair",  "flatten", "fill",  "concat",
-                                                     "odds", "morph", "sum",     "below", "log"};
+    constexpr std::array<std::string_view, 11> names{"add",    "pair", "flatten", "fill",
+                                                     "concat", "odds", "morph",   "sum",
+                                                     "below",  "log",  "shift"};
     return names[kind];
   }
   constexpr std::optional<std::size_t> view_of() const {
     return kind == flatten ? std::optional<std::size_t>(0) : std::nullopt;
   }
-  constexpr bool runs_in_place() const { return kind == add; }
+  constexpr bool runs_in_place() const { return kind == add || kind == shift; }
+  constexpr bool broadcasts() const { return kind == shift; }
   constexpr bool has_side_effects() const { return kind == log; }
 };
 
@@ -143,7 +146,7 @@ inline testing::Value compute(testing::TestOp op, TestInputs inputs, std::size_t
   const u32 total = static_cast<u32>(op.k) + total_of(inputs);
   Shape shape;
   std::vector<std::int32_t> items{static_cast<std::int32_t>(total)};
-  if (op.kind == testing::TestOp::add || op.kind == pair) {
+  if (op.runs_in_place() || op.kind == pair) {
     shape = inputs[0]->shape;
     items = mixed_items(op, inputs, shape.elements());
     for (std::int32_t& item : items) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "stepgraph/core/support.hpp"
 #include "stepgraph/device/request.hpp"
 #include "stepgraph/host/memory_space.hpp"
 #include "stepgraph/testing/test_device_options.hpp"
@@ -82,7 +83,7 @@ class TestTensors {
   }
 
   /// That what may be written is apart from everything else.
-  void inspect_overlaps(const Request& request, bool may_run_in_place) const {
+  void inspect_overlaps(const Request& request, InPlace consent) const {
     std::vector<std::span<std::byte>> written{bytes_of(request.scratch())};
     for (std::size_t i = 0; i < request.output_count(); ++i) {
       const std::span<std::byte> output = bytes_of(request.output(i));
@@ -95,8 +96,7 @@ class TestTensors {
       const ConstTensor input = request.input(i);
       const std::span<std::byte> bytes = bytes_of(input);
       for (std::size_t other = 0; other < written.size(); ++other) {
-        const bool in_place = may_run_in_place && other == 1 && bytes.data() == written[1].data() &&
-                              input.length() == request.output(0).length();
+        const bool in_place = other == 1 && may_share(request, i, consent);
         if (overlap(bytes, written[other]) && !in_place) complain("input ", i, " may be written");
       }
     }
@@ -115,6 +115,16 @@ class TestTensors {
     }
     return {static_cast<std::byte*>(tensor.pool().handle()) + tensor.offset(),
             tensor.padded_length()};
+  }
+
+  static bool may_share(const Request& request, std::size_t position, InPlace consent) {
+    const std::byte* const input = bytes_of(request.input(position)).data();
+    const std::byte* const output = bytes_of(request.output(0)).data();
+    if (consent.input())
+      return consent.input() == position &&
+             address_of(output) + consent.lead() <= address_of(input);
+    return consent.is_allowed() && input == output &&
+           request.input(position).length() == request.output(0).length();
   }
 
   static bool overlap(std::span<std::byte> a, std::span<std::byte> b) {

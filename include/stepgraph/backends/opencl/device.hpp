@@ -60,6 +60,7 @@ class Device {
   STEPGRAPH_DECL Result<Memory> allocate(std::uint64_t bytes) const;
   STEPGRAPH_DECL Result<Fence> upload(Request& request) const;
   STEPGRAPH_DECL Result<Fence> download(Request& request) const;
+  STEPGRAPH_DECL Result<Fence> copy_within(Request& request) const;
 
   /// A `cl_command_queue`, in order. For the caller's own commands on the device's memory, between
   /// runs.

@@ -12,6 +12,26 @@ namespace stepgraph::detail {
 
 STEPGRAPH_DECL void refuse_all(CostTable& costs, u32 device, std::string_view reason) {
   for (std::size_t id = 0; id < costs.operation_count(); ++id) costs.refuse(id, device, reason);
+  costs.device(device).is_left_out = true;
+}
+
+/// A device that prepares steps decides for itself which operands it makes.
+inline void refuse_oversized(const GraphData& data, CostTable& costs, u32 device) {
+  const DeviceProfile& profile = costs.device(device);
+  if (profile.largest_allocation == unlimited || profile.takes_whole_steps) return;
+  for (u32 id = 0; id < count(data.operations); ++id) {
+    for (const std::span<const u32> operands : {data.reads[id], data.writes[id]}) {
+      for (const u32 operand : operands) {
+        if (operand == none || !costs.supports(id, device) ||
+            data.operands[operand].type.max_bytes().value_or(0) <= profile.largest_allocation) {
+          continue;
+        }
+        costs.refuse(id, device,
+                     concat(data.operands[operand].type, " is larger than the ",
+                            profile.largest_allocation, " bytes of one allocation"));
+      }
+    }
+  }
 }
 
 [[gnu::cold]] STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input,
@@ -25,9 +45,11 @@ STEPGRAPH_DECL void refuse_all(CostTable& costs, u32 device, std::string_view re
   for (const auto& device : input.devices) profiles.push_back(device->profile());
   CostTable costs(input.data().operations.size(), profiles);
   costs.share_cores(static_cast<u32>(usable_cores()));
+  mark_redone_devices(input, costs);
   for (u32 device = 0; device < costs.device_count(); ++device) {
     const Status asked = guarded(ErrorCode::device_failed, [&] {
       input.devices[device]->ask(*input.model, device, costs);
+      refuse_oversized(input.data(), costs, device);
       return Status();
     });
     if (asked) continue;

@@ -16,8 +16,15 @@ inline std::string arena_words(ScheduleView schedule, std::optional<u32> device)
   const u64 bytes = schedule.arena_bytes(device);
   const u64 over = bytes - std::min(bytes, schedule.arena_lower_bound(device));
   if (bytes == 0) return "empty";
-  return words(size_words(bytes), ", ", over == 0 ? "at" : size_words(over) + " above",
-               " its lower bound");
+  const u64 capacity = schedule.arena_capacity(device);
+  std::string text =
+      words(size_words(bytes), capacity == unlimited ? "" : " of " + size_words(capacity), ", ",
+            over == 0 ? "at" : size_words(over) + " above", " its lower bound");
+  const u32 banks = schedule.bank_count(device);
+  for (u32 bank = 0; bank < banks && banks > 1; ++bank)
+    text +=
+        words(bank == 0 ? "; in banks of " : ", ", size_words(schedule.bank_bytes(bank, device)));
+  return text;
 }
 
 [[gnu::cold]] inline std::string device_section(const PlanView& plan, const Usage& usage) {
@@ -28,11 +35,18 @@ inline std::string arena_words(ScheduleView schedule, std::optional<u32> device)
     rows.push_back({name, words(used.operations), words(used.steps), price_words(plan, used.work),
                     words(used.copies), price_words(plan, used.copying),
                     size_words(used.weight_bytes)});
+    const std::optional<u32> holder = plan.costs().space(plan.costs().space_of(device)).device;
     if (plan.schedule().arena_bytes(device) != 0) {
-      arenas += words("  Arena on ", name, ": ", arena_words(plan.schedule(), device), ".\n");
+      arenas += words("  Arena on ", name, ": ",
+                      holder == device ? arena_words(plan.schedule(), device)
+                                       : "shared with " + printable(plan.device_name(holder), 60),
+                      ".\n");
     }
     ++device;
   }
+  if (const std::optional<u32> most = plan.schedule().most_in_flight();
+      most && plan.goal() == Goal::period)
+    arenas += words("  The capacities hold ", counted(*most, "input"), " in flight.\n");
   u32 dynamic_count = 0;
   for (u32 index = 0; index < plan.schedule().location_count(); ++index) {
     if (plan.schedule().location(index).kind() == LocationKind::dynamic_temporary) ++dynamic_count;

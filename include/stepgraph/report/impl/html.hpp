@@ -41,13 +41,14 @@ inline Json drawn_operations(const PlanView& plan) {
 }
 
 /// Each block is [first tick, end tick, offset, bytes, name, the device that made it].
-inline Json drawn_arena(const PlanView& plan, const Usage& usage, std::optional<u32> device) {
+inline Json drawn_bank(const PlanView& plan, const Usage& usage, std::optional<u32> device,
+                       u32 bank) {
   const ScheduleView schedule = plan.schedule();
   Json blocks = Json::array();
   for (u32 index = 0; index < schedule.location_count() && blocks.size() < most_drawn; ++index) {
     const Location at = schedule.location(index);
-    if (at.kind() != LocationKind::static_temporary || at.device() != device || at.alias_of() ||
-        at.bytes() == 0 || at.first_tick() >= at.end_tick()) {
+    if (at.kind() != LocationKind::static_temporary || at.device() != device || at.bank() != bank ||
+        at.alias_of() || at.bytes() == 0 || at.first_tick() >= at.end_tick()) {
       continue;
     }
     const u32 producer = at.operand() ? plan.graph().data().operands[*at.operand()].producer : none;
@@ -57,7 +58,9 @@ inline Json drawn_arena(const PlanView& plan, const Usage& usage, std::optional<
          plan.device_name(unless_none(producer == none ? none : usage.device_of[producer]))}));
   }
   return {{"name", plan.device_name(device)},
-          {"bytes", schedule.arena_bytes(device)},
+          {"bank", bank},
+          {"banks", schedule.bank_count(device)},
+          {"bytes", schedule.bank_bytes(bank, device)},
           {"bound", schedule.arena_lower_bound(device)},
           {"blocks", std::move(blocks)}};
 }
@@ -101,10 +104,10 @@ inline Json page_data(const PlanView& plan, const HtmlOptions& options) {
     entry["cost"] = plan.price(step.cost()) * step.expected_runs();
     entry["end_tick"] = step.end_tick();
   }
-  data["arenas"].push_back(drawn_arena(plan, usage, std::nullopt));
-  for (u32 device = 0; device < plan.costs().device_count(); ++device) {
-    if (plan.schedule().arena_bytes(device) == 0) continue;
-    data["arenas"].push_back(drawn_arena(plan, usage, device));
+  for (const SpaceRecord& space : plan.schedule().records().spaces) {
+    for (u32 bank = 0; bank < space.banks.size() && (space.device == none || space.bytes != 0);
+         ++bank)
+      data["arenas"].push_back(drawn_bank(plan, usage, unless_none(space.device), bank));
   }
   return data;
 }

@@ -46,18 +46,28 @@ inline Json step_json(const PlanView& plan, const Step& step) {
   return json;
 }
 
+/// Adds the keys for the host's arena, or for the one in a device's own memory.
+inline void add_arena(Json& json, ScheduleView schedule, std::optional<u32> device) {
+  json["arena_bytes"] = schedule.arena_bytes(device);
+  json["arena_lower_bound_bytes"] = schedule.arena_lower_bound(device);
+  if (schedule.arena_capacity(device) != unlimited)
+    json["arena_capacity_bytes"] = schedule.arena_capacity(device);
+  for (u32 bank = 0; bank < schedule.bank_count(device); ++bank)
+    json["bank_bytes"].push_back(schedule.bank_bytes(bank, device));
+}
+
 inline Json device_json(const PlanView& plan, u32 device, const DeviceUsage& used) {
-  return {{"name", plan.device_name(device)},
-          {"version", plan.costs().device(device).version.view()},
-          {"queue", plan.device_name(plan.costs().queue(device))},
-          {"operations", used.operations},
-          {"steps", used.steps},
-          {"copies", used.copies},
-          {"work", used.work},
-          {"copying", used.copying},
-          {"weight_bytes", used.weight_bytes},
-          {"arena_bytes", plan.schedule().arena_bytes(device)},
-          {"arena_lower_bound_bytes", plan.schedule().arena_lower_bound(device)}};
+  Json json{{"name", plan.device_name(device)},
+            {"version", plan.costs().device(device).version.view()},
+            {"queue", plan.device_name(plan.costs().queue(device))},
+            {"operations", used.operations},
+            {"steps", used.steps},
+            {"copies", used.copies},
+            {"work", used.work},
+            {"copying", used.copying},
+            {"weight_bytes", used.weight_bytes}};
+  add_arena(json, plan.schedule(), device);
+  return json;
 }
 
 inline Json bottleneck_json(const PlanView& plan, const Usage& usage) {
@@ -108,8 +118,6 @@ STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Rank
       {"latency_us", schedule.latency().microseconds()},
       {"period_us", schedule.period().microseconds()},
       {"estimated_uj", static_cast<double>(schedule.estimate().picojoules()) / 1e6},
-      {"arena_bytes", schedule.arena_bytes()},
-      {"arena_lower_bound_bytes", schedule.arena_lower_bound()},
       {"placement", report::placement_name(plan.placement())},
       {"cost_unit", plan.objective() == Objective::energy ? "uJ" : "us"},
       {"objective", report::goal_name(plan)},
@@ -119,6 +127,8 @@ STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Rank
       {"reasons", report::Json::array()},
       {"missing", report::Json::array()},
   };
+  report::add_arena(json, schedule, std::nullopt);
+  if (schedule.most_in_flight()) json["most_in_flight"] = *schedule.most_in_flight();
   for (std::uint32_t index = 0; index < schedule.step_count(); ++index) {
     json["steps"].push_back(report::step_json(plan, schedule.step(index)));
   }

@@ -12,6 +12,7 @@
 #include "stepgraph/host/worker.hpp"
 #include "stepgraph/run/execution.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/run/fallback_handler.hpp"
+#include "stepgraph/run/shared_arenas.hpp"
 
 namespace stepgraph {
 
@@ -193,11 +194,23 @@ STEPGRAPH_DECL Status Execution::unset_output(Argument output) {
     return impl_->executor.arguments.bind_output(index, {}, detail::none);
   });
 }
-STEPGRAPH_DECL Status Execution::set_arena(const Memory& region) {
+STEPGRAPH_DECL Status Execution::set_arena(const Memory& region, std::uint32_t bank) {
   return impl_->alone([&] {
     impl_->executor.arguments.invalidate();
-    return impl_->executor.workspace.set_arena(region);
+    return impl_->executor.workspace.set_arena(region, bank);
   });
+}
+
+STEPGRAPH_DECL Status share_arenas(List<Execution*> executions) {
+  detail::SharedArenas arenas;
+  for (Execution* each : executions) {
+    if (each == nullptr) return Error(ErrorCode::invalid_argument, "an execution is null");
+    STEPGRAPH_TRY(
+        each->impl_->alone([&] { return arenas.include(each->impl_->executor.workspace); }));
+  }
+  for (Execution* each : executions)
+    STEPGRAPH_TRY(each->impl_->alone([&] { return arenas.give(each->impl_->executor.workspace); }));
+  return {};
 }
 
 STEPGRAPH_DECL Status Execution::compute(const RunOptions& options) {

@@ -32,7 +32,8 @@ inline const ErasedDevice* common_device(const PlanData& plan, std::span<const u
   for (const u32 index : slots) {
     const ErasedDevice* device = nullptr;
     for (const Route& route : plan.routes) {
-      if (route.argument == index) device = &plan.device(plan.records().slots[route.slot].device);
+      if (route.argument != index) continue;
+      device = &plan.device(plan.holder_of(plan.records().slots[route.slot]));
     }
     const bool shared = index < plan.input_count() && plan.argument_reads[index] > 1;
     if (device == nullptr || device->space() == nullptr || shared) return nullptr;
@@ -60,6 +61,10 @@ inline Result<Memory> allocate_for(const PlanData& plan, std::span<const u32> sl
                                      : byte_count(type.element_type(), element_count(largest));
     if (needed > bytes) bytes = needed;
     strictest = strictest | plan.records().slots[index].preference;
+    for (const Route& route : plan.routes) {
+      if (route.argument == index)
+        strictest = strictest | plan.records().slots[route.slot].preference;
+    }
   }
   return SpaceAllocator{device}.allocate(round_up(bytes, strictest.padding), strictest);
 }
@@ -83,8 +88,8 @@ STEPGRAPH_DECL std::optional<std::uint64_t> ExecutionPlan::stream_bytes(
     StreamOptions options) const {
   std::uint64_t each = 0;
   std::uint64_t results = 0;
-  for (const detail::ArenaRecord& arena : data_->records().arenas)
-    each = detail::add(each, detail::round_up(arena.bytes, arena.preference.padding));
+  for (const detail::SpaceRecord& space : data_->records().spaces)
+    each = detail::add(each, space.bytes);
   for (const detail::SlotRecord& slot : data_->records().slots) {
     if (slot.kind == LocationKind::static_temporary || slot.kind == LocationKind::constant)
       continue;
@@ -92,9 +97,10 @@ STEPGRAPH_DECL std::optional<std::uint64_t> ExecutionPlan::stream_bytes(
         !data_->data().operands[slot.operand].type.max_bytes())
       return std::nullopt;
     // A state in a device's memory gets its first value through the host.
-    const bool twice = slot.kind == LocationKind::state && slot.device != detail::none;
+    const bool twice = slot.kind == LocationKind::state && !slot.is_on_host();
     each = detail::add(each, detail::multiply(slot.bytes, twice ? 2 : 1));
-    if (slot.kind == LocationKind::model_output) results = detail::add(results, slot.bytes);
+    if (slot.kind == LocationKind::model_output && slot.is_on_host())
+      results = detail::add(results, slot.bytes);
   }
   return detail::add(detail::multiply(each, data_->stream_capacity(options.in_flight)), results);
 }

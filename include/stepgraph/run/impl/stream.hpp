@@ -198,6 +198,21 @@ STEPGRAPH_DECL Result<Stream> Stream::make(std::shared_ptr<const detail::PlanDat
     return Error(ErrorCode::limit_exceeded, "a stream has at most ", most_in_flight,
                  " inputs in flight, not ", options.in_flight);
   }
+  if (options.in_flight > plan->records().most_in_flight) {
+    for (const detail::SpaceRecord& space : plan->records().spaces) {
+      const std::uint64_t needed =
+          detail::multiply(detail::add(space.bytes, space.reserved), options.in_flight);
+      if (needed <= space.capacity) continue;
+      return Error(ErrorCode::limit_exceeded, options.in_flight, " inputs in flight need ", needed,
+                   " bytes on ",
+                   space.device == detail::none
+                       ? "the host"
+                       : plan->text->costs.device(space.device).name.view(),
+                   ", over the limit of ", space.capacity);
+    }
+    return Error(ErrorCode::limit_exceeded, "the banks hold ", plan->records().most_in_flight,
+                 " inputs in flight, not ", options.in_flight);
+  }
   if (plan->origin && plan->origin->is_inherited()) return detail::inherited_plan();
   return detail::guarded(ErrorCode::io, [&]() -> Result<Stream> {
     auto impl = std::make_unique<Impl>(plan, plan->stream_capacity(options.in_flight));

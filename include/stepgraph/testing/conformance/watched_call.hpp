@@ -118,7 +118,8 @@ class WatchedCall {
   Status copy(bool upload, GuardedTensor& from, GuardedTensor& to) {
     to.fix_shape(from.slot.shape());
     STEPGRAPH_TRY(to.arm());
-    const Status status = call(device_.copier(upload), {&from}, {&to});
+    const Status status =
+        call(device_.copier(upload ? Direction::upload : Direction::download), {&from}, {&to});
     if (status) return {};
     return status.error().with_note(upload ? ", in an upload" : ", in a download");
   }

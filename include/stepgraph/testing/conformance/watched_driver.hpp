@@ -18,6 +18,7 @@ class WatchedDriver final : public ErasedDevice {
   DeviceProfile profile() const override {
     DeviceProfile profile = device_.profile();
     profile.link.reset();
+    profile.arena_capacity = unlimited;
     profile.preference = {};
     return profile;
   }

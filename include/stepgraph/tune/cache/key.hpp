@@ -12,7 +12,7 @@
 namespace stepgraph::detail::tune {
 
 /// Raise this whenever an entry that an earlier release wrote would mislead this one.
-inline constexpr u32 cache_version = 2;
+inline constexpr u32 cache_version = 3;
 
 inline void hash_type(Hasher& hasher, const TensorType& type) {
   const Quantization quantization = type.quantization();
@@ -40,7 +40,7 @@ inline void hash_graph(Hasher& hasher, const GraphData& data) {
     hasher.add(each.kind, each.op, each.first, each.second, each.carried, each.expected_trips,
                each.max_trips);
     hasher.add(each.traits.view_of, each.traits.in_place, each.traits.side_effects,
-               each.traits.weight_bytes);
+               each.traits.weight_bytes, each.traits.broadcasts);
     hasher.add_all(each.traits.label.view()).add_all(data.reads[id]).add_all(data.writes[id]);
   }
   for (const StateRecord& state : data.states) hasher.add(state.current, state.next, state.initial);
@@ -58,11 +58,16 @@ inline void hash_devices(Hasher& hasher, const CostTable& costs) {
     hasher.add_all(profile.name.view()).add_all(profile.version.view());
     hasher.add_all(profile.driver_processor.view()).add_all(profile.cpp_type.view());
     hasher.add(profile.link.has_value(), profile.weight_capacity, profile.takes_whole_steps);
-    hasher.add(profile.host_cores, costs.queue(device));
+    hasher.add(profile.host_cores, costs.queue(device), costs.space_of(device).value());
+    hasher.add(profile.arena_capacity, profile.largest_allocation, profile.allows_views,
+               profile.copies_within);
+    hasher.add_all(profile.banks);
     hasher.add(profile.preference.alignment, profile.preference.padding,
                profile.preference.shareable);
     for (u32 id = 0; id < costs.operation_count(); ++id) {
-      hasher.add(costs.supports(id, device), costs.in_place(id, device).is_allowed());
+      const InPlace consent = costs.in_place(id, device);
+      hasher.add(costs.supports(id, device), consent.is_allowed(), consent.lead(),
+                 consent.input().value_or(none));
     }
   }
   for (u32 group = 0; group < costs.group_count(); ++group) {
@@ -77,6 +82,8 @@ inline void hash_options(Hasher& hasher, const CompileOptions& options) {
   hasher.add(schedule.placement, schedule.seed, schedule.objective, schedule.overlaps());
   hasher.add(schedule.views, schedule.in_place, schedule.reorder, schedule.arena_limit);
   hasher.add(schedule.placement_effort, schedule.packing_effort, schedule.pinned.size());
+  hasher.add_all(schedule.banks).add(schedule.resident.size());
+  for (const Resident& each : schedule.resident) hasher.add_all(each.name).add(each.device);
 }
 
 /// The samples' shapes, but not their values.

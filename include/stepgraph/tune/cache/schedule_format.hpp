@@ -67,6 +67,8 @@ inline std::string write_schedule(const ExecutionPlan& plan) {
   Json& offsets = file["offsets"] = Json::array();
   for (u32 index = 0; index < plan.schedule().location_count(); ++index) {
     offsets.push_back(plan.schedule().location(index).offset());
+    if (plan.schedule().records().banks.size() > plan.costs().space_count())
+      file["banks"].push_back(plan.schedule().location(index).bank());
   }
   return file.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -76,6 +78,7 @@ struct SavedSchedule {
   std::vector<SavedOperation> operations{};
   Partition parts{};
   std::vector<u64> offsets{};
+  std::vector<u32> banks{};
 };
 
 /// Keeps the first fault, and goes on with empty values. It neither copies nor descends into a
@@ -107,6 +110,8 @@ class ScheduleReader {
     for (const Json& part : list(file, "parts")) read_part(part);
     for (const Json& offset : list(file, "offsets"))
       saved_.offsets.push_back(number(offset, "an offset"));
+    for (const Json& bank : file.contains("banks") ? list(file, "banks") : empty_)
+      saved_.banks.push_back(static_cast<u32>(number(bank, "a bank", none)));
     STEPGRAPH_TRY(status_);
     return std::move(saved_);
   }
@@ -280,8 +285,9 @@ inline Result<ExecutionPlan> read_schedule(const Compiler& compiler, const CostT
       if (cost && answers.supports(id, device)) saved->costs.set_cost(id, device, *cost);
     }
   }
-  Result<ExecutionPlan> plan = compiler.prepare(saved->costs, saved->parts,
-                                                {.store = store, .known_offsets = saved->offsets});
+  Result<ExecutionPlan> plan = compiler.prepare(
+      saved->costs, saved->parts,
+      {.store = store, .known_offsets = saved->offsets, .known_banks = saved->banks});
   if (plan) STEPGRAPH_TRY(validate(plan->graph(), plan->costs(), plan->schedule()));
   return plan;
 }

@@ -36,6 +36,7 @@ class Candidates {
     options_.placement_effort = std::min<u64>(options_.placement_effort, 10'000'000);
     options_.packing_effort = 1;
     options_.arena_limit = unlimited;
+    options_.banks.clear();
   }
 
   Result<Partition> cheapest(const CostTable& costs) const {

@@ -74,6 +74,7 @@ class PlanComparison {
     ScheduleOptions& schedule = job.options.schedule;
     if (purpose == Purpose::probe) {
       schedule.arena_limit = unlimited;
+      schedule.banks.clear();
       schedule.overlap = false;
       if (schedule.objective == Objective::throughput) schedule.objective = Objective::latency;
     }

@@ -52,12 +52,12 @@ inline onnx::Throughput estimate_rates(cl_device_id device, bool is_gpu) {
 
 template <class Enqueue, class Pointer>
 Result<Fence> submit_copy(Queue& queue, Request& request, Enqueue enqueue, ConstTensor on_device,
-                          Pointer host) {
+                          Pointer other) {
   std::vector<Command> commands;
   if (const u64 length = request.input(0).length(); length != 0) {
     commands.emplace_back([=, buffer = buffer_of(on_device.pool()), offset = on_device.offset()](
                               cl_command_queue to, cl_event* event) {
-      return checked(enqueue(to, buffer, CL_FALSE, offset, length, host, 0, nullptr, event),
+      return checked(enqueue(to, buffer, CL_FALSE, offset, length, other, 0U, nullptr, event),
                      "a copy");
     });
   }
@@ -134,6 +134,16 @@ STEPGRAPH_DECL Result<Fence> Device::download(Request& request) const {
   context_->downloaded_bytes += from.length();
   return detail::ocl::submit_copy(context_->queue, request, clEnqueueReadBuffer, from,
                                   request.output(0).data());
+}
+
+STEPGRAPH_DECL Result<Fence> Device::copy_within(Request& request) const {
+  const auto enqueue = [offset = request.output(0).offset()](
+                           cl_command_queue queue, cl_mem from, cl_bool /*blocks*/, std::size_t at,
+                           std::size_t length, cl_mem to, auto... events) {
+    return clEnqueueCopyBuffer(queue, from, to, at, offset, length, events...);
+  };
+  return detail::ocl::submit_copy(context_->queue, request, enqueue, request.input(0),
+                                  detail::ocl::buffer_of(request.output(0).pool()));
 }
 
 STEPGRAPH_DECL cl_command_queue Device::queue() const { return context_->queue.get(); }

@@ -1,0 +1,85 @@
+// What is alive in a memory space when the most is.
+#pragma once
+
+#include <span>
+
+#include "stepgraph/core/vector.hpp"
+#include "stepgraph/schedule/arenas.hpp"
+
+namespace stepgraph::detail {
+
+struct Peak {
+  u32 tick = 0;
+  u64 bytes = 0;      // In the arena, with each buffer whole.
+  Vector<u32> slots;  // Those, and what counts against the capacity outside the arena.
+
+  constexpr Peak(const ScheduleSpans& schedule, SpaceId space) {
+    const auto is_packed = [&](const SlotRecord& slot) {
+      return slot.space == space && slot.kind == LocationKind::static_temporary &&
+             slot.alias == none && slot.bytes != 0;
+    };
+    Vector<u64> change(schedule.calls.size() + 1);  // Wraps around on purpose.
+    for (const SlotRecord& slot : schedule.slots) {
+      if (!is_packed(slot)) continue;
+      change[slot.life.begin] += slot.bytes;
+      change[slot.life.end] -= slot.bytes;
+    }
+    u64 live = 0;
+    for (u32 each = 0; each < count(schedule.calls); ++each) {
+      live += change[each];
+      if (live <= bytes) continue;
+      bytes = live;
+      tick = each;
+    }
+    for (u32 index = 0; index < count(schedule.slots); ++index) {
+      const SlotRecord& slot = schedule.slots[index];
+      if ((slot.space == space && is_reserved(slot)) ||
+          (is_packed(slot) && slot.life.begin <= tick && tick < slot.life.end)) {
+        slots.push_back(index);
+      }
+    }
+  }
+
+  /// Removes the slot with the most bytes, and returns it. There is one.
+  constexpr u32 take_largest(const ScheduleSpans& schedule) {
+    u32* largest = slots.data();
+    for (u32& slot : slots) {
+      if (schedule.slots[slot].bytes > schedule.slots[*largest].bytes) largest = &slot;
+    }
+    const u32 taken = *largest;
+    *largest = slots.back();
+    slots.pop_back();
+    return taken;
+  }
+};
+
+/// For a space that does not fit.
+[[gnu::cold]] constexpr Error over_capacity(const GraphData& data, const CostTable& costs,
+                                            const ScheduleSpans& schedule, SpaceId id) {
+  const SpaceRecord& space = schedule.spaces[id.value()];
+  const Text where = id == host_space ? Text() : concat(" on ", costs.device(space.device).name);
+  Peak peak(schedule, id);
+  for (const u32 index : peak.slots) {
+    const u32 operand = schedule.slots[index].operand;
+    if (operand == none || data.operands[operand].type.max_bytes()) continue;
+    return Error(ErrorCode::limit_exceeded, data.describe_operand(operand), " is ",
+                 data.operands[operand].type, ", with no bound, so it may not fit the ",
+                 space.capacity, " bytes", where);
+  }
+  Text text = concat("the arena", where, " needs ", space.needed, " bytes");
+  if (space.needed / 2 >= add(space.bytes, space.reserved))
+    text.append(" for the inputs that a stream has in flight");
+  text.append(concat(", over the limit of ", space.capacity, ". At the peak, "));
+  if (!schedule.calls.empty())
+    text.append(concat("in step ", schedule.calls[peak.tick].step, ", "));
+  text.append(concat(add(peak.bytes, space.reserved), " bytes are alive:"));
+  for (u32 listed = 0; listed < 12 && !peak.slots.empty(); ++listed) {
+    const SlotRecord& slot = schedule.slots[peak.take_largest(schedule)];
+    const Text name = slot.operand == none ? Text("scratch") : data.describe_operand(slot.operand);
+    text.append(concat("\n  ", name, ": ", slot.bytes, " bytes"));
+  }
+  if (!peak.slots.empty()) text.append(concat("\n  and ", peak.slots.size(), " smaller ones"));
+  return Error(ErrorCode::limit_exceeded, text);
+}
+
+}  // namespace stepgraph::detail
