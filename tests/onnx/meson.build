@@ -13,3 +13,12 @@ tests += {
   'needs': ['onnxruntime'] + ('onednn' in available ? ['onednn'] : []),
   'environment': {'STEPGRAPH_SHAPE_SWEEP': meson.current_source_dir() / 'shape_sweep.txt'},
 }
+
+# It replaces operator new, as the sanitisers do.
+if get_option('b_sanitize') in ['none', '']
+  tests += {
+    'sources': files('decoder_allocation_test.cpp'),
+    'needs': ['onnx'],
+    'program': 'decoder_allocation',
+  }
+endif

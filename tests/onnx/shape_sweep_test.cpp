@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "stepgraph/compile/compile.hpp"
 #include "support/catch.hpp"
 #include "support/plain_runtime.hpp"
 

@@ -153,4 +153,26 @@ TEST_CASE("reports: a user's text stays text in a terminal and in DOT") {
   expect(dot, "op0 -> out0");
 }
 
+TEST_CASE("explain: it names the operation at which a size or a bound was lost") {
+  sg::ModelBuilder<Op> builder;
+  const auto x = builder.input("x", sg::f32({sg::dynamic.named("n").up_to(8)}));
+  const auto past = builder.input("past", sg::f32({sg::dynamic.named("p")}));
+  const auto cut = builder.add({"Cut"}, {x}, sg::f32({sg::dynamic.up_to(8)}));
+  const auto found = builder.add({"Find"}, {cut}, sg::f32({sg::dynamic}));
+  builder.set_name(found, "found");
+  const auto twice = builder.add({"Conv"}, {found}, sg::f32({sg::dynamic}));
+  const auto kept = builder.add({"Conv"}, {past}, sg::f32({sg::dynamic.named("p")}));
+  builder.output("y", builder.add({"Join"}, {twice, kept}, sg::f32({1})));
+  Plan plan(std::move(builder).finish().value(),
+            {npu({}), cpu({{"Cut", 1}, {"Find", 1}, {"Conv", 1}, {"Join", 1}})});
+  plan.costs.refuse(2, 0, "needs fixed shapes");
+  plan.costs.refuse(3, 0, sg::detail::concat(plan.model.operation(3).output(0), " has no fixed shape"));
+  const std::string text = sg::explain(plan.view());
+  expect(text, "Dynamic temporaries: 3\n");
+  expect(text, "found and 1 more: the bound was lost at operation 1 (Find -> 'found')");
+  expect(text, "operand 5: the bound is left open by input 'past', f32[p]");
+  expect(text, "needs fixed shapes; the size of 'found', f32[?], was lost at operation 0 (Cut)");
+  expect(text, "operand 5 has no fixed shape; the size is left open by input 'past'");
+}
+
 }  // namespace explain_test
