@@ -80,7 +80,8 @@ struct Npu : Cpu {
   static std::string_view name() { return "npu"; }
   static sg::Support supports(sg::OperationView<Op> op) {
     for (const sg::Operand input : op.inputs()) {
-      if (!input.type().is_fixed()) return sg::unsupported(input, " grows, but it needs fixed shapes");
+      if (!input.type().is_fixed())
+        return sg::unsupported(input, " grows, but it needs fixed shapes");
     }
     return sg::costs(1us);
   }

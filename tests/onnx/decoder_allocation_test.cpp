@@ -60,7 +60,8 @@ std::uint64_t allocations_with(sg::Dimension past) {
   const std::vector<float> zeros(128);
   const auto next_token = [&] {
     execution.set_input("x", std::span(zeros).first(2)).value();
-    execution.set_input("keys", std::span(zeros).first(2 * static_cast<std::size_t>(length - 1))).value();
+    execution.set_input("keys", std::span(zeros).first(2 * static_cast<std::size_t>(length - 1)))
+        .value();
     execution.compute().value();
   };
   next_token();

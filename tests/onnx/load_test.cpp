@@ -155,7 +155,7 @@ TEST_CASE("dimensions of one name share a bound, but do not cancel") {
     })",
                                  {.dimensions = {{"n", sg::dynamic.up_to(8)}}});
   CHECK(output_type(model, 0) == "f32[n<=8, 4]");
-  CHECK(output_type(model, 1) == "f32[n<=8, ?]");
+  CHECK(output_type(model, 1) == "f32[n<=8, ?<=32]");
   CHECK(output_type(model, 2) == "f32[n<=8, 4]");
 }
 

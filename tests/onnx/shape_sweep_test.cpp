@@ -100,7 +100,8 @@ class Draw {
     return sg::onnx::TensorValue::copy(element, shape, bytes).value();
   }
 
-  /// In half of the draws, the model is not told all of its inputs' shapes. Half of those have bounds.
+  /// In half of the draws, the model is not told all of its inputs' shapes. Half of those have
+  /// bounds.
   void make_inputs(unsigned variant) {
     auto declared = model.graph().input();
     model.mutable_graph()->clear_input();
@@ -152,7 +153,9 @@ class Draw {
 /// Empty if all is well.
 std::string fault_of(const Draw& draw, const Tensors& expected, bool must_be_fixed,
                      const sg::Devices<sg::onnx::Op>& devices, unsigned seed) try {
-  const auto model = support::load_proto(draw.model, {.dimensions = draw.bounds, .fold_on = devices.back()}).value();
+  const auto model =
+      support::load_proto(draw.model, {.dimensions = draw.bounds, .fold_on = devices.back()})
+          .value();
   if (must_be_fixed && !model.graph().outputs()[0].type().is_fixed())
     return "its shape is not known";
   for (const sg::Placement placement : {sg::Placement::priority, sg::Placement::random}) {

@@ -29,7 +29,8 @@ constexpr auto numbers = std::to_array<std::string_view>({
     "@ = $(Div|Mod|Mod<fmod = 1>)($n, $p)",
     "@d = Max($n, k1) @ = $(Div|Mod)($n, @d)",
     "@c = $(Equal|Less|LessOrEqual|Greater|GreaterOrEqual)($n, $n) @ = Where(@c, $n, $n)",
-    "@c = Less($n, $k) @b = Cast<to = 9>($n) @e = $(And|Or)(@c, @b) @f = Not(@e) @ = Cast<to = 7>(@f)",
+    "@c = Less($n, $k) @b = Cast<to = 9>($n) @e = $(And|Or)(@c, @b) @f = Not(@e) @ = Cast<to = "
+    "7>(@f)",
     "@c = Cast<to = $(1|6|11)>($n) @e = $(Add|Mul)(@c, @c) @ = Cast<to = 7>(@e)",
     "@c = Cast<to = 1>($n) @d = Cast<to = 1>($p) @q = Div(@c, @d) @r = $(Floor|Ceil|Identity)(@q) "
     "@ = Cast<to = 7>(@r)",
@@ -42,12 +43,16 @@ constexpr auto tensors = std::to_array<std::string_view>({
     "@ = Slice($x, $(k0|$n|$k), $(most|least|$n|$k), $a, $(k1|k2|m1|m2))",
     "@t = Concat<axis = 0>($(|$n, )$n, $(m1|$n|k0)) @ = Reshape$(||<allowzero = 1>)($x, @t)",
     "@t = Concat<axis = 0>(m1, $n) @ = Reshape($x, @t)",
+    "@x = Neg($x) @s = Shape<end = 1>(@x) @t = Concat<axis = 0>($(@s|$n), m1) @a = Add(@x, $x) "
+    "@r = Reshape(@a, @t) @ = Add(@r, $(@x|$x))",
     "@t = Shape($x) @ = $(Reshape|Expand)($x, @t)",
     "@t = Concat<axis = 0>($n, $n) @ = $(Expand($x, @t)|Tile($x, @t)|ConstantOfShape(@t))",
     "@b = Squeeze($n) @e = Squeeze($n) @d = Squeeze($(k1|k1|k2|m1|m2)) @r = Range(@b, @e, @d) "
     "@f = Cast<to = 1>(@r) @ = Unsqueeze(@f, $a)",
     "@ = $(Add|Max|MatMul)($x, $x)",
-    "@ = Einsum<equation = \"$(ij,ij->ij|ij,jk|...i,...i->...i|ij,kj->ikj)\">($x, $x)",
+    // ONNX Runtime's Einsum crashes on an empty input.
+    "@t = Concat<axis = 0>(k1, k1, k0, k0) @p = Pad($x, @t) @q = Pad($x, @t) "
+    "@ = Einsum<equation = \"$(ij,ij->ij|ij,jk|...i,...i->...i|ij,kj->ikj)\">(@p, @q)",
     "@ = Concat<axis = $(0|1|-1)>($x, $x)",
     "@ = $(Transpose|Flatten<axis = $(0|1|-1)>)($x)",
     "@ = ReduceSum($x, $a)",
@@ -93,7 +98,8 @@ class Draw {
       int64[1] k0 = {0}, int64[1] k1 = {1}, int64[1] k2 = {2}, int64[1] k3 = {3}, int64[1] m1 = {-1},
       int64[1] m2 = {-2}, int64[1] most = {9223372036854775807},
       int64[1] least = {-9223372036854775807}> {
-)" + nodes_ + "}";
+)" + nodes_ +
+           "}";
   }
   /// ONNX Runtime would take dimensions of one name to be equal.
   onnx::ModelProto model(bool named) const { return support::onnx_proto(text(named)); }
@@ -178,7 +184,8 @@ TEST_CASE("sizes and bounds that the importer follows hold for every input that 
     INFO("seed " << seed << ", " << draw.text(true));
     const auto open = support::load_proto(draw.model(true)).value();
     const auto bounded =
-        support::load_proto(draw.model(true), {.dimensions = {{"a", bound}, {"b", bound}, {"c", bound}}})
+        support::load_proto(draw.model(true),
+                            {.dimensions = {{"a", bound}, {"b", bound}, {"c", bound}}})
             .value();
     for (const sg::Operand output : bounded.graph().outputs()) {
       ++outputs;

@@ -75,6 +75,24 @@ TEST_CASE("sizes: what a node needs holds in its own graph alone") {
                else_branch = e () => (float[] b) { b = Neg(y) }>)") == "f32[?<=8, ?<=32]");
 }
 
+TEST_CASE("sizes: a bound does not grow from layer to layer") {
+  // A mask's batch may widen the rows, and the -1 then takes that in.
+  std::string layers = "h0 = Unsqueeze(x, zero)   mask = Unsqueeze(z, one) ";
+  for (const std::string at : {"0", "1", "2"}) {
+    layers += "a" + at + " = Add(h" + at + ", mask)  r" + at + " = Reshape(a" + at + ", t)  h" +
+              std::to_string(std::stoi(at) + 1) + " = Add(r" + at + ", h" + at + ") ";
+  }
+  CHECK(type_of(layers +
+                "f = Shape<start = 1>(x)  t = Concat<axis = 0>(one, rest, f)  y = Neg(h3)") ==
+        "f32[1, ?<=8, 4]");
+}
+
+TEST_CASE("sizes: a comparison of opset 12 has a shape") {
+  const auto proto =
+      support::onnx_proto("g (float[2,1] a, float[3] b) => (y) { y = LessOrEqual(a, b) }", 12);
+  CHECK(to_string(support::load_proto(proto).value().graph().outputs()[0].type()) == "bool[2, 3]");
+}
+
 TEST_CASE("sizes: nothing is concluded from arithmetic that may overflow") {
   CHECK(type_of("a = Mul(n, most)  b = Div(a, most)  y = ConstantOfShape(b)") == "f32[?]");
   const char* const narrow = "a = Cast<to = 6>(n)  b = Cast<to = 7>(a)  y = ConstantOfShape(b)";
@@ -89,11 +107,20 @@ TEST_CASE("sizes: bounds too large for a tensor are dropped") {
 
 TEST_CASE("sizes: an input that is named as a sum takes the sum of the bounds") {
   auto proto = support::onnx_proto("g (float[past] x, float[new] z, float[all] y) => (y) {}");
-  proto.mutable_graph()->mutable_input(2)->mutable_type()->mutable_tensor_type()->mutable_shape()
-      ->mutable_dim(0)->set_dim_param("past + new + 1");
+  proto.mutable_graph()
+      ->mutable_input(2)
+      ->mutable_type()
+      ->mutable_tensor_type()
+      ->mutable_shape()
+      ->mutable_dim(0)
+      ->set_dim_param("past + new + 1");
   const auto most = [&](const Dimensions& dimensions) {
     return support::load_proto(proto, {.dimensions = dimensions})
-        .value().graph().inputs()[2].type().maxima()[0];
+        .value()
+        .graph()
+        .inputs()[2]
+        .type()
+        .maxima()[0];
   };
   CHECK(most({{"past", sg::dynamic.up_to(7)}, {"new", 2}}) == 10);
   CHECK(most({{"past", sg::dynamic.up_to(7)}}) == -1);

@@ -166,7 +166,8 @@ TEST_CASE("explain: it names the operation at which a size or a bound was lost")
   Plan plan(std::move(builder).finish().value(),
             {npu({}), cpu({{"Cut", 1}, {"Find", 1}, {"Conv", 1}, {"Join", 1}})});
   plan.costs.refuse(2, 0, "needs fixed shapes");
-  plan.costs.refuse(3, 0, sg::detail::concat(plan.model.operation(3).output(0), " has no fixed shape"));
+  plan.costs.refuse(3, 0,
+                    sg::detail::concat(plan.model.operation(3).output(0), " has no fixed shape"));
   const std::string text = sg::explain(plan.view());
   expect(text, "Dynamic temporaries: 3\n");
   expect(text, "found and 1 more: the bound was lost at operation 1 (Find -> 'found')");

@@ -30,7 +30,8 @@ TEST_CASE("plan JSON: steps, totals and reasons") {
   CHECK(json["steps"][3]["start_us"] == 35);
   CHECK(json["objective"] == "sum");
   CHECK(json["dynamic_temporaries"] == 0);
-  CHECK(json["operations"][1] == Json{{"type", "Erf"}, {"name", ""}, {"source_model", 0}, {"index", 1}});
+  CHECK(json["operations"][1] ==
+        Json{{"type", "Erf"}, {"name", ""}, {"source_model", 0}, {"index", 1}});
   CHECK(json["lower_bound"] == 37);
   CHECK(json["bottleneck"] == Json{{"device", "npu"}, {"link", true}, {"cost", 20}});
   CHECK(json["arena_lower_bound_bytes"] == 1000);

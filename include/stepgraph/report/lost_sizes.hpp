@@ -125,7 +125,8 @@ inline u32 unfixed_operand(Graph graph, u32 id, std::string_view refusal) {
   const auto says = [&](std::string_view part) { return refusal.find(part) != refusal.npos; };
   if (!says("fixed shape") && !says("known rank")) return none;
   u32 first = none;
-  for (const Views<Operand> operands : {graph.operation(id).inputs(), graph.operation(id).outputs()}) {
+  for (const Views<Operand> operands :
+       {graph.operation(id).inputs(), graph.operation(id).outputs()}) {
     for (const Operand operand : operands) {
       if (!operand || operand.type().is_fixed()) continue;
       if (says(words(operand, " "))) return operand.id();
@@ -157,7 +158,8 @@ inline std::vector<u32> dynamic_temporaries(ScheduleView schedule) {
   for (const u32 operand : operands) by_origin[lost.origin(operand)].push_back(operand);
   std::string text = words("\nDynamic temporaries: ", operands.size(), "\n");
   for (std::size_t shown = 0; const auto& [origin, all] : by_origin) {
-    if (shown++ == most) return words(text, "  ... and ", counted(by_origin.size() - most, "other cause"), "\n");
+    if (shown++ == most)
+      return words(text, "  ... and ", counted(by_origin.size() - most, "other cause"), "\n");
     text += words("  ", ending(operand_name(plan.graph(), all[0])),
                   all.size() > 1 ? words(" and ", all.size() - 1, " more") : "", ": the bound ",
                   lost.cause(origin), "\n");

@@ -20,7 +20,7 @@ struct Reason {
   u32 device = none;  // `none` for control flow that the library interprets.
   std::vector<u32> operations{};
   double price = 0;
-  std::vector<Verdict> verdicts{};  // For each device, summed over the operations.
+  std::vector<Verdict> verdicts{};    // For each device, summed over the operations.
   std::vector<std::string> losses{};  // For each device, its refusal if that is for want of a size.
 };
 
@@ -49,9 +49,11 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
       const Verdict& verdict = of_device[id];
       const std::string_view stem = stem_of(verdict, plan.graph().operation(id).label());
       // Refusals for want of a size count as one if it was lost at the same place.
-      unfixed.push_back(verdict.cause == Cause::unsupported ? unfixed_operand(plan.graph(), id, stem) : none);
-      key += unfixed.back() != none ? words("?", lost.origin(unfixed.back()), ";")
-                                    : words(static_cast<u32>(verdict.cause), ",", stem.size(), ",", stem);
+      unfixed.push_back(
+          verdict.cause == Cause::unsupported ? unfixed_operand(plan.graph(), id, stem) : none);
+      key += unfixed.back() != none
+                 ? words("?", lost.origin(unfixed.back()), ";")
+                 : words(static_cast<u32>(verdict.cause), ",", stem.size(), ",", stem);
     }
     const auto [entry, is_new] = known.emplace(key, reasons.size());
     if (is_new) reasons.push_back({.device = usage.device_of[id]});

@@ -282,7 +282,10 @@ class GraphMaker {
     if (producer == nullptr || !producer->op || !producer->op->is("DequantizeLinear")) return value;
     Value* copy = variable(value->type);
     copy->name = value->name;
-    return append({.op = producer->op, .inputs = producer->inputs, .outputs = {copy}, .name = producer->name})[0];
+    return append({.op = producer->op,
+                   .inputs = producer->inputs,
+                   .outputs = {copy},
+                   .name = producer->name})[0];
   }
 
   Opsets opsets_;

@@ -47,7 +47,8 @@ class LoopMaker {
     // Exporters write "while" as a trip count that is never reached.
     std::erase_if(parts_.trip_counts,
                   [](Value* trips) { return single<i64>(trips) >= i64{1} << 62; });
-    Node node{.inputs = {goes_on(parts_.condition, maker_.scalar<i64>(0))}, .name = std::move(name)};
+    Node node{.inputs = {goes_on(parts_.condition, maker_.scalar<i64>(0))},
+              .name = std::move(name)};
     node.inputs.insert(node.inputs.end(), parts_.initial.begin(), parts_.initial.end());
     const Graph& body = *node.graphs.emplace_back(settled_body());
     if (body.inputs.size() > node.inputs.size()) node.inputs.push_back(maker_.scalar<i64>(0));

@@ -31,6 +31,8 @@ inline Types libonnx_types(const onnx::Op& op, const pb::OpSchema& schema, pb::N
   if (op.is("Reshape") && op.opset() < 14) rule = find_schema("Reshape", 14);
   // The kernel for PRelu broadcasts both ways.
   if (op.is("PRelu") && inputs.size() == 2 && inputs[1] != nullptr) rule = find_schema("Add", 14);
+  // These had no rule for shapes at first.
+  if (op.is_any_of({"LessOrEqual", "GreaterOrEqual"})) rule = find_schema(op.type(), 16);
   rule->GetTypeAndShapeInferenceFunction()(facts);
   schema.CheckInputOutputType(facts);
   return std::move(facts.outputs());

@@ -31,6 +31,14 @@ struct Interval {
   friend Interval hull(Interval a, Interval b) {
     return {std::min(a.least, b.least), std::max(a.most, b.most)};
   }
+  /// Rounded towards zero, by the positive part of `b`.
+  friend Interval operator/(Interval a, Interval b) {
+    const auto over = [&](double end, bool outwards) {
+      const double by = std::max(outwards ? b.least : b.most, 1.0);
+      return std::isinf(by) ? 0 : std::trunc(end / by);
+    };
+    return {over(a.least, a.least < 0), over(a.most, a.most > 0)};
+  }
   friend Interval operator*(Interval a, Interval b) {
     const auto times = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
     const auto [least, most] = std::minmax({times(a.least, b.least), times(a.least, b.most),
@@ -86,6 +94,22 @@ class Size {
     return all;
   }
 
+  /// Where each symbol is within `interval_of(symbol)`.
+  template <class IntervalOf>
+  Interval evaluate(const IntervalOf& interval_of) const {
+    if (!is_known_) return {};
+    Interval sum{0, 0};
+    for (const Term& term : terms_) {
+      const auto coefficient = static_cast<double>(term.coefficient);
+      const Interval part = term.product(interval_of) * Interval{coefficient, coefficient};
+      // An end that may have been rounded moves outwards.
+      const auto slack = [](double end) {
+        return std::abs(end) < Interval::exact_limit / most_terms ? 0 : std::abs(end) * 0x1p-40;
+      };
+      sum = {sum.least + part.least - slack(part.least), sum.most + part.most + slack(part.most)};
+    }
+    return sum;
+  }
   Interval range() const { return evaluate(&Symbol::range); }
   Interval planned() const { return evaluate(&Symbol::planned); }
   bool is_data() const {
@@ -190,10 +214,11 @@ class Size {
     std::array<Factor, most_factors> factors{};  // Descending, so the unused ones are last.
     i64 coefficient = 0;
 
-    Interval product(Interval Symbol::* which) const {
+    template <class IntervalOf>
+    Interval product(const IntervalOf& interval_of) const {
       Interval result{1, 1};
       for (const auto [each] : factors) {
-        if (each != nullptr) result = result * each->*which;
+        if (each != nullptr) result = result * std::invoke(interval_of, *each);
       }
       return result;
     }
@@ -220,21 +245,6 @@ class Size {
       return std::ranges::any_of(
           term.factors, [&](Factor each) { return each.symbol != nullptr && holds(*each.symbol); });
     });
-  }
-
-  Interval evaluate(Interval Symbol::* which) const {
-    if (!is_known_) return {};
-    Interval sum{0, 0};
-    for (const Term& term : terms_) {
-      const auto coefficient = static_cast<double>(term.coefficient);
-      const Interval part = term.product(which) * Interval{coefficient, coefficient};
-      // An end that may have been rounded moves outwards.
-      const auto slack = [](double end) {
-        return std::abs(end) < Interval::exact_limit / most_terms ? 0 : std::abs(end) * 0x1p-40;
-      };
-      sum = {sum.least + part.least - slack(part.least), sum.most + part.most + slack(part.most)};
-    }
-    return sum;
   }
 
   bool is_known_ = false;

@@ -103,13 +103,7 @@ class Symbols {
     const i64 rest =
         a.range().least >= 0 && b.constant() > 0 ? a.constant_term() % *b.constant() : 0;
     if (Size exact = exact_quotient(a - std::max<i64>(rest, 0), b); exact.is_known()) return exact;
-    return apply(Function::quotient, a, b, [](Interval x, Interval y) {
-      const auto over = [&](double end, bool outwards) {
-        const double by = outwards ? std::max(y.least, 1.0) : std::max(y.most, 1.0);
-        return std::isinf(by) ? 0 : std::trunc(end / by);
-      };
-      return Interval{over(x.least, x.least < 0), over(x.most, x.most > 0)};
-    });
+    return apply(Function::quotient, a, b, [](Interval x, Interval y) { return x / y; });
   }
   /// Never negative. `b` is positive.
   Size remainder(const Size& a, const Size& b) {
@@ -135,6 +129,8 @@ class Symbols {
   /// Of two dimensions that are equal, or of which one is 1.
   Size broadcast(const Size& a, const Size& b) {
     if (!a.is_known() || !b.is_known()) return {};
+    require_broadcast(a, b);
+    require_broadcast(b, a);
     const auto absorbs = [&](const Size& x, const Size& y) {
       return x == y || y == 1 || x == 0 || x.range().least > 1 ||
              std::ranges::count(operands(y, Function::one_or), x) != 0 ||
@@ -191,7 +187,7 @@ class Symbols {
     const Size value =
         exact_quotient(Size(0) - constant, exact_quotient(product, Size(*factors[0])));
     if (value.constant() && factors[0]->range.covers(value.range()))
-      narrow(*factors[0], value.range());
+      narrow(*factors[0], value.range(), value.range().most);
   }
 
   /// Around the making of each nested graph.
@@ -201,7 +197,8 @@ class Symbols {
     scopes_.pop_back();
     for (; narrowed_.size() > scope.narrowed; narrowed_.pop_back()) {
       Entry& each = entries_[narrowed_.back().id - 1];
-      const bool is_local = each.symbol.id > scope.symbols && each.symbol.range.is_point();
+      const bool is_local =
+          each.symbol.id > scope.symbols && each.definition.first != Function::none;
       if (!is_local) each.symbol = narrowed_.back();
     }
     for (; !recent_.empty() && recent_.back()->second->id > scope.symbols; recent_.pop_back())
@@ -280,15 +277,44 @@ class Symbols {
     return define(symbol, {function, {a, b}}, common_label(a, b));
   }
 
+  /// The -1 of a Reshape may take in a batch that a mask has widened. Unless the residual sum then
+  /// limits it, its bound doubles with each layer: it passes `other` only where that is 1.
+  void require_broadcast(const Size& size, const Size& other) {
+    if (operands(size, Function::quotient).empty() || other == 1) return;
+    Sizes ones = broadcast_parts(other);
+    ones.push_back(other);
+    const auto most = [&](Interval Symbol::* which) {
+      const Interval others = other.evaluate(which);
+      const double beside_one = others.least > 1 ? 1 : evaluate(size, which, ones, 2).most;
+      return std::min(size.evaluate(which).most, std::max({others.most, beside_one, 1.0}));
+    };
+    const Interval range{size.range().least, most(&Symbol::range)};
+    if (range.least < range.most) narrow(*size.symbol(), range, most(&Symbol::planned));
+  }
+  /// With each of `ones` at 1, looking into `depth` levels of quotients and broadcasts.
+  Interval evaluate(const Size& size, Interval Symbol::* which, const Sizes& ones,
+                    int depth) const {
+    return size.evaluate([&](const Symbol& symbol) {
+      if (std::ranges::count(ones, &symbol, &Size::symbol) != 0) return Interval{1, 1};
+      const auto& [function, parts] = entry(symbol).definition;
+      const auto part = [&](const Size& each) { return evaluate(each, which, ones, depth - 1); };
+      if (depth > 0 && function == Function::quotient) return part(parts[0]) / part(parts[1]);
+      if (depth == 0 || function != Function::broadcast) return symbol.*which;
+      Interval all = part(parts[0]);
+      for (const Size& each : parts) all = hull(all, part(each));
+      return all;
+    });
+  }
+
   void raise_to_one(const Symbol* symbol) {
     if (symbol != nullptr && symbol->range.least == 0 && symbol->range.most > 1)
-      narrow(*symbol, {1, symbol->range.most});
+      narrow(*symbol, {1, symbol->range.most}, symbol->planned.most);
   }
-  void narrow(const Symbol& symbol, Interval range) {
+  void narrow(const Symbol& symbol, Interval range, double planned) {
     narrowed_.push_back(symbol);
     Symbol& own = entries_[symbol.id - 1].symbol;
     own.range = range;
-    own.planned = {range.least, std::max(own.planned.most, range.least)};
+    own.planned = {range.least, std::max(planned, range.least)};
   }
 
   std::deque<Entry> entries_;
