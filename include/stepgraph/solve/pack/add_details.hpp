@@ -26,7 +26,7 @@ constexpr void add_runs(Timeline& line, std::span<const Buffer> buffers) {
     const u32 first_run = count(line.runs);
     u64 time = buffer.lower;
     for (const Gap& gap : buffer.gaps) {
-      if (gap.to - gap.from == buffer.size) continue;
+      if (gap.lower == gap.upper || gap.to - gap.from == buffer.size) continue;
       add_run(time, gap.lower, 0, item.size);
       add_run(gap.lower, gap.upper, gap.from, gap.to);
       time = gap.upper;
@@ -57,6 +57,8 @@ constexpr void add_runs(Timeline& line, std::span<const Buffer> buffers) {
   line.area = 0;
   for (u32 i = count(line.items), next = sections; i-- > 0;) {
     Item& item = line.items[i];
+    // A window can end off the grain.
+    if (line.has_windows) item.alignment = buffers[item.buffer].alignment;
     const u32 first = line.runs[line.details[i].first_run].first;
     item.first = next = first < next ? first : next;
     item.end = line.runs[line.details[i].end_run - 1].end;

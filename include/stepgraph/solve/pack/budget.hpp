@@ -8,18 +8,34 @@ namespace stepgraph::detail::packing {
 
 class Budget {
  public:
-  constexpr explicit Budget(const PackOptions& options) : options_(options) {}
+  /// While it lives, at most `work` more may be spent.
+  class Part {
+   public:
+    constexpr Part(Budget& budget, u64 work) : budget_(budget), outer_limit_(budget.limit_) {
+      if (work < budget.left()) budget.limit_ = budget.spent_ + work;
+    }
+    Part(const Part&) = delete;
+    Part& operator=(const Part&) = delete;
+    constexpr ~Part() { budget_.limit_ = budget_.stopped_ ? 0 : outer_limit_; }
 
-  /// What was spent so far is free.
-  constexpr void begin() { spent_ = 0; }
+   private:
+    Budget& budget_;
+    u64 outer_limit_;
+  };
+
+  constexpr explicit Budget(const PackOptions& options)
+      : stop_(options.stop), stop_context_(options.stop_context), limit_(options.effort) {}
+
+  /// That much of what was spent is free, to the innermost part.
+  constexpr void refund(u64 work) { limit_ = stopped_ ? 0 : add(limit_, work); }
   constexpr void spend(u64 work) { spent_ += work; }
   constexpr u64 spent() const { return spent_; }
-  constexpr u64 left() const { return options_.effort > spent_ ? options_.effort - spent_ : 0; }
+  constexpr u64 left() const { return limit_ > spent_ ? limit_ - spent_ : 0; }
 
-  /// Once true, it stays true.
+  /// Once true, it stays true until a part ends.
   constexpr bool exhausted() {
-    if (spent_ >= next_poll_) poll();
-    return spent_ >= options_.effort;
+    if (spent_ >= next_poll_ && spent_ < limit_) poll();
+    return spent_ >= limit_;
   }
 
  private:
@@ -27,13 +43,16 @@ class Budget {
 
   constexpr void poll() {
     next_poll_ = spent_ + poll_interval;
-    if (options_.stop == nullptr || spent_ >= options_.effort) return;
-    if (options_.stop(options_.stop_context)) options_.effort = 0;
+    stopped_ = stop_ != nullptr && stop_(stop_context_);
+    if (stopped_) limit_ = 0;
   }
 
-  PackOptions options_;
+  bool (*stop_)(void* context);
+  void* stop_context_;
+  u64 limit_;
   u64 spent_ = 0;
   u64 next_poll_ = 0;
+  bool stopped_ = false;
 };
 
 /// 1, 1, 2, 1, 1, 2, 4, 1... for `index` from 1: the restart schedule of Luby, Sinclair and

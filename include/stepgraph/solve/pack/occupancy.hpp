@@ -11,6 +11,27 @@ namespace stepgraph::detail::packing {
 /// Ascending, with a gap between each and the next.
 using Extents = Vector<Extent>;
 
+/// Adds `more`, which is not empty and is in order of beginnings, to `set`. `spare` is overwritten.
+constexpr void unite(Extents& set, const Extents& more, Extents& spare) {
+  spare.clear();
+  const Extent* a = more.begin();
+  const Extent* b = set.begin();
+  const Extent* const a_end = more.end();
+  const Extent* const b_end = set.end();
+  Extent run = b == b_end || a->begin < b->begin ? *a : *b;
+  while (a != a_end || b != b_end) {
+    const Extent next = b == b_end || (a != a_end && a->begin < b->begin) ? *a++ : *b++;
+    if (next.begin > run.end) {
+      spare.push_back(run);
+      run = next;
+    } else if (next.end > run.end) {
+      run.end = next.end;
+    }
+  }
+  spare.push_back(run);
+  set.swap(spare);
+}
+
 /// The addresses in use, under a tree over the sections. Touching extents are joined, so a query
 /// costs about as much as there are gaps, however many items are stacked between them.
 class Occupancy {
@@ -18,18 +39,11 @@ class Occupancy {
   constexpr Occupancy(u32 sections, Budget& budget)
       : leaves_(sections), throughout_(2 * sections), sometime_(2 * sections), budget_(budget) {}
 
-  constexpr void occupy_pins(const Timeline& line) {
-    if (line.pins.empty()) return;
-    for (const Item& item : line.items) {
-      if (item.pin != none) occupy(item, {line.pins[item.pin], line.pins[item.pin] + item.size});
-    }
-  }
-
-  /// The addresses in use at any time in the item's life.
-  constexpr const Extents& during(const Item& item) {
+  /// The addresses in use in any of the sections `[first, end)`.
+  constexpr const Extents& during(u32 first, u32 end) {
     found_.clear();
-    u32 from = leaves_ + item.first;
-    u32 to = leaves_ + item.end;
+    u32 from = leaves_ + first;
+    u32 to = leaves_ + end;
     for (u32 a = from, b = to; a < b; a /= 2, b /= 2) {
       if (a % 2 == 1) collect(sometime_[a++]);
       if (b % 2 == 1) collect(sometime_[--b]);
@@ -41,8 +55,8 @@ class Occupancy {
     return found_;
   }
 
-  constexpr void occupy(const Item& item, Extent extent) {
-    for (u32 a = leaves_ + item.first, b = leaves_ + item.end; a < b; a /= 2, b /= 2) {
+  constexpr void occupy(u32 first, u32 end, Extent extent) {
+    for (u32 a = leaves_ + first, b = leaves_ + end; a < b; a /= 2, b /= 2) {
       if (a % 2 == 1) cover(a++, extent);
       if (b % 2 == 1) cover(--b, extent);
     }
@@ -89,23 +103,7 @@ class Occupancy {
     budget_.spend(4);
     if (set.empty()) return;
     budget_.spend(2 * (u64{set.size()} + found_.size()));
-    merged_.clear();
-    const Extent* a = set.begin();
-    const Extent* b = found_.begin();
-    const Extent* const a_end = set.end();
-    const Extent* const b_end = found_.end();
-    Extent run = b == b_end || a->begin < b->begin ? *a : *b;
-    while (a != a_end || b != b_end) {
-      const Extent next = b == b_end || (a != a_end && a->begin < b->begin) ? *a++ : *b++;
-      if (next.begin > run.end) {
-        merged_.push_back(run);
-        run = next;
-      } else if (next.end > run.end) {
-        run.end = next.end;
-      }
-    }
-    merged_.push_back(run);
-    found_.swap(merged_);
+    unite(found_, set, merged_);
   }
 
   u32 leaves_;

@@ -6,6 +6,10 @@
 // the latest choice that matters, and the neighbours that it mattered to. One of these must lie
 // beneath the item instead, so the item is blocked until one of them is placed.
 //
+// An item that may overlap its input raises that one's floor by its lead only. Of any two
+// neighbours one still lies beneath the other, and no item beneath itself, since overlaps form no
+// cycle.
+//
 // A pinned item starts with its pin as its floor, and any rise of that floor is a dead end.
 //
 // Every step is a deduction about all packings, so a dead end that no choice matters to is a proof.
@@ -32,11 +36,19 @@ class PartialPacking {
       : line_(line),
         unplaced_(unplaced),
         budget_(budget),
+        overlaps_(!line.shares.empty()),
         slots_(line.items.size()),
         witnesses_(line.sections()) {
-    for (u32 s = 0; s < witnesses_.size(); ++s) witnesses_[s] = line.starts[s];
+    for (u32 s = 0; s < witnesses_.size(); ++s) {
+      witnesses_[s] = line.has_gaps ? unplaced.at(s)[0] : line.starts[s];
+    }
     for (u32 i = 0; i < slots_.size(); ++i) {
-      if (line.items[i].pin != none) slots_[i].floor = line.pins[line.items[i].pin];
+      const u32 pin = line.items[i].pin;
+      if (pin != none) {
+        slots_[i].floor = line.pins[pin];
+      } else if (!line.banks.empty()) {
+        slots_[i].floor = line.next_offset(i, 0);
+      }
     }
   }
 
@@ -61,12 +73,14 @@ class PartialPacking {
 
   /// The item is neither placed nor blocked.
   constexpr void place(u32 index) {
-    const Item& item = line_.items[index];
     record(Change::place, index, 0);
     unplaced_.set_placed(index, true);
-    const u64 height = top(index);
-    for (const u32 other : unplaced_.within(item.first, item.end)) {
+    const u64 floor = slots_[index].floor;
+    const u64 top = floor + line_.items[index].size;
+    const u32 input = overlaps_ ? line_.details[index].input : none;
+    for (const u32 other : unplaced_.around(index)) {
       Slot& slot = slots_[other];
+      const u64 height = other == input ? floor + line_.details[index].lead : top;
       if (slot.floor < height) raise(Change::cover, other, height);
       if (slot.block != none && waits_for(blocks_[slot.block], index)) {
         record(Change::unblock, other, slot.block);
@@ -78,7 +92,7 @@ class PartialPacking {
   /// Rules out that `upper` lies beneath its neighbour `lower`. Both are unplaced.
   constexpr void stack(u32 lower, u32 upper) {
     supports_.clear();
-    supports_.push_back(lower);
+    supports_.push_back({.item = lower});
     block(upper);
   }
 
@@ -97,26 +111,25 @@ class PartialPacking {
   /// none did, which proves that the capacity cannot be met.
   constexpr bool backjump() {
     supports_.clear();
-    u64 height = 0;  // What the supports were blamed for, all due to one placement.
     while (!trail_.empty()) {
       const Entry entry = trail_.take_back();
       undo(entry);
       if (entry.change == Change::place && !supports_.empty()) {
-        blame_top(entry.item, height);
+        for (const Fact& support : supports_) {
+          blame_beneath(entry.item, support.floor, line_.distance(entry.item, support.item));
+        }
         block(entry.item);
         return true;
       }
       Slot& slot = slots_[entry.item];
       if (entry.change != Change::cover && entry.change != Change::lift) continue;
       if (slot.blamed <= entry.old) continue;
-      // The least value that alignment rounds up as far.
-      const u64 cause = slot.blamed - ((slot.blamed - 1) % line_.items[entry.item].alignment);
+      const u64 cause = least_cause(entry.item, slot.blamed);
       slot.blamed = 0;
       if (entry.change == Change::lift) {
         blame_supports(entry.item, cause);
       } else {
-        supports_.push_back(entry.item);
-        if (cause > height) height = cause;
+        supports_.push_back({.floor = cause, .item = entry.item});
       }
     }
     return false;
@@ -148,7 +161,29 @@ class PartialPacking {
     u32 end = 0;
   };
 
-  constexpr u64 top(u32 item) const { return slots_[item].floor + line_.items[item].size; }
+  /// How far above this support's floor any blocked item that lies above it starts, at least.
+  constexpr u64 clearance(u32 item) const {
+    const u32 input = overlaps_ ? line_.details[item].input : none;
+    return input != none && slots_[input].block != none ? line_.details[item].lead
+                                                        : line_.items[item].size;
+  }
+  constexpr u64 top(u32 item) const { return slots_[item].floor + clearance(item); }
+
+  /// The least value that alignment and the ends of banks round up to `floor` or beyond.
+  constexpr u64 least_cause(u32 item, u64 floor) const {
+    if (line_.banks.empty()) return floor - ((floor - 1) % line_.items[item].alignment);
+    u64 high = floor;
+    for (u64 low = 0; low < high;) {
+      const u64 middle = low + ((high - low) / 2);
+      if (line_.next_offset(item, middle) < floor) {
+        low = middle + 1;
+      } else {
+        high = middle;
+      }
+    }
+    budget_.spend(100);
+    return high;
+  }
 
   constexpr void record(Change change, u32 item, u64 old) {
     trail_.push_back({.old = old, .item = item, .change = change});
@@ -158,7 +193,7 @@ class PartialPacking {
   constexpr void raise(Change change, u32 index, u64 floor) {
     const Item& item = line_.items[index];
     record(change, index, slots_[index].floor);
-    slots_[index].floor = item.aligned(floor);
+    slots_[index].floor = line_.next_offset(index, floor);
     unchecked_.add(item.first, item.end);
     if (item.pin != none || item.top(slots_[index].floor) > capacity_) too_high_ = index;
   }
@@ -195,7 +230,7 @@ class PartialPacking {
     budget_.spend(blamed_.size());
     blamed_.clear();
     const u32 supports = count(facts_);
-    for (const u32 other : supports_) facts_.push_back({.item = other});
+    for (const Fact& support : supports_) facts_.push_back(support);
     slots_[item].block = count(blocks_);
     blocks_.push_back({.item = item, .first = first, .supports = supports, .end = count(facts_)});
     record(Change::block, item, 0);
@@ -209,8 +244,8 @@ class PartialPacking {
     blamed = floor;
   }
 
-  constexpr void blame_top(u32 item, u64 height) {
-    if (height > line_.items[item].size) blame(item, height - line_.items[item].size);
+  constexpr void blame_beneath(u32 item, u64 height, u64 distance) {
+    if (height > distance) blame(item, height - distance);
   }
 
   constexpr void begin_walk(u32 item) {
@@ -261,7 +296,7 @@ class PartialPacking {
       for (more = false; !more && !frontier_.empty();) {
         item = frontier_.take_back();
         more = top(item) < floor;
-        if (!more) blame_top(item, floor);
+        if (!more) blame_beneath(item, floor, clearance(item));
       }
     }
   }
@@ -294,7 +329,7 @@ class PartialPacking {
       u32& witness = witnesses_[s];
       if (unplaced_.contains(witness) && slots_[witness].floor + section.bytes <= limit) continue;
       u64 lowest = unlimited;
-      const Vector<u32>& items = unplaced_.within(s, s + 1);
+      const Vector<u32>& items = unplaced_.at(s);
       for (const u32 item : items) {
         if (slots_[item].floor >= lowest) continue;
         lowest = slots_[item].floor;
@@ -313,6 +348,7 @@ class PartialPacking {
   const Timeline& line_;
   Unplaced& unplaced_;
   Budget& budget_;
+  bool overlaps_;
   Vector<Slot> slots_;
   /// For each section, an item that was last seen low enough for the rest to fit above it.
   Vector<u32> witnesses_;
@@ -327,7 +363,7 @@ class PartialPacking {
 
   u64 walks_ = 0;
   Vector<u32> blamed_;
-  Vector<u32> supports_;
+  Vector<Fact> supports_;  ///< Each with the floor that it was blamed for.
   Vector<u32> frontier_;
 };
 

@@ -45,7 +45,7 @@ class Search {
     while (!budget_.exhausted() && partial_.footprint() <= 2 * largest_footprint) {
       if (partial_.propagate()) {
         if (unplaced_.empty()) return Verdict::found;
-        step();
+        step(capacity);
         continue;
       }
       if (partial_.overfull() != none) note_failure(partial_.overfull());
@@ -115,10 +115,10 @@ class Search {
     return winners_[1];
   }
 
-  /// Of the unblocked items in `[first, end)` with a floor below `ceiling`, the best of the lowest.
-  constexpr u32 lowest_item(u32 first, u32 end, u64 ceiling) {
+  /// Of the unblocked `items` with a floor below `ceiling`, the best of the lowest.
+  constexpr u32 lowest_item(const Vector<u32>& items, u64 ceiling) {
     u32 best = none;
-    for (const u32 item : unplaced_.within(first, end)) {
+    for (const u32 item : items) {
       const PartialPacking::Slot& slot = partial_.slot(item);
       if (slot.block != none || slot.floor > ceiling) continue;
       if (slot.floor == ceiling && (best == none || priorities_[item] <= priorities_[best]))
@@ -129,17 +129,33 @@ class Search {
     return best;
   }
 
-  /// An unblocked item with no lower neighbour, downhill from the most urgent section.
-  constexpr u32 choose() {
+  /// An unblocked item with no lower neighbour, downhill from the most urgent section, or the
+  /// output that has to lie beneath that one.
+  constexpr u32 choose(u64 capacity) {
     const u32 section = most_urgent_section();
-    u32 best = lowest_item(section, section + 1, unlimited);
-    if (best == none) best = partial_.unblocked_beneath(unplaced_.within(section, section + 1)[0]);
+    u32 best = lowest_item(unplaced_.at(section), unlimited);
+    if (best == none) best = partial_.unblocked_beneath(unplaced_.at(section)[0]);
     for (u32 lower = best; lower != none;) {
       best = lower;
-      const Item& item = line_.items[best];
-      lower = lowest_item(item.first, item.end, partial_.slot(best).floor);
+      lower = lowest_item(unplaced_.around(best), partial_.slot(best).floor);
+    }
+    while (!line_.shares.empty()) {
+      const u32 output = line_.details[best].first_output;
+      if (!line_.must_overlap(output, capacity) || !unplaced_.contains(output)) break;
+      if (partial_.slot(output).block != none) break;
+      best = output;
+      budget_.spend(4);
     }
     return best;
+  }
+
+  /// Whether two items have one run each, the same, and no overlap, and may use the same banks.
+  constexpr bool alike_in_detail(u32 a, u32 b) const {
+    const Detail& x = line_.details[a];
+    const Detail& y = line_.details[b];
+    return line_.run_count(a) == 1 && line_.run_count(b) == 1 && x.bank == y.bank &&
+           line_.run(a, 0).first == line_.run(b, 0).first &&
+           (x.input & x.first_output & y.input & y.first_output) == none;
   }
 
   /// The first unplaced item that could trade places with this one. It may be the item itself.
@@ -149,7 +165,8 @@ class Search {
     for (; twin < index; ++twin) {
       const Item& other = line_.items[twin];
       if (other.end == item.end && other.size == item.size && other.padding == item.padding &&
-          other.alignment == item.alignment && other.pin == item.pin && unplaced_.contains(twin)) {
+          other.alignment == item.alignment && other.pin == item.pin && unplaced_.contains(twin) &&
+          (line_.details.empty() || alike_in_detail(twin, index))) {
         break;
       }
     }
@@ -158,8 +175,8 @@ class Search {
   }
 
   /// Twins are stacked in one order only.
-  constexpr void step() {
-    const u32 item = choose();
+  constexpr void step(u64 capacity) {
+    const u32 item = choose(capacity);
     const u32 twin = first_twin(item);
     if (partial_.slot(twin).block == none) {
       partial_.place(twin);

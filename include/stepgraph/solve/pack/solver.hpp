@@ -14,21 +14,30 @@ namespace stepgraph::detail::packing {
 
 class Solver {
  public:
-  /// The timeline has at least one item that is not pinned.
-  constexpr Solver(const Timeline& line, const PackOptions& options)
+  constexpr Solver(const Timeline& line, u64 capacity, Budget& budget)
       : line_(line),
-        capacity_(options.capacity),
-        budget_(options),
+        capacity_(capacity),
+        budget_(budget),
         bound_(line.bound),
-        refiner_(line, budget_) {}
+        refiner_(line, budget) {}
 
+  /// It spends the budget, and beyond that whatever its first heuristic takes.
   [[gnu::noinline]] constexpr void solve() {
+    if (line_.items.size() == line_.pins.size()) {
+      offsets_ = line_.pins;
+      size_ = bound_ = line_.height(offsets_);
+      return;
+    }
+    const u64 start = budget_.spent();
     refine();
-    budget_.begin();
+    for (u32 pass = 0; pass < 3 && !line_.shares.empty() && !settled(); ++pass) refine();
+    budget_.refund(budget_.spent() - start);
     if (!settled() || capacity_ < bound_) offer(pack_greedily(line_, budget_));
     // On a large problem, a few skylines cost less than one attempt of the search.
     for (u32 pass = 0; pass < 16 && pass < line_.items.size() / 256 && !done(); ++pass) refine();
-    if (!done() && line_.details.empty() && Search::affordable(line_, budget_)) search_and_refine();
+    if (!done() && Search::affordable(line_, budget_)) search_and_refine();
+    // The search takes a window for the whole item, so what it ruled out may yet be possible.
+    if (line_.has_windows) bound_ = line_.bound;
     while (!done()) refine();
   }
 
@@ -36,6 +45,7 @@ class Solver {
   constexpr const Vector<u64>& offsets() const { return offsets_; }
   constexpr u64 size() const { return size_; }
 
+  constexpr bool fits() const { return size_ <= capacity_; }
   constexpr PackOutcome outcome() const {
     if (size_ <= capacity_) return size_ <= bound_ ? PackOutcome::optimal : PackOutcome::fits;
     return capacity_ < bound_ ? PackOutcome::cannot_fit : PackOutcome::out_of_effort;
@@ -87,7 +97,7 @@ class Solver {
 
   const Timeline& line_;
   u64 capacity_;
-  Budget budget_;
+  Budget& budget_;
   u64 bound_;  ///< No packing is smaller. It rises as the search proves sizes impossible.
   u64 size_ = unlimited;
   Vector<u64> offsets_;

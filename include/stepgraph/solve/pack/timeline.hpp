@@ -54,6 +54,17 @@ struct Detail {
   u64 saving = 0;   ///< The most bytes that it can have in common with `input`.
 };
 
+/// The smallest range of sections that holds all those added.
+struct SectionRange {
+  u32 first = none;
+  u32 end = 0;
+
+  constexpr void add(u32 other_first, u32 other_end) {
+    if (other_first < first) first = other_first;
+    if (other_end > end) end = other_end;
+  }
+};
+
 /// The addresses `[begin, end)`.
 struct Extent {
   u64 begin = 0;
@@ -114,6 +125,12 @@ struct Timeline {
   constexpr u64 distance(u32 lower, u32 upper) const {
     return !shares.empty() && details[lower].input == upper ? details[lower].lead
                                                             : items[lower].size;
+  }
+
+  /// Whether the item has an input, and their section would be over `capacity` if they lay apart.
+  constexpr bool must_overlap(u32 item, u64 capacity) const {
+    if (item == none || shares.empty() || details[item].input == none) return false;
+    return load[shares[details[item].first_share].first] + details[item].saving > capacity;
   }
 
   /// The lowest offset from `offset` on that is aligned and keeps the item within one bank. If no
