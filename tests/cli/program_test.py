@@ -165,6 +165,31 @@ class Commands(Program):
         report = self.report("plan", "p.json", "--objective", "throughput")
         self.assertEqual((report["period_us"], report["estimated_us"]), (38.5, 68.5))
 
+    def test_plan_with_little_memory(self) -> None:
+        npu: dict[str, Any] = {"name": "npu", "link": {"latency_us": 1, "bytes_per_us": 100}}
+        costs = {"cpu": 500, "npu": 1}
+        problem = {
+            "devices": [npu, {"name": "cpu"}],
+            "operand_bytes": [100, 300, 900],
+            "inputs": [0],
+            "outputs": [2],
+            "operations": [{"inputs": [i], "outputs": [i + 1], "cost_us": costs} for i in (0, 1)],
+        }
+
+        def plan(*options: str, **memory: Any) -> dict[str, Any]:
+            devices = [npu | memory, {"name": "cpu"}]
+            (self.folder / "p.json").write_text(json.dumps(problem | {"devices": devices}))
+            return self.report("plan", "p.json", *options)
+
+        def route(report: dict[str, Any]) -> list[str]:
+            return [step.get("to", step["device"]) for step in report["steps"]]
+
+        self.assertEqual(route(plan(arena_capacity_bytes=1200)), ["npu", "npu", "host"])
+        self.assertEqual(route(plan(arena_capacity_bytes=1199)), ["npu", "npu", "host", "cpu"])
+        self.assertEqual(plan(bank_bytes=[350, 950])["devices"][0]["bank_bytes"], [300, 900])
+        self.assertEqual(route(plan("--resident", "0=npu", "--resident", "2=npu")), ["npu"])
+        self.assertIn("no such", self.call("plan", "p.json", "--resident", "1=npu", status=2).stderr)
+
     def test_pack(self) -> None:
         (self.folder / "b.csv").write_text("id,lower,upper,size\na,0,2,8\nb,1,3,4\nc,2,4,8\n")
         rows = self.call("pack", "b.csv", "--time-limit", 5).stdout.splitlines()

@@ -83,6 +83,11 @@ TEST_CASE("problem JSON: a mistake is named by its place") {
       {"us\": 100", "us\": 0", "devices[1].link.bytes_per_us must be a number"},
       {"weight_capacity_bytes", "capacity", "devices[1] has the unknown key 'capacity'"},
       {"\"inputs\": [0], \"outputs\": [3,", "\"outputs\": [3,", "the file has no 'inputs'"},
+      {"weight_capacity_bytes", "bank_bytes", "devices[1].bank_bytes must be a list"},
+      {"\"weight_cap", "\"bank_bytes\": [], \"weight_cap", "bank_bytes is empty"},
+      {"\"weight_cap", "\"bank_bytes\": [8, -1], \"weight_cap", "bank_bytes[1] must be a whole"},
+      {"\"cpu\"}", "\"cpu\", \"bank_bytes\": [8]}", "with its own memory"},
+      {"\"weight_cap", "\"arena_capacity_bytes\": \"1M\", \"weight_cap", "must be a whole number"},
       {"500]", "500,]", "line 5"},
       {"500", std::string(100'000, '['), "nests more than 16 deep"},
       {"500", std::string(1, '\0'), "UTF-16"}};

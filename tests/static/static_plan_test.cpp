@@ -2,6 +2,7 @@
 #include "stepgraph/static/static_plan.hpp"
 
 #include <array>
+#include <bit>
 #include <span>
 #include <utility>
 
@@ -145,6 +146,39 @@ TEST_CASE("a static plan has no fallback, and a failure leaves its state") {
   CHECK_ERROR(plan.compute(), device_failed, "unplugged");
   CHECK(plan.failed_step() == 0U);
   CHECK(values(plan.state<Int>("total")) == Ints{5, 6});
+}
+
+constexpr counting::Model doubling() {
+  Builder builder;
+  const auto x = builder.input("x", ints(2));
+  const auto four = builder.add({Code::join}, {x, x}, ints(4));
+  const auto eight = builder.add({Code::join}, {four, four}, ints(8));
+  builder.output("y", builder.add({Code::offset, 1}, {eight}, ints(8)));
+  return std::move(builder).finish().value();
+}
+
+constexpr sg::ScheduleOptions two_banks() {
+  sg::ScheduleOptions options = sg::static_options();
+  options.banks = {16, sg::unlimited};
+  return options;
+}
+
+TEST_CASE("a static plan's banks are arrays of the user's") {
+  using Plan = sg::BasicStaticPlan<doubling, two_banks, Cpu>;
+  STATIC_REQUIRE(sizeof(Plan::Bank<0>) == 16);
+  STATIC_REQUIRE(sizeof(Plan::Bank<1>) == 32);
+  Plan::Bank<0> fast{};
+  Plan::Bank<1> slow{};
+  Plan plan({fast, slow});
+  const Ints x{3, 4};
+  Ints y(8);
+  plan.set_input("x", x).value();
+  plan.set_output("y", std::span(slow.bytes)).value();
+  CHECK_ERROR(plan.compute(), invalid_argument, "lies in the plan's own memory");
+  plan.set_output("y", y).value();
+  plan.compute().value();
+  CHECK(y == Ints{4, 5, 4, 5, 4, 5, 4, 5});
+  CHECK(std::bit_cast<std::array<Int, 4>>(fast.bytes) == std::array<Int, 4>{3, 4, 3, 4});
 }
 
 }  // namespace static_plan_test

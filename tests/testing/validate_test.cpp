@@ -106,6 +106,30 @@ TEST_CASE("the validator catches faults in straight code") {
   });
 }
 
+TEST_CASE("the validator catches faults in banks, overlaps and capacities") {
+  Builder builder;
+  const auto a = builder.add({concat, 100}, {builder.input("x", i32({100}))}, i32({100}));
+  const auto b = builder.add({concat, 100}, {a}, i32({100}));
+  const auto c = builder.add({fill, 100}, {builder.add({sum}, {b}, i32({}))}, i32({100}));
+  const Sample sample(
+      finish(builder, {builder.add({sum}, {c}, i32({}))}),
+      {{.own_memory = true, .lead = 40, .space = sg::MemorySpace::with_banks({480, 400})}});
+  CHECK(sample.after([](Sample&) {}) == "valid");
+
+  const auto consent = [](sg::InPlace given) {
+    return [given](Sample& s) { s.costs.set_in_place(1, 0, given); };
+  };
+  sample.refuses("overlap", consent(sg::InPlace::ahead_by(400)));
+  sample.refuses("may not overlap", consent(sg::InPlace::refused()));
+  sample.refuses("may not overlap", consent(sg::InPlace::ahead_by(0, 1)));
+  sample.refuses("no input of its operation", [&](Sample& s) { s.slot(c).overlaps = s.index(b); });
+  sample.refuses("redone alone", [](Sample& s) { s.last(CallKind::operation).overwrites = false; });
+  sample.refuses("malformed", [&](Sample& s) { s.slot(a).bank = 2; });
+  sample.refuses("outside its arena", [&](Sample& s) { s.slot(a).bank = 1; });
+  sample.refuses("bank 0 of space 1", [](Sample& s) { s.costs.device(0).banks[0] = 400; });
+  sample.refuses("space 1 is over", [](Sample& s) { s.costs.device(0).arena_capacity = 400; });
+}
+
 TEST_CASE("the validator catches faults that show only in one branch, or on a later trip") {
   const auto nested = [](auto make) {
     Builder inner;

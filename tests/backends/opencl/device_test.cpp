@@ -128,6 +128,25 @@ TEST_CASE("opencl: it keeps to its allocation limit") {
                {small});
   spread.run();
 
+  // So it is with what a loop carries, in the plan's arena.
+  const auto loop = support::onnx_model(R"(g (float[1000] x, int64 n) => (float[1000] y) {
+    a = Neg(x)
+    b = Loop(n, , a) <body = h (int64 i, bool c, float[1000] v) => (bool d, float[1000] w)
+      { d = Identity(c) w = Add(v, x) }>
+    y = Mul(b, a) })");
+  const sg::ExecutionPlan banked =
+      sg::compile(loop, sg::Devices<Op>{small, reference_device()},
+                  {.schedule = {.placement = sg::Placement::priority}, .fallback = false})
+          .value();
+  CHECK(banked.schedule().bank_count(0) >= 3);
+  sg::Execution looping = banked.make_execution();
+  const std::vector<float> twos(1000, 2);
+  const std::vector<std::int64_t> trips{4};
+  looping.set_input("x", twos).value();
+  looping.set_input("n", trips).value();
+  looping.compute().value();
+  CHECK(std::ranges::count(looping.output<float>("y").value(), -12.0F) == 1000);
+
   const auto open = support::onnx_model("g (float[?] x) => (float[?] y) { y = Neg(x) }");
   const sg::Devices<Op> devices{small, reference_device()};
   sg::Execution execution =

@@ -54,10 +54,12 @@ class Step {
     return step;
   }
 
-  u64 scratch_bytes() const { return scratch_bytes_; }
+  u64 scratch_bytes() const { return bank_bytes_[0]; }
 
   State make_state() const {
     State state{Recorder(*context_), Temporaries({context_.get()}), {}, {}, {}};
+    // Each bank's handle is its number.
+    for (const u64 bytes : bank_bytes_) state.temporaries.declare({.length = bytes});
     for (const Value& value : values_) {
       state.shapes.emplace_back(value.home == Home::weight ? value.operand.shape() : ShapeView());
       state.places.push_back({buffer_of(value.weight), 0});
@@ -81,15 +83,16 @@ class Step {
   }
 
  private:
-  enum class Home : std::uint8_t { input, output, weight, scratch, own_buffer };
+  enum class Home : std::uint8_t { input, output, weight, bank, own_buffer };
 
   struct Value {
     Operand operand;
     Home home;
-    u64 at = 0;  // A position in the request, an offset in the scratch, or a temporary's handle.
+    u64 at = 0;  // A position in the request, an offset in its bank, or a temporary's handle.
     u64 first_use = 0;
     u64 end_of_use = 0;
     Memory weight{};
+    u32 bank = 0;
   };
 
   struct Instruction {
@@ -131,8 +134,8 @@ class Step {
     return {};
   }
 
-  /// Temporaries with a bound go into the scratch, which is a part of the plan's arena. If they
-  /// would take over half of one allocation, they keep buffers of their own, as the others do.
+  /// Temporaries with a bound are packed into banks that can each be allocated. The first is the
+  /// scratch, which is a part of the plan's arena.
   Status lay_out() {
     std::vector<Buffer> buffers;
     for (const Value& value : values_) {
@@ -140,15 +143,21 @@ class Step {
       buffers.push_back({value.first_use, value.end_of_use,
                          value.home == Home::own_buffer ? bytes : 0, alignment});
     }
-    const Result<Packing> packing = pack(buffers, {.effort = 1'000'000});
+    const u64 limit = context_->space.largest_allocation();
+    Result<Packing> packing = pack(buffers, {.effort = 1'000'000});
+    if (packing && packing->size() > limit) {
+      const std::vector<u64> banks(max_banks - 1, limit);
+      packing = pack(buffers, {.capacity = limit, .effort = 1'000'000, .banks = banks});
+    }
     if (!packing) return packing.error();
-    const bool packed = packing->size() <= context_->space.largest_allocation() / 2;
-    scratch_bytes_ = packed ? packing->size() : 0;
-    u64 handles = 0;
+    bank_bytes_.assign(packing->bank_sizes().begin(), packing->bank_sizes().end());
+    while (bank_bytes_.size() > 1 && bank_bytes_.back() == 0) bank_bytes_.pop_back();
+    u64 handles = bank_bytes_.size();
     for (std::size_t i = 0; i < values_.size(); ++i) {
       Value& value = values_[i];
-      if (packed && buffers[i].size != 0) {
-        value.home = Home::scratch;
+      if (buffers[i].size != 0) {
+        value.home = Home::bank;
+        value.bank = packing->banks()[i];
         value.at = packing->offsets()[i];
       } else if (value.home == Home::own_buffer) {
         value.at = handles++;
@@ -207,21 +216,23 @@ class Step {
       if (!output) return output.error();
       return place_of(*output);
     }
-    if (value.home == Home::scratch) {
+    const bool is_packed = value.home == Home::bank;
+    const u64 start = is_packed ? value.at / sizeof(float) : 0;
+    if (is_packed && value.bank == 0) {
       Result<Place> scratch = place_of(request.scratch());
-      if (scratch) scratch->start += value.at / sizeof(float);
+      if (scratch) scratch->start += start;
       return scratch;
     }
-    const Temporaries::Handle handle(static_cast<u32>(value.at));
-    state.temporaries.redeclare(handle, shape.elements() * sizeof(float));
+    const Temporaries::Handle handle(is_packed ? value.bank : static_cast<u32>(value.at));
+    if (!is_packed) state.temporaries.redeclare(handle, shape.elements() * sizeof(float));
     STEPGRAPH_TRY(state.temporaries.allocate(handle));
-    return Place{buffer_of(state.in_use.emplace_back(state.temporaries.lookup(handle))), 0};
+    return Place{buffer_of(state.in_use.emplace_back(state.temporaries.lookup(handle))), start};
   }
 
   std::shared_ptr<Context> context_;
   std::vector<Value> values_;
   std::vector<Instruction> instructions_;
-  u64 scratch_bytes_ = 0;
+  std::vector<u64> bank_bytes_;
 };
 
 }  // namespace stepgraph::detail::ocl
