@@ -30,6 +30,7 @@ struct Settings {
   std::uint64_t capacity = sg::unlimited;
   double time_limit = 0;
   std::string output{};
+  std::vector<std::uint64_t> banks{};  ///< Each is the lower bound over this.
 };
 
 double seconds_since(Clock::time_point start) {
@@ -37,14 +38,25 @@ double seconds_since(Clock::time_point start) {
 }
 
 sg::Packing pack_within(const Buffers& buffers, const Settings& settings) {
-  if (settings.time_limit == 0) return sg::pack(buffers, {.capacity = settings.capacity}).value();
+  std::vector<std::uint64_t> banks = settings.banks;
+  for (std::uint64_t& bank : banks) bank = sg::detail::packing::lower_bound_of(buffers) / bank;
+  sg::PackOptions options{.capacity = settings.capacity, .banks = banks};
   auto deadline = Clock::now() + std::chrono::duration<double>(settings.time_limit);
-  const auto past = [](void* at) { return Clock::now() >= *static_cast<decltype(deadline)*>(at); };
-  const sg::PackOptions options{.capacity = settings.capacity,
-                                .effort = sg::unlimited,
-                                .stop = past,
-                                .stop_context = &deadline};
+  if (settings.time_limit != 0) {
+    options.effort = sg::unlimited;
+    options.stop = [](void* at) { return Clock::now() >= *static_cast<decltype(deadline)*>(at); };
+    options.stop_context = &deadline;
+  }
   return sg::pack(buffers, options).value();
+}
+
+std::string last_bank_text(const Buffers& buffers, const sg::Packing& packing) {
+  const std::size_t last = packing.bank_sizes().size() - 1;
+  std::uint64_t sum = 0;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    if (packing.banks()[i] == last) sum += buffers[i].size * buffers[i].uses;
+  }
+  return last == 0 ? "" : ", " + std::to_string(sum) + " bytes used in the last bank";
 }
 
 /// 0 where the rule would take quadratic time.
@@ -61,16 +73,17 @@ sg::Packing measure(const std::string& name, const Buffers& buffers, const Setti
   const auto start = Clock::now();
   sg::Packing best = pack_within(buffers, settings);
   const double seconds = seconds_since(start);
-  sg::validate_packing(buffers, best.offsets()).value();
+  sg::validate_packing(buffers, best.offsets(), best.banks()).value();
   const auto over_bound = [&](std::uint64_t size) {
     return size == 0 ? "-" : std::to_string(double(size) / double(best.lower_bound()));
   };
   const bool optimal = best.outcome() == sg::PackOutcome::optimal;
-  std::printf("%-20s %8zu %9s %9s %9s %10.1f  %s\n", name.c_str(), buffers.size(),
+  std::printf("%-20s %8zu %9s %9s %9s %10.1f  %s%s\n", name.c_str(), buffers.size(),
               over_bound(greedy_size(buffers)).c_str(),
               over_bound(sg::pack(buffers, {.effort = 0}).value().size()).c_str(),
               over_bound(best.size()).c_str(), seconds * 1e3,
-              best.fits() ? (optimal ? "optimal" : "fits") : "no fit");
+              best.fits() ? (optimal ? "optimal" : "fits") : "no fit",
+              last_bank_text(buffers, best).c_str());
   return best;
 }
 
@@ -83,7 +96,8 @@ void measure_folder(const fs::path& folder, const Settings& settings) {
     if (!table) throw std::runtime_error(path.string() + ": " + table.error().message());
     const sg::Packing packing = measure(path.stem().string(), table->buffers, settings);
     if (settings.output.empty()) continue;
-    const std::string csv = sg::write_packing_csv(*table, packing.offsets()).value();
+    const auto banks = packing.banks().first(settings.banks.empty() ? 0 : packing.banks().size());
+    const std::string csv = sg::write_packing_csv(*table, packing.offsets(), banks).value();
     sg::detail::write_file(settings.output / path.filename(), {std::as_bytes(std::span(csv))})
         .value();
   }
@@ -98,6 +112,11 @@ void measure_generated(const Settings& settings) {
     measure("short lives", short_lives(count, 1), settings);
     measure("1% long lives", short_lives(count, 1, 100), settings);
   }
+  measure("keyword spotting", packing_problems::keyword_spotting(), settings);
+  measure("visual wake words", packing_problems::visual_wake_words(), settings);
+  for (const std::size_t blocks : {50U, 5000U}) {
+    measure("residual network", packing_problems::residual_network(blocks, 1), settings);
+  }
 }
 
 }  // namespace packing_bench
@@ -109,6 +128,9 @@ int main(int argc, char** argv) try {
   app.add_option("folder", folder, "CSV problems; without it, generated ones")
       ->check(CLI::ExistingDirectory);
   app.add_option("--capacity", settings.capacity, "Bytes to fit in");
+  app.add_option("--bank", settings.banks, "Adds a faster bank of the lower bound over this number")
+      ->allow_extra_args(false)
+      ->check(CLI::PositiveNumber);
   app.add_option("--time-limit", settings.time_limit,
                  "Seconds for each, in place of the default effort")
       ->check(CLI::PositiveNumber);

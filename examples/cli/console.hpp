@@ -4,6 +4,7 @@
 #include <charconv>
 #include <chrono>
 #include <cstdint>
+#include <iomanip>
 #include <optional>
 #include <sstream>
 #include <stdexcept>
@@ -26,6 +27,11 @@ std::string text(const Parts&... parts) {
   std::ostringstream out;
   (out << ... << parts);
   return out.str();
+}
+
+inline std::string in_ms(double milliseconds) {
+  const int decimals = milliseconds < 1 ? 4 : milliseconds < 100 ? 2 : 0;
+  return text(std::fixed, std::setprecision(decimals), milliseconds, " ms");
 }
 
 /// Ends a command, or one case of `check`.

@@ -124,6 +124,9 @@ void add_pack_options(CLI::App& app, Settings& s) {
   app.add_option("buffers", s.file, "BUFFERS.csv, with id,lower,upper,size")->required();
   app.add_option("--capacity", s.capacity, "Stop at the first packing within these bytes")
       ->transform(whole_number());
+  app.add_option("--bank", s.banks, "Bytes in a faster bank, fastest first; one more follows them")
+      ->allow_extra_args(false)
+      ->transform(whole_number());
   app.add_option("--time-limit", s.time_limit, "Search for this many seconds at most")
       ->check(not_negative());
   app.add_option("--output", s.output, "Write the offsets here, not to standard output");
@@ -147,7 +150,7 @@ int dispatch(int argc, char** argv) {
   add_run_options(command("run", "Run a model and time it", run_command), settings);
   add_check_options(command("check", "Compare results with ONNX test cases", check_command),
                     settings);
-  add_pack_options(command("pack", "Give buffers offsets in one arena", pack_command), settings);
+  add_pack_options(command("pack", "Give buffers banks and offsets", pack_command), settings);
   CLI::App& driver = command("driver", "", driver_command);
   driver.group("")->add_option("arguments", settings.driver_arguments);
   add_device_options(driver, settings);

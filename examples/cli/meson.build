@@ -25,6 +25,7 @@ cli_front = static_library(
 cli_back = static_library(
   'cli_back',
   'planning.cpp',
+  'packing.cpp',
   'running.cpp',
   'checking.cpp',
   'onednn_device.cpp',

@@ -1,4 +1,4 @@
-// The translation unit that holds the planner and the packer.
+// The translation unit that holds the planner.
 #include "planning.hpp"
 
 #include <algorithm>
@@ -10,7 +10,6 @@
 #include "reports.hpp"
 #include "stepgraph/compile/compile.hpp"
 #include "stepgraph/report/missing.hpp"
-#include "stepgraph/report/packing_csv.hpp"
 #include "values.hpp"
 
 namespace cli {
@@ -181,30 +180,6 @@ int plan_command(const Settings& settings) {
   check_planning(settings);
   is_json(settings.file) ? plan_problem(settings) : plan_model(settings);
   return 0;
-}
-
-int pack_command(const Settings& settings) {
-  const sg::PackingTable table = accepted(
-      sg::read_packing_csv(read_file(settings.file, sg::max_packing_csv_bytes)), settings.file);
-  struct Timer {
-    Stopwatch watch;
-    double seconds;
-  } timer{{}, settings.time_limit.value_or(0)};
-  sg::PackOptions options{.capacity = settings.capacity.value_or(sg::unlimited)};
-  if (settings.time_limit) {
-    options.effort = sg::unlimited;
-    options.stop_context = &timer;
-    options.stop = [](void* context) {
-      const Timer& running = *static_cast<Timer*>(context);
-      return running.watch.milliseconds() >= 1000 * running.seconds;
-    };
-  }
-  progress(text("packing ", table.buffers.size(), " buffers"));
-  const sg::Packing packing = accepted(sg::pack(table.buffers, options), settings.file);
-  const double milliseconds = timer.watch.milliseconds();
-  report_packing(packing, sg::write_packing_csv(table, packing.offsets()).value(), milliseconds,
-                 settings);
-  return packing.fits() ? 0 : exit_failed;
 }
 
 }  // namespace cli

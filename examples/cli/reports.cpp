@@ -30,11 +30,6 @@ void print_json(const Json& json) {
   print(json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n");
 }
 
-std::string in_ms(double milliseconds) {
-  const int decimals = milliseconds < 1 ? 4 : milliseconds < 100 ? 2 : 0;
-  return text(std::fixed, std::setprecision(decimals), milliseconds, " ms");
-}
-
 /// JSON names a device as the user did. People see a described device's own name, not its path.
 sg::PlanView for_people(const sg::ExecutionPlan& plan, std::vector<std::string> names) {
   for (std::size_t i = 0; i < names.size(); ++i) {
@@ -162,35 +157,6 @@ void report_cases(const std::vector<CaseResult>& cases, const Settings& settings
               {"passed", count("passed")},
               {"failed", count("failed")},
               {"skipped", count("skipped")}});
-}
-
-void report_packing(const sg::Packing& packing, const std::string& csv, double milliseconds,
-                    const Settings& settings) {
-  constexpr std::array outcomes{"optimal", "fits", "cannot_fit", "out_of_effort"};
-  constexpr std::array verdicts{"no packing is smaller", "a smaller packing may exist",
-                                "no packing fits the capacity",
-                                "none that fits the capacity was found; --time-limit searches on"};
-  const auto outcome = static_cast<std::size_t>(packing.outcome());
-  progress({});
-  // Every row of the output is pinned, so one that does not fit must not replace the problem.
-  if (!packing.fits() && is_same_file(settings.output, settings.file)) {
-    note(settings.file + " is left as it was");
-  } else if (!settings.output.empty()) {
-    write_file(settings.output, csv);
-  }
-  if (settings.json) {
-    print_json({{"outcome", outcomes[outcome]},
-                {"fits", packing.fits()},
-                {"arena_bytes", packing.size()},
-                {"arena_lower_bound_bytes", packing.lower_bound()},
-                {"pack_ms", milliseconds},
-                {"offsets", std::vector(packing.offsets().begin(), packing.offsets().end())}});
-  } else if (settings.output.empty()) {
-    print_data(csv);  // Data, so the ids stay exactly as they came.
-  }
-  if (settings.json && packing.fits()) return;
-  note(text(packing.offsets().size(), " buffers in ", packing.size(), " bytes, of at least ",
-            packing.lower_bound(), ", after ", in_ms(milliseconds), ": ", verdicts[outcome]));
 }
 
 }  // namespace cli

@@ -8,7 +8,6 @@
 
 #include "planning.hpp"
 #include "stepgraph/report/plan_view.hpp"
-#include "stepgraph/solve/packing_problem.hpp"
 
 namespace cli {
 
@@ -48,7 +47,5 @@ void report_run(const Planned& planned, const DeviceList& devices, const RunResu
 void write_timings(const Planned& planned, const DeviceList& devices,
                    std::span<const sg::Timing> timings, const Settings& settings);
 void report_cases(const std::vector<CaseResult>& cases, const Settings& settings);
-void report_packing(const sg::Packing& packing, const std::string& csv, double milliseconds,
-                    const Settings& settings);
 
 }  // namespace cli

@@ -67,6 +67,7 @@ struct Settings {
 
   // pack
   std::optional<std::uint64_t> capacity;
+  std::vector<std::uint64_t> banks;
   std::optional<double> time_limit;
   std::string output;
 

@@ -154,6 +154,23 @@ TEST_CASE("readers: damaged text gives a plan or a message") {
     REQUIRE(sg::read_packing_csv(written).value().ids == table->ids);
     return true;
   });
+  const std::string banked =
+      "id,start,end,size,bank,uses,gaps,offset\nlong name,0,90,64,1,3,2-3 5-6@8:16,\n"
+      "longer name,1,70,100,,7,40-40,\nthe longest name,2,30,10,0,,,20\n";
+  fuzz(banked, [](const auto& text) {
+    const sg::Result<sg::PackingTable> table = sg::read_packing_csv(text);
+    if (!table) return false;
+    const std::array<std::uint64_t, 2> banks{110, 64};
+    const auto pack = [&](const sg::PackingTable& problem) -> sg::Result<std::string> {
+      const auto packing = sg::pack(problem.buffers, {.effort = 10'000, .banks = banks});
+      if (!packing) return packing.error();
+      REQUIRE(sg::validate_packing(problem.buffers, packing->offsets(), packing->banks()));
+      return sg::write_packing_csv(problem, packing->offsets(), packing->banks());
+    };
+    const sg::Result<std::string> written = pack(*table);
+    if (written) REQUIRE(pack(sg::read_packing_csv(*written).value()).value() == *written);
+    return written.has_value();
+  });
 }
 
 }  // namespace readers_test

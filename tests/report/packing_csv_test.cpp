@@ -68,7 +68,6 @@ TEST_CASE("packing CSV: a bad row is named by its line") {
   }
   CHECK(row_fault("a,0,1,\x1b[2J").starts_with("line 2: size \"?[2J\""));
   CHECK(fault("id,lower,upper,size,alignment\na,0,1,1,0").starts_with("line 2: alignment"));
-  CHECK(fault("id,lower,upper,size,gaps\na,0,9,1,2-3").starts_with("line 2: gaps"));
 }
 
 TEST_CASE("packing CSV: a bad file says why") {
@@ -125,6 +124,46 @@ TEST_CASE("packing CSV: pins that cannot be kept are refused by id") {
   CHECK(fault(header + "a,0,2,8,4,8").starts_with("buffer \"a\" (line 2) is pinned at 4, which"));
   CHECK(fault(header + "a,0,2,8,18446744073709551615").starts_with("buffer \"a\" (line 2) is"));
   CHECK(fault(header + "a,0,2,8,-1").starts_with("line 2: offset \"-1\" is not"));
+}
+
+TEST_CASE("packing CSV: gaps, with windows and with inclusive ends") {
+  const std::vector<Gap> gaps{{2, 4}, {4, 7, 8, 16}};
+  const auto gaps_of = [](const char* text) {
+    return read_packing_csv(text).value().buffers[0].gaps;
+  };
+  CHECK(gaps_of("id,lower,upper,size,gaps\na,0,9,32,2-4 4-7@8:16") == gaps);
+  CHECK(gaps_of("id,lower,upper,size,gaps\na,0,9,32,\" 4-7@8:16  2-4\"") == gaps);
+  CHECK(gaps_of("id,start,end,size,gaps\na,0,8,32,2-3 4-6@8:16") == gaps);
+  CHECK(packed("id,start,end,size,gaps\na,0,8,32,02-3\nb,2,3,32,\n") ==
+        "id,start,end,size,gaps,offset\na,0,8,32,02-3,0\nb,2,3,32,,0\n");
+
+  PackingTable table = read_packing_csv("id,start,end,size\na,0,8,32\n").value();
+  table.buffers[0].gaps = gaps;
+  table.buffers[0].uses = 5;
+  CHECK(write_packing_csv(table, std::vector<std::uint64_t>{0}).value() ==
+        "id,start,end,size,uses,gaps,offset\na,0,8,32,5,2-3 4-6@8:16,0\n");
+}
+
+TEST_CASE("packing CSV: a bad gap, bank or count of uses is named by its line") {
+  const auto gap_fault = [](const std::string& cell) {
+    return fault("id,lower,upper,size,gaps\na,1,9,4," + cell);
+  };
+  for (const std::string gap :
+       {"3", "3-", "3-Feb", "2-3-4", "2-3@", "2-3@1", "-2-3", "2-3@1:2:3"}) {
+    CHECK(gap_fault("1-2 " + gap).starts_with("line 2: gap \"" + gap + "\" is not"));
+  }
+  CHECK(gap_fault("3-2") == "line 2: the buffer has a gap that ends before it starts");
+  CHECK(gap_fault("0-2") == "line 2: the buffer has a gap outside its life");
+  CHECK(gap_fault("2-5 4-6").starts_with("line 2: the buffer has gaps that overlap"));
+  CHECK(gap_fault("2-3@1:5") == "line 2: the buffer has a gap's window outside its bytes");
+  CHECK(fault("id,lower,upper,size,bank\na,0,1,1,4294967296") == "line 2: bank must be below 1024");
+  CHECK(fault("id,lower,upper,size,uses\na,0,1,1,0.5").starts_with("line 2: uses \"0.5\" is not"));
+}
+
+TEST_CASE("packing CSV: pins clash only within a bank, and outside gaps") {
+  const std::string header = "id,lower,upper,size,offset,bank,gaps\na,0,9,8,0,,2-4 5-6@0:4\n";
+  CHECK(fault(header + "b,0,9,8,0,1\nc,2,4,8,0,0\nd,5,6,4,4") == "no error");
+  CHECK(fault(header + "b,5,6,4,3,0").ends_with("where they overlap at time 5"));
 }
 
 }  // namespace packing_csv_test

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <random>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "solve/packing_problems.hpp"
@@ -263,6 +265,102 @@ TEST_CASE("pack: the fast bank has the most-used bytes that exhaustive search ca
     below_the_best += gain(buffers, found.banks()) < best ? 1 : 0;
   }
   CHECK(below_the_best <= PACK_TRIALS / 50);
+}
+
+TEST_CASE("pack: a chain of overlaps drifts down, and jumps back up where there is room") {
+  const Buffers chain = packing_problems::keyword_spotting();
+  uint64_t drift = 0;
+  for (const Buffer& buffer : std::span(chain).subspan(2)) drift += buffer.overlap->lead;
+  CHECK(checked_pack(chain, {.effort = 0}).size() == 8000 + drift);
+  CHECK(checked_pack(packing_problems::visual_wake_words(), {.effort = 0}).size() < 37'000);
+  Buffers residual = packing_problems::residual_network(100, 1);
+  const Packing overlapped = checked_pack(residual);
+  CHECK(overlapped.outcome() == PackOutcome::optimal);
+  for (Buffer& buffer : residual) buffer.overlap.reset();
+  CHECK(overlapped.size() < packing::lower_bound_of(residual));
+}
+
+TEST_CASE("pack: what fits in the first bank is all there, and as small as without banks") {
+  const Buffers tiles = packing_problems::tiling(150, 1024, 3);
+  for (const uint64_t capacity : {1024U, 100'000U}) {
+    const Packing result = checked_pack(tiles, {.banks = Sizes(max_banks - 1, capacity)});
+    CHECK(result.bank_sizes()[0] == 1024);
+    CHECK(result.size() == 1024);
+  }
+}
+
+TEST_CASE("pack: many equal banks hold what one allocation cannot") {
+  const Buffers buffers = packing_problems::short_lives(400, 1, 2);
+  const Sizes banks(packing::lower_bound_of(buffers) / 100'000 * 3 / 2, 100'000);
+  CHECK(checked_pack(buffers, {.capacity = 100'000, .effort = 3'000'000, .banks = banks}).fits());
+  const Packing overflowing =
+      checked_pack(buffers, {.capacity = 9, .effort = 0, .banks = Sizes{0, 70'000}});
+  CHECK(overflowing.outcome() == PackOutcome::cannot_fit);
+  CHECK(overflowing.bank_sizes()[1] <= 70'000);
+}
+
+TEST_CASE("pack: sizes, uses and capacities near 64 bits") {
+  constexpr uint64_t large = 1ULL << 60U;
+  const Buffers buffers{{.upper = 1, .size = large, .uses = unlimited / 4},
+                        {.upper = 1, .size = large / 2, .uses = unlimited},
+                        {.upper = 1, .size = large, .uses = 0}};
+  const Packing result = checked_pack(buffers, {.banks = Sizes{large, large, unlimited}});
+  CHECK(std::ranges::equal(result.banks(), Banks{1, 0, 2}));
+}
+
+TEST_CASE("pack: the stop callback ends an unlimited search between banks") {
+  int polls = 0;
+  const auto stop = [](void* context) { return ++*static_cast<int*>(context) == 20; };
+  const Sizes banks{100'000, 100'000};
+  CHECK(checked_pack(packing_problems::short_lives(300, 1),
+                     {.effort = unlimited, .stop = stop, .stop_context = &polls, .banks = banks})
+            .fits());
+  CHECK(polls == 20);
+}
+
+TEST_CASE("pack: a bad bank or overlap is an error that names the buffer") {
+  const auto fault = [](const Buffer& buffer, std::size_t banks = 1) {
+    const Buffers buffers{{.upper = 1, .size = 1, .overlap = Overlap{.buffer = 1}}, buffer};
+    return std::string(pack(buffers, {.banks = Sizes(banks)}).error().cause());
+  };
+  CHECK(fault({.bank = 2}) == "buffer 1 is pinned to bank 2, and the last is bank 1");
+  CHECK(fault({.overlap = Overlap{.buffer = 2}}) == "buffer 1 has an overlap with no such buffer");
+  CHECK(fault({.overlap = Overlap{.buffer = 0}}) == "buffer 0 is in a cycle of overlaps");
+  CHECK(fault({.overlap = Overlap{.buffer = 1}}) == "buffer 1 is in a cycle of overlaps");
+  CHECK(fault({}, max_banks) == "there are more than 1024 banks");
+}
+
+constexpr std::array<uint64_t, 12> banked_offsets() {
+  std::array<Buffer, 6> buffers{};
+  for (uint32_t i = 0; i < 5; ++i) {
+    buffers[i] = {.lower = i, .upper = i + 2, .size = 5 + (i * i % 7), .uses = 1 + (i % 2)};
+    if (i != 0) buffers[i].overlap = Overlap{.buffer = i - 1, .lead = 2};
+  }
+  buffers[5] = {.upper = 6, .size = 4, .gaps = {{.lower = 2, .upper = 4}}};
+  const std::array<uint64_t, 1> fast{9};
+  const Packing result = pack(buffers, {.capacity = 9, .effort = 20'000, .banks = fast}).value();
+  validate_packing(buffers, result.offsets(), result.banks()).value();
+  std::array<uint64_t, 12> places{};
+  std::ranges::copy(result.banks(), std::ranges::copy(result.offsets(), places.begin()).out);
+  return places;
+}
+
+TEST_CASE("pack: the compiler finds the same banks and offsets") {
+  constexpr auto at_compile_time = banked_offsets();
+  auto* volatile at_run_time = &banked_offsets;
+  CHECK(at_run_time() == at_compile_time);
+}
+
+TEST_CASE("validate_packing: names a fault in a bank") {
+  const auto fault = [](const Buffer& buffer, const Banks& banks) {
+    return std::string(
+        validate_packing(Buffers{buffer}, Sizes{4}, banks, Sizes{8, 7}).error().cause());
+  };
+  CHECK(fault({.upper = 1, .size = 4}, {1}) == "buffer 0 ends past its bank");
+  CHECK(fault({.upper = 1, .size = 4}, {2}) == "buffer 0 is in no such bank");
+  CHECK(fault({.bank = 1}, {0}) == "buffer 0 is not in the bank that it is pinned to");
+  CHECK(fault({.offset = 4}, {1}) == "buffer 0 is not in the bank that it is pinned to");
+  CHECK(fault({}, {0, 0}) == "there are 1 buffers and 2 banks");
 }
 
 TEST_CASE("validate_packing: with banks, gaps and overlaps, agrees with comparing every byte") {

@@ -2,14 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -19,6 +16,7 @@
 #include "stepgraph/core/arithmetic.hpp"
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/report/csv.hpp"
+#include "stepgraph/report/packing_columns.hpp"
 #include "stepgraph/solve/pack/check_pins.hpp"
 #include "stepgraph/solve/packing_problem.hpp"
 
@@ -40,94 +38,6 @@ inline constexpr std::size_t max_rows = 10'000'000;
 
 /// A cell that starts with one of these is a formula to a spreadsheet.
 inline constexpr std::string_view formula_starts = "=+-@\t\r";
-
-enum Field : u8 { id, lower, upper, size, alignment, offset, gaps };
-
-inline constexpr std::array<std::string_view, 7> field_names{"id",        "lower",  "upper", "size",
-                                                             "alignment", "offset", "gaps"};
-
-struct Header {
-  std::array<u32, field_names.size()> columns{none, none, none, none, none, none, none};
-  std::size_t width = 0;
-  bool inclusive = false;  ///< MiniMalloc's `end` is the last moment of a life.
-};
-
-inline Result<Header> read_header(Rows& rows) {
-  STEPGRAPH_TRY(rows.next());
-  if (rows.cells().empty()) return Error(ErrorCode::invalid_argument, "the file is empty");
-  Header header{.width = rows.cells().size()};
-  for (u32 column = 0; column < header.width; ++column) {
-    std::string name = lower_case(trimmed(rows.cells()[column]));
-    header.inclusive = header.inclusive || name == "end";
-    if (name == "buffer" || name == "buffer_id") name = "id";
-    if (name == "begin" || name == "start") name = "lower";
-    if (name == "end") name = "upper";
-    for (std::size_t field = 0; field < field_names.size(); ++field) {
-      if (name != field_names[field]) continue;
-      if (header.columns[field] != none) return fault(rows.line(), "two columns give ", name);
-      header.columns[field] = column;
-    }
-  }
-  for (const Field field : {id, lower, upper, size}) {
-    if (header.columns[field] != none) continue;
-    return fault(rows.line(), "the header has no column \"", field_names[field],
-                 "\"; the first row must name id, lower, upper and size");
-  }
-  return header;
-}
-
-/// Empty where the file, or this row, has no such column.
-inline std::string_view cell_of(const Rows& rows, const Header& header, Field field) {
-  const u32 column = header.columns[field];
-  return column < rows.cells().size() ? std::string_view(rows.cells()[column]) : "";
-}
-
-/// What is wrong with the cell, or null.
-inline const char* parse(std::string_view cell, u64& number) {
-  cell = trimmed(cell);
-  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), number);
-  const std::string_view rest = cell.substr(static_cast<std::size_t>(end - cell.data()));
-  // Three zeros could be thousands.
-  if (error == std::errc() && (rest.empty() || rest == ".0" || rest == ".00")) return nullptr;
-  return error == std::errc::result_out_of_range
-             ? " does not fit in 64 bits"
-             : " is not a whole number from 0 up, in digits alone";
-}
-
-inline bool is_filled(const Rows& rows, const Header& header, Field field) {
-  return !trimmed(cell_of(rows, header, field)).empty();
-}
-
-inline Status read_number(const Rows& rows, const Header& header, Field field, u64& number) {
-  const std::string_view cell = trimmed(cell_of(rows, header, field));
-  if (cell.empty()) return fault(rows.line(), field_names[field], " is missing");
-  const char* problem = parse(cell, number);
-  if (problem == nullptr) return {};
-  return fault(rows.line(), field_names[field], " ", excerpt(cell), problem);
-}
-
-inline Result<Buffer> read_buffer(const Rows& rows, const Header& header) {
-  const std::size_t line = rows.line();
-  for (std::size_t column = header.width; column < rows.cells().size(); ++column) {
-    if (rows.cells()[column].empty()) continue;
-    return fault(line, "the row has more cells than the header's ", header.width);
-  }
-  Buffer buffer;
-  STEPGRAPH_TRY(read_number(rows, header, lower, buffer.lower));
-  STEPGRAPH_TRY(read_number(rows, header, upper, buffer.upper));
-  STEPGRAPH_TRY(read_number(rows, header, size, buffer.size));
-  if (is_filled(rows, header, alignment)) {
-    STEPGRAPH_TRY(read_number(rows, header, alignment, buffer.alignment));
-  }
-  if (is_filled(rows, header, offset)) {
-    STEPGRAPH_TRY(read_number(rows, header, offset, buffer.offset.emplace()));
-  }
-  if (header.inclusive && buffer.upper++ == unlimited) return fault(line, "end is too large");
-  if (buffer.lower > buffer.upper) return fault(line, "the buffer ends before it starts");
-  if (buffer.alignment == 0) return fault(line, "alignment must be at least 1");
-  if (is_filled(rows, header, gaps)) return fault(line, "gaps in a lifetime are not supported");
-  return buffer;
-}
 
 /// Whether the id, after any apostrophes, would be a formula. A negative integer is harmless.
 inline bool needs_apostrophe(std::string_view name) {
@@ -154,29 +64,11 @@ inline Result<std::unordered_map<std::string, std::string_view>> index_rows(Rows
   }
 }
 
-/// Makes `cells` say `buffer`, and leaves the spelling of each number that is right already.
-inline void update_cells(std::vector<std::string>& cells, const Header& header,
-                         const Buffer& buffer) {
-  const auto update = [&](Field field, u64 number) {
-    if (header.columns[field] == none) return;
-    std::string& cell = cells[header.columns[field]];
-    u64 old = 1;
-    const bool readable = trimmed(cell).empty() ? field == alignment : parse(cell, old) == nullptr;
-    if (!readable || old != number) cell = std::to_string(number);
-  };
-  // Under `end`, a life that ends at 0 can only be written as the empty life at 1.
-  const u64 shift = header.inclusive && buffer.upper == 0 ? 1 : 0;
-  update(lower, buffer.lower + shift);
-  update(upper, buffer.upper + shift - (header.inclusive ? 1 : 0));
-  update(size, buffer.size);
-  update(alignment, buffer.alignment);
-}
-
 }  // namespace detail::csv
 
-/// Reads UTF-8 text with the columns `id`, `lower`, `upper`, `size` and optionally `alignment` and
-/// `offset`, in any order and letter case. An error names the line, or the ids of pins that cannot
-/// be kept. docs/packing.md gives the forms and limits.
+/// Reads UTF-8 text with the columns `id`, `lower`, `upper`, `size` and optionally `alignment`,
+/// `offset`, `bank`, `uses` and `gaps`, in any order and letter case. An error names the line, or
+/// the ids of pins that cannot be kept. docs/packing.md gives the forms and limits.
 inline Result<PackingTable> read_packing_csv(std::string_view text) {
   namespace csv = detail::csv;
   if (text.size() > max_packing_csv_bytes) {
@@ -196,7 +88,7 @@ inline Result<PackingTable> read_packing_csv(std::string_view text) {
     STEPGRAPH_TRY(rows.next());
     if (rows.cells().empty()) break;
     if (lines.size() == csv::max_rows) return csv::too_many(rows.line(), csv::max_rows, " buffers");
-    const Result<Buffer> buffer = csv::read_buffer(rows, *header);
+    Result<Buffer> buffer = csv::read_buffer(rows, *header);
     if (!buffer) return buffer.error();
     const std::string_view id = csv::id_of(rows, *header);
     if (id.empty()) return csv::fault(rows.line(), "id is missing");
@@ -208,7 +100,7 @@ inline Result<PackingTable> read_packing_csv(std::string_view text) {
     }
     total += buffer->size;
     table.ids.emplace_back(id);
-    table.buffers.push_back(*buffer);
+    table.buffers.push_back(std::move(*buffer));
   }
   STEPGRAPH_TRY(detail::packing::check_pins(table.buffers, [&](std::size_t i) {
     return csv::excerpt(table.ids[i]) + " (line " + std::to_string(lines[table.ids[i]]) + ")";
@@ -217,14 +109,16 @@ inline Result<PackingTable> read_packing_csv(std::string_view text) {
   return table;
 }
 
-/// Every column of `table.source`, in its order and with its text, and `offset` if that is not
-/// among them. An id that a spreadsheet would run as a formula gets an apostrophe before it, which
-/// `read_packing_csv()` takes off again.
+/// Every column of `table.source`, in its order and with its text, then `offset` and, if `banks`
+/// are given, `bank`, where those are not among them. An id that a spreadsheet would run as a
+/// formula gets an apostrophe before it, which `read_packing_csv()` takes off again.
 inline Result<std::string> write_packing_csv(const PackingTable& table,
-                                             std::span<const std::uint64_t> offsets) {
+                                             std::span<const std::uint64_t> offsets,
+                                             std::span<const std::uint32_t> banks = {}) {
   namespace csv = detail::csv;
-  if (table.ids.size() != offsets.size() || table.buffers.size() != offsets.size()) {
-    return Error(ErrorCode::invalid_argument, "each buffer needs one id and one offset");
+  if (table.ids.size() != offsets.size() || table.buffers.size() != offsets.size() ||
+      (!banks.empty() && banks.size() != offsets.size())) {
+    return Error(ErrorCode::invalid_argument, "each buffer needs one id, one offset and one bank");
   }
   csv::Rows rows(table.source);
   Result<csv::Header> header = csv::read_header(rows);
@@ -238,19 +132,26 @@ inline Result<std::string> write_packing_csv(const PackingTable& table,
     header->columns[field] = detail::count(cells);
     cells.emplace_back(csv::field_names[field]);
   };
-  const auto aligned = [](const Buffer& buffer) { return buffer.alignment != 1; };
-  if (std::ranges::any_of(table.buffers, aligned)) ensure_column(csv::alignment);
+  for (const Buffer& buffer : table.buffers) {
+    if (buffer.overlap) return Error(ErrorCode::invalid_argument, "no column can hold an overlap");
+    if (buffer.alignment != 1) ensure_column(csv::alignment);
+    if (buffer.uses != 1) ensure_column(csv::uses);
+    if (!buffer.gaps.empty()) ensure_column(csv::gaps);
+    if (buffer.bank) ensure_column(csv::bank);
+  }
   ensure_column(csv::offset);
+  if (!banks.empty()) ensure_column(csv::bank);
   const std::size_t width = cells.size();
   std::string out;
   csv::write_row(out, cells);
+  auto bank = banks.begin();
   for (const auto& [id, buffer, offset] : ranges::views::zip(table.ids, table.buffers, offsets)) {
     const auto found = index->find(id);
     rows.seek(found != index->end() ? found->second : "");
     STEPGRAPH_TRY(rows.next());
     cells = rows.cells();
     cells.resize(width);
-    csv::update_cells(cells, *header, buffer);
+    csv::update_cells(cells, *header, buffer, banks.empty() ? buffer.bank.value_or(0) : *bank++);
     cells[header->columns[csv::id]] = (csv::needs_apostrophe(id) ? "'" : "") + id;
     cells[header->columns[csv::offset]] = std::to_string(offset);
     csv::write_row(out, cells);

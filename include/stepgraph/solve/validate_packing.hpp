@@ -163,7 +163,8 @@ class ClashFinder {
 constexpr const char* shape_fault(const Buffer& buffer, std::size_t total) {
   if (buffer.lower > buffer.upper) return " ends before it starts";
   if (buffer.alignment == 0) return " has an alignment of 0";
-  if (buffer.overlap && buffer.overlap->buffer >= total) return " may overlap no such buffer";
+  if (buffer.overlap && buffer.overlap->buffer >= total)
+    return " has an overlap with no such buffer";
   u64 time = buffer.lower;
   for (const Gap& gap : buffer.gaps) {
     if (gap.lower > gap.upper) return " has a gap that ends before it starts";

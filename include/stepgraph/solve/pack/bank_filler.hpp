@@ -33,10 +33,14 @@ class BankFiller {
         values_(uses.size()) {
     u64 total = 0;
     for (const Item& item : line.items) total += item.size;
-    const auto shift = static_cast<u32>(std::bit_width(total >> 29U));
+    const auto shift = static_cast<u32>(std::bit_width(total >> 30U));
     for (u32 i = 0; i < values_.size(); ++i) {
-      const u64 scaled = shift < 32 ? uses[i] >> shift : 0;
-      if (uses[i] != pinned_uses) values_[i] = line.items[i].top(0) * (scaled | 1U);
+      if (uses[i] == pinned_uses) continue;
+      const u64 bytes = line.items[i].top(0);
+      const u64 weight = uses[i] / 2;
+      values_[i] =
+          1 + ((bytes >> shift) * weight) + ((bytes % (u64{1} << shift) * weight) >> shift);
+      total_value_ += values_[i];
     }
     const Budget::Part part(budget, budget.left() / 6);
     merits_ = find_merits(line, uses, capacity, budget);
@@ -91,7 +95,7 @@ class BankFiller {
     Vector<u64> lowered = limits;
     u64 most = 0;
     bool finished = false;
-    for (u32 round = 0; round == 0 || (value_ < most && !budget_.exhausted()); ++round) {
+    for (u32 round = 0; round == 0 || (!close_to(most) && !budget_.exhausted()); ++round) {
       {
         const Budget::Part part(budget_, round == 0 ? effort / 4 : effort / 128);
         const bool done = selection.choose(lowered);
@@ -109,11 +113,16 @@ class BankFiller {
       Vector<u64> offsets = pack_items(items, round == 0 ? effort / 8 : effort / 128);
       if (drop_too_high(offsets, lowered)) top_up(offsets);
     }
-    settled_ = finished && value_ >= most;
+    settled_ = finished && close_to(most);
   }
 
  private:
   static constexpr u64 max_room = (u64{1} << 62U) - 1;
+
+  /// Whether the value left out is within 0.01% of what a selection of value `most` leaves out.
+  constexpr bool close_to(u64 most) const {
+    return value_ + ((total_value_ - most) / 10'000) >= most;
+  }
 
   /// Offsets for those items, and `unlimited` for the others.
   constexpr Vector<u64> pack_items(Vector<u32> subset, u64 effort) {
@@ -171,6 +180,7 @@ class BankFiller {
   Budget& budget_;
   Random random_;
   Vector<u64> values_;  ///< For each item, its bytes times its uses, scaled. 0 if it is pinned.
+  u64 total_value_ = 0;
   Vector<u64> merits_;
   PackOutcome outcome_ = PackOutcome::optimal;  ///< Of the last `pack_items()`.
   Vector<u64> offsets_;

@@ -88,7 +88,7 @@ class BankSolver {
   /// Where the last bank overflows, bytes count for more and more beside uses. If that is not
   /// enough, uses are given up for a fit.
   constexpr void attempt() {
-    const bool may_overflow = capacities_[last_] != unlimited && !impossible_;
+    const bool may_overflow = capacities_[last_] != unlimited;
     const u64 effort = budget_.left();
     Vector<u64> uses(buffers_.size());
     u64 most = 1;
@@ -108,7 +108,7 @@ class BankSolver {
     if (best_.excess != 0 && !impossible_) pack_end_to_end(uses);
   }
 
-  /// Halves the uses, and adds to those of the buffers alive where the last bank overflows.
+  /// Halves the uses, and adds to them by how long each buffer lives where the last bank overflows.
   constexpr void blame(const Assignment& found, Vector<u64>& uses) const {
     Vector<u32> overfull_before(all_.sections() + 1);
     for (u32 s = 0, i = 0, until = 0; s < all_.sections(); ++s) {
@@ -119,10 +119,16 @@ class BankSolver {
       }
       overfull_before[s + 1] = overfull_before[s] + (s < until ? 1 : 0);
     }
+    u32 longest = 1;
     for (const Item& item : all_.items) {
-      const bool blamed = overfull_before[item.end] != overfull_before[item.first];
-      const u64 boost = most_uses / (item.top(0) > capacities_[last_] ? 2 : 8);
-      uses[item.buffer] = (uses[item.buffer] / 2) + (blamed ? boost : 0);
+      const u32 length = overfull_before[item.end] - overfull_before[item.first];
+      if (length > longest) longest = length;
+    }
+    for (const Item& item : all_.items) {
+      const u32 length = overfull_before[item.end] - overfull_before[item.first];
+      const bool too_large = item.top(0) > capacities_[last_];
+      const u64 boost = too_large ? most_uses / 2 : most_uses / 4 * length / longest;
+      uses[item.buffer] = (uses[item.buffer] / 2) + boost;
     }
   }
 
