@@ -1,1 +1,1 @@
-tests += {'sources': files('files_test.cpp', 'host_test.cpp', 'thread_pool_test.cpp')}
+tests += {'sources': files('files_test.cpp', 'host_test.cpp', 'memory_space_test.cpp', 'thread_pool_test.cpp')}

@@ -5,11 +5,10 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <tuple>
 #include <utility>
-#include <vector>
 
 #include "stepgraph/core/memory.hpp"
+#include "stepgraph/host/content.hpp"
 #include "stepgraph/model/graph.hpp"
 
 namespace stepgraph {
@@ -39,49 +38,60 @@ class MemorySpace {
   }
   std::uint64_t largest_allocation() const { return state_->largest_allocation; }
 
-  /// The copy of `constant` in this space. `upload()` returns it, as a whole new pool, and
-  /// is not called while an earlier copy is still held. Hold the result no longer than the model.
+  /// The copy of `constant` in this space. `upload()` returns it, as a whole new pool, and is not
+  /// called while the copy of a constant with the same type and bytes is still held, from whichever
+  /// model. Hold the result no longer than the model.
   template <class Upload>
   Result<Memory> resident(Operand constant, const Upload& upload) const {
-    const ShapeView shape = constant.shape();
-    Key key{constant.values().data(), constant.type().element_type(), {shape.begin(), shape.end()}};
+    const detail::Content content{constant.type().element_type(), constant.values()};
     const std::scoped_lock uploading(state_->uploading);
-    if (Memory found = state_->find(key)) return found;
-    Result<Memory> made = upload();
-    if (!made || !*made) return made;
-    // The entry goes with a pool of its own, which also keeps the constant's address from reuse.
-    Memory result = adopt_resident(*made, constant.memory());
-    state_->remember(key, result.pool());
-    result.on_release(
-        [state = state_, key = std::move(key), pool = result.pool()] { state->forget(key, pool); });
+    Result<Memory> copy = Memory();
+    if (Memory found = state_->find(content, constant.type(), *copy)) return found;
+    if (!*copy) copy = upload();
+    if (!copy || !*copy) return copy;
+    // Each constant gets an entry and a pool of its own, since its bytes may go with its model.
+    Memory result = adopt_resident(*copy, constant.memory());
+    const auto entry = state_->remember(content, {constant.type(), *copy, result.pool()});
+    result.on_release([state = state_, entry] { state->forget(entry); });
     return result;
   }
 
  private:
-  using Key = std::tuple<const void*, ElementType, std::vector<std::int64_t>>;
+  struct Weight {
+    TensorType type;
+    Memory copy;
+    detail::Pool* held;  // What `resident()` returned.
+  };
+  using Weights = std::multimap<detail::Content, Weight>;
 
   struct State : detail::Counted {
     std::uint64_t largest_allocation = unlimited;
     std::mutex uploading;
     std::mutex mutex;
-    std::map<Key, detail::Pool*> weights;
+    Weights weights;
 
-    Memory find(const Key& key) {
+    /// What was returned for these very bytes. Failing that, it sets `copy` if equal ones have one.
+    Memory find(const detail::Content& content, const TensorType& type, Memory& copy) {
       const std::scoped_lock lock(mutex);
-      const auto entry = weights.find(key);
-      if (entry == weights.end() || !entry->second->try_retain()) return {};
-      Memory found(entry->second);
-      entry->second->release();
-      return found;
+      for (auto [entry, end] = weights.equal_range(content); entry != end; ++entry) {
+        const Weight& weight = entry->second;
+        if (weight.type != type) continue;
+        if (!copy) copy = weight.copy;
+        if (entry->first.bytes.data() != content.bytes.data() || !weight.held->try_retain())
+          continue;
+        Memory found(weight.held);
+        weight.held->release();
+        return found;
+      }
+      return {};
     }
-    void remember(const Key& key, detail::Pool* pool) {
+    Weights::iterator remember(const detail::Content& content, Weight weight) {
       const std::scoped_lock lock(mutex);
-      weights[key] = pool;
+      return weights.emplace(content, std::move(weight));
     }
-    void forget(const Key& key, const detail::Pool* pool) {
+    void forget(Weights::iterator entry) {
       const std::scoped_lock lock(mutex);
-      const auto entry = weights.find(key);
-      if (entry != weights.end() && entry->second == pool) weights.erase(entry);
+      weights.erase(entry);
     }
   };
 

@@ -10,6 +10,7 @@
 
 #include "stepgraph/core/tensor_type.hpp"
 #include "stepgraph/onnx/op.hpp"
+#include "stepgraph/onnx/shared_weights.hpp"
 #include "stepgraph/run/any_device.hpp"
 
 namespace stepgraph::onnx {
@@ -44,6 +45,9 @@ struct LoadOptions {
 
   /// Fixes the whole shapes of inputs, by their names.
   std::map<std::string, Shape> shapes{};
+  /// Models that are loaded with the same one hold their equal weights once, folded ones too. A
+  /// model may then read another's external data. Equal weights of one model always are held once.
+  SharedWeights* shared_weights = nullptr;
 };
 
 }  // namespace stepgraph::onnx

@@ -43,7 +43,7 @@ STEPGRAPH_DECL Result<Model<onnx::Op>> load_file(const std::filesystem::path& pa
   auto model = guarded(ErrorCode::invalid_model, [&]() -> Result<Model<onnx::Op>> {
     ExternalData files(std::filesystem::absolute(path).parent_path(),
                        std::filesystem::canonical(path).parent_path());
-    pb::ModelProto proto = ModelFile(std::move(*file), options.page_weights).parse(files);
+    pb::ModelProto proto = ModelFile(std::move(*file), options, files).parse();
     Model<onnx::Op> imported = import_model(proto, options, files);
     signature = signature_of(proto.graph());
     signature.files.assign(files.paths().begin(), files.paths().end());

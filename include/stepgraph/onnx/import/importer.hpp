@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "stepgraph/onnx/import/emitter.hpp"
+#include "stepgraph/onnx/import/equal_weights.hpp"
 #include "stepgraph/onnx/import/reader.hpp"
 
 namespace stepgraph::detail::onnx_import {
@@ -35,6 +36,7 @@ class Importer {
       for (int i = 0; Value*& output : main.outputs) output = as_output(output, proto_.output(i++));
     });
     drop_dead_nodes(*graph);
+    EqualWeights(options_.shared_weights).merge(*graph, initial_);
     return emit(*graph);
   }
 

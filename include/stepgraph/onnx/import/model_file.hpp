@@ -12,11 +12,13 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "stepgraph/host/pages.hpp"
 #include "stepgraph/onnx/import/external_data.hpp"
+#include "stepgraph/onnx/load_options.hpp"
 #include "stepgraph/onnx/wire_format.hpp"
 
 namespace stepgraph::detail::onnx_import {
@@ -30,16 +32,18 @@ class ModelFile {
   using Bytes = std::span<const std::byte>;
 
  public:
-  ModelFile(Memory file, bool use_scratch) : file_(std::move(file)) {
-    if (use_scratch && file_.size() >= 1U << 20U) {
+  ModelFile(Memory file, const onnx::LoadOptions& options, ExternalData& files)
+      : file_(std::move(file)), shared_(options.shared_weights), files_(files) {
+    if (options.page_weights && file_.size() >= 1U << 20U) {
       std::error_code no_folder;
       const std::filesystem::path folder = std::filesystem::temp_directory_path(no_folder);
       scratch_ = FileDescriptor(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
     }
   }
 
-  /// The weights that were moved become external data, which `files` can find.
-  pb::ModelProto parse(ExternalData& files) && {
+  /// The weights that were moved become external data, which `files` can find. So do those that
+  /// another model holds already.
+  pb::ModelProto parse() && {
     pb::ModelProto model;
     const auto read_graph = [&](Bytes bytes) {
       pb::GraphProto& graph = *model.mutable_graph();
@@ -49,12 +53,17 @@ class ModelFile {
     check_parsed(parse_around({file_.data(), file_.size()}, pb::ModelProto::kGraphFieldNumber,
                               model, read_graph),
                  model);
-    if (end_ != 0) files.add(scratch_name, map_file_descriptor(scratch_.get()).value());
+    if (end_ != 0) files_.add(scratch_name, map_file_descriptor(scratch_.get()).value());
     return model;
   }
 
  private:
   static constexpr const char* scratch_name = "/scratch";
+
+  struct Place {
+    std::string location;
+    u64 offset;
+  };
 
   bool read(Bytes bytes, pb::TensorProto& tensor) {
     Bytes data;
@@ -64,23 +73,44 @@ class ModelFile {
     };
     if (!parse_around(bytes, pb::TensorProto::kRawDataFieldNumber, tensor, keep)) return false;
     if (data.empty() || tensor.data_location() == pb::TensorProto::EXTERNAL) return true;
-    const u64 offset = round_up(end_, 4096);
-    if (data.size() < 16384 || !move_to_scratch(data, offset)) {
+    const std::optional<Place> place = data.size() < 16384 ? std::nullopt : place_for(tensor, data);
+    if (!place) {
       tensor.mutable_raw_data()->assign(reinterpret_cast<const char*>(data.data()), data.size());
       if (data.size() >= 1U << 18U) release_pages(file_);
       return true;
     }
-    end_ = offset + data.size();
     tensor.set_data_location(pb::TensorProto::EXTERNAL);
     for (const auto& [key, value] :
-         std::map<std::string, std::string>{{"location", scratch_name},
-                                            {"offset", std::to_string(offset)},
+         std::map<std::string, std::string>{{"location", place->location},
+                                            {"offset", std::to_string(place->offset)},
                                             {"length", std::to_string(data.size())}}) {
       auto& entry = *tensor.add_external_data();
       entry.set_key(key);
       entry.set_value(value);
     }
     return true;
+  }
+
+  /// A weight that is held already is not written again.
+  std::optional<Place> place_for(const pb::TensorProto& tensor, Bytes data) {
+    const Content content{element_from_onnx(tensor.data_type()).value_or(ElementType::opaque),
+                          data};
+    const auto [entry, is_new] = places_.try_emplace(content);
+    std::optional<Place>& place = entry->second;
+    if (is_new) {
+      const Memory held = shared_ != nullptr ? shared_->find(content) : Memory();
+      const u64 offset = round_up(end_, 4096);
+      if (held) {
+        place = {"/shared/" + std::to_string(places_.size()), 0};
+        files_.add(place->location, held);
+        release_pages(held);
+      } else if (move_to_scratch(data, offset)) {
+        end_ = offset + data.size();
+        return place = {scratch_name, offset};
+      }
+    }
+    release_pages(file_);  // Comparing has read them.
+    return place;
   }
 
   /// False if there is no scratch file, or no room in it.
@@ -94,6 +124,9 @@ class ModelFile {
   }
 
   Memory file_;
+  const onnx::SharedWeights* shared_;
+  ExternalData& files_;
+  std::map<Content, std::optional<Place>> places_;
   FileDescriptor scratch_;
   u64 end_ = 0;
 };
