@@ -99,8 +99,8 @@ void add_run_options(CLI::App& app, Settings& s) {
       ->transform(whole_number(1, 10'000'000));
   app.add_option("--stream", s.streamed, "Send the input through this often, several in flight")
       ->transform(whole_number(1, 10'000'000));
-  app.add_option("--trace", s.trace, "Write one more run in Chrome's trace format");
-  app.add_option("--html", s.html, "Write the plan as a page, with that run's times");
+  app.add_option("--trace", s.trace, "Write a run, with its kernels, in Chrome's trace format");
+  app.add_option("--html", s.html, "Write the plan as a page, with measured times");
   add_timeout(app, s);
   add_planning_options(app, s);
 }

@@ -87,10 +87,11 @@ void report_plan(const Planned& planned, const std::vector<std::string>& names,
 }
 
 void write_timings(const Planned& planned, const DeviceList& devices,
-                   std::span<const sg::Timing> timings, const Settings& settings) {
+                   std::span<const sg::Timing> timings, std::span<const sg::Timing> trace,
+                   const Settings& settings) {
   write_html(for_people(planned.plan, devices.names), {.timings = timings}, settings);
   if (settings.trace.empty()) return;
-  write_file(settings.trace, sg::chrome_trace(for_people(planned.plan, devices.names), timings));
+  write_file(settings.trace, sg::chrome_trace(for_people(planned.plan, devices.names), trace));
 }
 
 void report_run(const Planned& planned, const DeviceList& devices, const RunResult& result,
@@ -137,7 +138,9 @@ void report_run(const Planned& planned, const DeviceList& devices, const RunResu
         {"stream", text(in_ms(1000 / result.inputs_per_s), " for each of ", settings.streamed,
                         " inputs, with ", result.in_flight, " in flight")});
   }
-  print(sg::explain(for_people(planned.plan, devices.names), {.steps = 0, .reasons = 0}) + "\n");
+  print(sg::explain(for_people(planned.plan, devices.names),
+                    {.steps = 0, .reasons = 0, .timings = result.timings}) +
+        "\n");
   print_table(rows);
 }
 

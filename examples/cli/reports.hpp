@@ -28,6 +28,7 @@ struct RunResult {
   std::uint64_t fallbacks = 0;
   std::vector<std::string> fallback_causes{};
   std::uint64_t allocated_bytes = 0;
+  std::vector<sg::Timing> timings{};                              ///< With --trace or --html.
   std::vector<std::pair<std::string, sg::TensorType>> outputs{};  ///< With their names.
 };
 
@@ -46,7 +47,8 @@ void report_plan(const Planned& planned, const std::vector<std::string>& names,
 void report_run(const Planned& planned, const DeviceList& devices, const RunResult& result,
                 const Settings& settings);
 void write_timings(const Planned& planned, const DeviceList& devices,
-                   std::span<const sg::Timing> timings, const Settings& settings);
+                   std::span<const sg::Timing> timings, std::span<const sg::Timing> trace,
+                   const Settings& settings);
 void report_cases(const std::vector<CaseResult>& cases, const Settings& settings);
 void report_packing(const sg::Packing& packing, const std::string& csv, double milliseconds,
                     const Settings& settings);

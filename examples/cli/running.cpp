@@ -1,6 +1,8 @@
 // The command `run`.
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -164,8 +166,16 @@ int run_command(const Settings& settings) {
   refuse_empty_results(runner, planned.plan.graph(), empty);
   result.times_ms = time_runs(runner.execution(), settings.repeat, run);
   if (!settings.trace.empty() || !settings.html.empty()) {
+    progress("profiling");
+    // A profile slows small kernels down, so only they are taken from it, unless it is the trace.
     run({.timing = true});
-    write_timings(planned, devices, runner.execution().timings(), settings);
+    const std::span<const sg::Timing> steps = runner.execution().timings();
+    result.timings.assign(steps.begin(), steps.end());
+    run({.profile = true});  // The first also sets the profile up.
+    run({.profile = true});
+    const std::span<const sg::Timing> profile = runner.execution().timings();
+    std::ranges::copy_if(profile, std::back_inserter(result.timings), &sg::Timing::is_kernel);
+    write_timings(planned, devices, result.timings, profile, settings);
   }
   if (settings.streamed != 0) time_stream(runner, inputs, given, settings.streamed, result);
 

@@ -29,6 +29,22 @@ class Commands(Program):
         events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
         self.assertEqual([e["name"] for e in events if e["ph"] == "X"], ["Relu", "Sign", "Add"])
 
+    def test_a_trace_has_the_kernels_within_a_step(self) -> None:
+        graph = "g (float[1, 2] x) => (float[1, 2] y) <float[2, 2] w = {1, 2, 3, 4}>"
+        model = self.case(
+            "step", parse(graph + "{ s = Softmax(x)  p = MatMul(s, w)  y = Relu(p) }")
+        )
+        runtime = ["--devices", "onnxruntime", "--cache", "cache"]
+        for devices in (runtime, runtime, [*BOTH, "--placement", "priority"]):
+            printed = self.call("run", model, *devices, "--trace", "trace.json").stdout
+            self.assertRegex(printed, r"Measured\n(.*\n)*.*Softmax")
+            events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+            step, *kernels = (event for event in events if event["ph"] == "X")
+            computed = [i for kernel in kernels for i in kernel["args"].get("operations", [])]
+            self.assertEqual(computed, [0, 1, 2])
+            self.assertGreater(kernels[0]["args"]["estimated_us"], 0)
+            self.assertGreaterEqual(kernels[0]["ts"], step["ts"])
+
     def test_an_input_replaces_an_initializer(self) -> None:
         graph = "g (float[1, 2] x, float[1, 2] b) => (float[1, 2] y) <float[1, 2] b = {5, 5}>"
         model = self.case("add", parse(graph + "{ y = Add(x, b) }"))

@@ -1,6 +1,7 @@
 #include "stepgraph/report/json.hpp"
 
 #include "report/plans.hpp"
+#include "stepgraph/report/explain.hpp"
 #include "stepgraph/report/html.hpp"
 #include "support/catch.hpp"
 
@@ -65,6 +66,24 @@ TEST_CASE("Chrome trace: a timing is an event in its device's row") {
   CHECK(events[3]["name"] == "Erf");
   CHECK(events[3]["ts"] == 7);
   CHECK(events[3]["dur"] == 2);
+}
+
+TEST_CASE("reports give a kernel's measured time beside the estimate of what it computes") {
+  Plan plan{chain({{"Conv"}, {"Relu"}}), {cpu({{"Conv", 100}, {"Relu", 2}})}};
+  const sg::Timing fused{0, 0, us(4), us(60), us(60), true, "FusedConv", {1}};
+  const std::vector<sg::Timing> timings{
+      {0, {}, us(0), us(200)}, {0, {}, us(1), us(3), us(3), true, "Reorder"}, fused, fused};
+
+  const Json event = Json::parse(sg::chrome_trace(plan.view(), timings))["traceEvents"].back();
+  CHECK(event["name"] == "FusedConv (Conv, Relu)");
+  CHECK(event["cat"] == "kernel");
+  CHECK(event["args"]["operations"] == Json::array({0, 1}));
+  CHECK(event["args"]["estimated_us"] == 102);
+
+  const std::string page = sg::plan_html(plan.view(), {.timings = timings});
+  CHECK(has(page, R"("measured":[[0,0.0,200.0]])"));
+  CHECK(has(page, R"(,2,120.0,204.0],[0,[],"Reorder","",1,3.0,0.0]])"));
+  CHECK(has(sg::explain(plan.view(), {.timings = timings}), "2    120 us     204 us  FusedConv"));
 }
 
 }  // namespace json_test

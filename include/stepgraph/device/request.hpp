@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <string_view>
 #include <utility>
 
 #include "stepgraph/core/cost.hpp"
@@ -23,7 +25,29 @@ struct LoopLimits {
   Duration time = Duration::from_microseconds(600e6);  ///< Ten minutes.
 };
 
+/// One run of one of a device's kernels, within a step.
+struct KernelTime {
+  std::string_view name{};  ///< By default, that of its operations.
+  /// The `id()` of each operation that it computes: several if they are fused, and none for work
+  /// of the device's own, such as a change of layout.
+  std::span<const std::uint32_t> operations{};
+  Duration start{};  ///< From when the device was called.
+  Duration duration{};
+};
+
 namespace detail {
+
+/// Takes what a device reports of one call in a timed run.
+class CallTimes {
+ public:
+  Duration on_device{};
+  bool is_profiled = false;
+
+  virtual void add(const KernelTime& kernel) = 0;
+
+ protected:
+  ~CallTimes() = default;
+};
 
 /// A link in the list of those who want to hear that a run must stop.
 struct StopListener {
@@ -58,7 +82,7 @@ struct RequestData {
   const RunContext* context = nullptr;
   const Fence* after = nullptr;
   bool stable = false;  // Its tensors move only when the caller binds others.
-  Duration device_time{};
+  CallTimes* times = nullptr;
 };
 
 }  // namespace detail
@@ -172,7 +196,15 @@ class Request {
   constexpr const Fence* after() const { return data_.after; }
 
   /// The time spent on the hardware itself, if the device knows it before it returns or signals.
-  constexpr void report_device_time(Duration time) { data_.device_time = time; }
+  constexpr void report_device_time(Duration time) {
+    if (data_.times != nullptr) data_.times->on_device = time;
+  }
+  /// Whether the run has `RunOptions::profile`, and this is a step of more than one operation.
+  constexpr bool is_profiled() const { return data_.times != nullptr && data_.times->is_profiled; }
+  /// For each kernel of a profiled step, from any thread, before the call returns or signals.
+  void report_kernel_time(const KernelTime& kernel) {
+    if (is_profiled()) data_.times->add(kernel);
+  }
 
   /// For the library.
   constexpr detail::RequestData& data() { return data_; }

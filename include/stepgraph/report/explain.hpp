@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 
 #include "stepgraph/core/config.hpp"
 #include "stepgraph/report/plan_view.hpp"
+#include "stepgraph/run/options.hpp"
 
 namespace stepgraph {
 
@@ -15,6 +17,9 @@ struct ExplainOptions {
   std::size_t reasons = 6;
   /// From `rank_missing()`.
   Ranking missing{};
+  /// `Execution::timings()` of a run of this plan, to list the `kernels` that took longest.
+  std::span<const Timing> timings{};
+  std::size_t kernels = 8;
 };
 
 /// For people: its wording may change. Programs read `plan_json()`.

@@ -171,6 +171,16 @@ function stepList() {
   return html("details", {ontoggle}, html("summary", {class: "soft"}, "List the steps"));
 }
 
+const kernelOf = new Map(plan.kernels.flatMap(kernel => kernel[1].map(id => [id, kernel])));
+function kernelTable() {
+  const kernels = plan.kernels.slice(0, 1000);
+  return html("div", {class: "scroll"}, table(
+      ["#step", "runs on", "kernel", "result", "#runs", "#measured", "#estimated"],
+      kernels.map(([step, ids, name, result, runs, us, estimate]) => [step,
+          chip(plan.steps[step].device), name, result, runs, time(us), ids.length ? time(estimate) : ""]),
+      index => chooser(node => kernels[index][1].includes(node.id))));
+}
+
 // A column is a depth. An operation that few others lead to moves up to its first reader.
 function layOut() {
   const nodes = new Map();
@@ -200,6 +210,8 @@ function describeNode(node) {
   const reason = reasonOf.get(node.id);
   const others = reason.others.map(other => `not ${other.device}: ${other.text}`);
   if (others.length && reason.ids.length > 1) others.unshift(`With ${reason.ids.length - 1} alike:`);
+  const [, , name, , , us, estimate] = kernelOf.get(node.id) ?? [];
+  if (name) others.unshift(`${name}: measured ${time(us)}, estimated ${time(estimate)}`);
   return [`Operation ${node.id}, ${node.label}, in step ${node.step} on ${reason.device ?? "the host"}`,
           node.result, ...others].join("\n");
 }
@@ -269,6 +281,8 @@ fill(document.body, {}, [
   heading("Graph", reasonOf.size > plan.operations.length ? `the first ${plan.most_drawn} operations`
                                                           : "left to right, coloured by device",
           html("label", {class: "soft"}, labels, " names")), graphBox,
+  plan.kernels.length ? [heading("Measured", "the longest first; choose a row to find it in the graph"),
+                         kernelTable()] : [],
   plan.arenas.map(arenaMap),
   plan.missing.length ? [heading("Missing operations", "at the device's usual speed"),
                          html("ul", {}, plan.missing.map(each => html("li", {}, each.text)))] : [],

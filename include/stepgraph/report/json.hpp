@@ -16,7 +16,7 @@ namespace stepgraph {
 STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Ranking& missing = {});
 
 /// `Execution::timings()` in Chrome's trace format, which Perfetto reads too: a row for each
-/// device.
+/// device, with the kernels of a profiled run under their steps.
 STEPGRAPH_DECL std::string chrome_trace(const PlanView& plan, std::span<const Timing> timings);
 
 }  // namespace stepgraph

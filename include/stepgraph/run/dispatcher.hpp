@@ -193,20 +193,31 @@ class Dispatcher {
 
   /// Makes any one call, to its end.
   Status call(Cursor& at) {
-    const CallRecord& next = record(at.tick);
-    const bool timed = control_.timed && !plan_.input.is_excerpt;
-    Duration& on_device = workspace_.calls[at.tick].request.data().device_time;
-    if (timed) on_device = {};
-    const Clock::time_point start = timed ? Clock::now() : Clock::time_point();
-    const bool idle = next.kind == CallKind::view || workspace_.skipped[at.tick] != 0;
-    Status status = idle ? Status() : next.device == none ? call_host(at.tick) : call_device(at);
-    if (timed) {
-      const u32 operation = next.kind == CallKind::operation ? next.operation : none;
-      control_.record(
-          {.step = next.step, .operation = unless_none(operation), .on_device = on_device}, start);
-    }
+    Status status = control_.timed && !plan_.input.is_excerpt ? call_timed(at) : call_untimed(at);
     if (status) ++at.tick;
     return status;
+  }
+
+  Status call_timed(Cursor& at) {
+    const CallRecord& next = record(at.tick);
+    TimedCall timed(control_, workspace_.calls[at.tick].request.data(), next.step, has_parts(next));
+    Status status = call_untimed(at);
+    timed.finish(unless_none(next.kind == CallKind::operation ? next.operation : none));
+    return status;
+  }
+
+  /// Whether a profile could say more of the call than its own time does.
+  bool has_parts(const CallRecord& call) const {
+    const auto operations = plan_.operations_of(call);
+    return call.kind == CallKind::step &&
+           (operations.size() > 1 ||
+            plan_.data().operations[operations[0]].kind != OperationKind::ordinary);
+  }
+
+  Status call_untimed(Cursor& at) {
+    const CallRecord& next = record(at.tick);
+    if (next.kind == CallKind::view || workspace_.skipped[at.tick] != 0) return {};
+    return next.device == none ? call_host(at.tick) : call_device(at);
   }
 
   Status call_host(u32 tick) {

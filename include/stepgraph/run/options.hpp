@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "stepgraph/core/cost.hpp"
@@ -51,6 +52,9 @@ struct RunOptions {
   LoopLimits loop_limits{};
   /// Records `Execution::timings()`. Each step then ends before the next one is started.
   bool timing = false;
+  /// Like `timing`, and also asks devices for the times of the kernels within their steps. That can
+  /// slow the run, and the first such run of an execution most.
+  bool profile = false;
 };
 
 /// One time that a device failed and its work went elsewhere.
@@ -67,13 +71,18 @@ struct Fallback {
   bool left_out = false;
 };
 
-/// One run of one step; on a device that runs operations singly, of one operation.
+/// One run of one step; on a device that runs operations singly, of one operation; or, with
+/// `RunOptions::profile`, of one kernel within a step.
 struct Timing {
   std::uint32_t step = 0;
   std::optional<std::uint32_t> operation{};
   Duration start{};  ///< From the start of the run.
   Duration duration{};
   Duration on_device{};  ///< What the device reported; 0 if it did not.
+  /// A kernel's time is part of its step's, which comes before it.
+  bool is_kernel = false;
+  std::string kernel{};                ///< The device's name for it, if it gave one.
+  std::vector<std::uint32_t> fused{};  ///< What it computes besides `operation`.
 };
 
 }  // namespace stepgraph

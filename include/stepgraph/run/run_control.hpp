@@ -1,16 +1,20 @@
 // Whether an execution is in use, and its run's deadline, cancellation and timing.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <mutex>
+#include <utility>
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/host/alarm.hpp"
 #include "stepgraph/host/clock.hpp"
 #include "stepgraph/run/options.hpp"
+#include "stepgraph/run/profiler.hpp"
 #include "stepgraph/run/stop_listeners.hpp"
 
 namespace stepgraph::detail {
@@ -23,6 +27,7 @@ class RunControl : public RunContext {
   enum class Phase : u8 { idle, in_use, running, cancelled };
 
   bool timed = false;
+  bool profiled = false;
   Vector<Timing> timings;
   Duration total_time;
 
@@ -53,7 +58,10 @@ class RunControl : public RunContext {
   void begin(const RunOptions& options) {
     loop_limits = options.loop_limits;
     priority = options.priority;
-    timed = options.timing;
+    timed = options.timing || options.profile;
+    profiled = options.profile;
+    if (profiled) [[unlikely]]
+      begin_profile();
     has_deadline_ = false;
     tighten(options.deadline);
     if (!timed) return;
@@ -64,7 +72,9 @@ class RunControl : public RunContext {
   /// Copies that are made between runs are subject to none of a run's limits.
   void end() {
     has_deadline_ = false;
-    if (timed) total_time = Clock::now() - started_;
+    if (!timed) return;
+    total_time = Clock::now() - started_;
+    if (profiled) end_profile();
   }
 
   void tighten(Duration from_now) {
@@ -92,7 +102,29 @@ class RunControl : public RunContext {
     timing.duration = Clock::now() - start;
     timing.start = start - started_;
     const std::scoped_lock lock(mutex_);
-    if (timings.size() < most_timings) timings.push_back(timing);
+    if (timings.size() < most_timings) timings.push_back(std::move(timing));
+  }
+
+  /// The kernel's start counts from `origin`.
+  void record(u32 step, const KernelTime& kernel, Clock::time_point origin) {
+    Timing timing{.step = step,
+                  .start = Duration(origin - started_) + kernel.start,
+                  .duration = kernel.duration,
+                  .on_device = kernel.duration,
+                  .is_kernel = true,
+                  .kernel = std::string(kernel.name)};
+    if (!kernel.operations.empty()) {
+      timing.operation = kernel.operations.front();
+      timing.fused.assign(kernel.operations.begin() + 1, kernel.operations.end());
+    }
+    const std::scoped_lock lock(mutex_);
+    if (kernels_.size() < most_timings) kernels_.push_back(std::move(timing));
+  }
+
+  /// It serves `step` for as long as someone else holds it.
+  void attach(u32 step, const std::shared_ptr<Profiler>& profiler) {
+    const std::scoped_lock lock(mutex_);
+    profilers_.push_back({step, profiler});
   }
 
   /// The last timing of `step` lasts until now: a fallback has finished its work.
@@ -107,6 +139,35 @@ class RunControl : public RunContext {
   }
 
  private:
+  struct Attached {
+    u32 step;
+    std::weak_ptr<Profiler> profiler;
+  };
+
+  [[gnu::cold]] void begin_profile() {
+    for (const Attached& each : profilers_) {
+      if (const auto profiler = each.profiler.lock()) profiler->begin();
+    }
+  }
+
+  [[gnu::cold]] void end_profile() {
+    for (const Attached& each : profilers_) {
+      if (const auto profiler = each.profiler.lock()) {
+        profiler->end(started_,
+                      [&](const KernelTime& kernel) { record(each.step, kernel, started_); });
+      }
+    }
+    attempt([&] {
+      for (Timing& kernel : kernels_) timings.push_back(std::move(kernel));
+    });
+    kernels_ = {};
+    // Of two that start together, the one that holds the other comes first.
+    std::ranges::stable_sort(timings, [](const Timing& a, const Timing& b) {
+      return a.start != b.start ? a.start < b.start
+                                : b.is_kernel && (!a.is_kernel || a.duration > b.duration);
+    });
+  }
+
   void set_listening(StopListener& listener, bool on) const {
     if (on && has_deadline_) alarm_.set(deadline_);
     on ? listeners_.add(listener) : listeners_.remove(listener);
@@ -117,8 +178,39 @@ class RunControl : public RunContext {
   Clock::time_point deadline_;
   Clock::time_point started_;
   std::mutex mutex_;
+  Vector<Timing> kernels_;  // Apart until the run ends, so that they crowd out no step.
+  Vector<Attached> profilers_;
   mutable StopListeners listeners_{[this] { return phase_ == Phase::cancelled || must_stop(); }};
   mutable Alarm alarm_{[this] { listeners_.notify(); }};
+};
+
+/// Times one call, and takes what its device reports meanwhile.
+class TimedCall final : public CallTimes {
+ public:
+  TimedCall(RunControl& control, RequestData& request, u32 step, bool has_parts)
+      : control_(control), request_(request), step_(step) {
+    is_profiled = control.profiled && has_parts;
+    request.times = this;
+  }
+  TimedCall(const TimedCall&) = delete;
+  TimedCall& operator=(const TimedCall&) = delete;
+  ~TimedCall() { request_.times = nullptr; }
+
+  /// `request` is profiled.
+  static TimedCall& of(Request& request) { return static_cast<TimedCall&>(*request.data().times); }
+
+  void add(const KernelTime& kernel) override { control_.record(step_, kernel, start_); }
+  void attach(const std::shared_ptr<Profiler>& profiler) { control_.attach(step_, profiler); }
+  Duration elapsed() const { return Clock::now() - start_; }
+  void finish(std::optional<u32> operation) {
+    control_.record({.step = step_, .operation = operation, .on_device = on_device}, start_);
+  }
+
+ private:
+  RunControl& control_;
+  RequestData& request_;
+  u32 step_;
+  Clock::time_point start_ = Clock::now();
 };
 
 /// Counts a loop's trips. It reads the clock the less often, the faster they are.

@@ -410,6 +410,48 @@ TEST_CASE("ONNX Runtime's optimised model is saved without the weights that it s
   CHECK(store.saves == 2);
 }
 
+TEST_CASE("a batch of products over an axis of length 0 is all zeros") {
+  struct Case {
+    std::string inputs, nodes;
+    sg::Shape a, b;
+  };
+  const std::string transposed = "t = Transpose<perm = [0,2,1]>(b) ";
+  for (const auto& [inputs, nodes, a, b] : std::vector<Case>{
+           {"float[3,2,k] a, float[3,4,k] b",
+            transposed + "y = MatMul(a, t)",
+            {3, 2, 0},
+            {3, 4, 0}},
+           {"float[3,2,0] a, float[3,4,0] b",
+            transposed + "y = MatMul(a, t)",
+            {3, 2, 0},
+            {3, 4, 0}},
+           {"float[3,2,k] a, float[3,k,4] b", "y = MatMul(a, b)", {3, 2, 0}, {3, 0, 4}},
+           {"float[1,2,k] a, float[3,k,4] b", "y = MatMul(a, b)", {1, 2, 0}, {3, 0, 4}},
+           {"float[2,k] a, float[3,k,4] b", "y = MatMul(a, b)", {2, 0}, {3, 0, 4}},
+           {"float[3,2,k] a, float[3,4,k] b",
+            transposed + "two = Constant<value = float {2}>() m = Mul(two, t) y = MatMul(a, m)",
+            {3, 2, 0},
+            {3, 4, 0}},
+           // No input is empty.
+           {"float[3,2,k] a, float[3,4,k] b",
+            "one = Constant<value_ints = [1]>() end = Constant<value_ints = [99]>() "
+            "last = Constant<value_ints = [2]>() c = Slice(a, one, end, last) "
+            "d = Slice(b, one, end, last) t = Transpose<perm = [0,2,1]>(d) y = MatMul(c, t)",
+            {3, 2, 1},
+            {3, 4, 1}}}) {
+    CAPTURE(inputs, nodes);
+    sg::Execution execution =
+        plan_for(onnx_model("g (" + inputs + ") => (float[] y) {" + nodes + "}")).make_execution();
+    Floats y(24, 7);
+    give(execution, 0, Floats(a.elements(), 1), a);
+    give(execution, 1, Floats(b.elements(), 1), b);
+    execution.set_output(0, y).value();
+    const sg::Status status = execution.compute();
+    CHECK((status ? "" : status.error().message()) == "");
+    CHECK(y == Floats(24, 0));
+  }
+}
+
 TEST_CASE("many steps share one pool of threads") {
   std::string text = "g (float[4] v0) => (float[4] v40) {";
   for (int i = 0; i < 40; ++i)

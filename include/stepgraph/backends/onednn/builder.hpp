@@ -36,7 +36,9 @@ struct Shared {
 class Builder {
  public:
   Builder(const Recipe& recipe, Mode mode, Shared& shared)
-      : recipe_(recipe), mode_(mode), shared_(shared) {}
+      : recipe_(recipe), mode_(mode), shared_(shared) {
+    for (const Operand input : recipe.inputs()) attributed_.insert(input.id());
+  }
 
   const Recipe& recipe() const { return recipe_; }
   Mode mode() const { return mode_; }
@@ -79,8 +81,29 @@ class Builder {
   }
 
   /// Marks a node as done by another's post-operations.
-  void absorb(const Node& node) { absorbed_.insert(&node); }
+  void absorb(const Node& node) {
+    absorbed_.insert(&node);
+    unattributed_.insert(unattributed_.end(), node.outputs.begin(), node.outputs.end());
+  }
   bool is_absorbed(const Node& node) const { return absorbed_.contains(&node); }
+
+  /// Notes which operations the calls for this node, and for those that it absorbed, compute.
+  void attribute_calls(const Node& node) {
+    const Model<onnx::Op>& model = node.operation.model();
+    std::vector<u32> operations;
+    unattributed_.insert(unattributed_.end(), node.outputs.begin(), node.outputs.end());
+    while (!unattributed_.empty()) {
+      const Operand operand = unattributed_.back();
+      unattributed_.pop_back();
+      const u32 id = operand ? model.data().operands[operand.id()].producer : none;
+      if (id == none || !attributed_.insert(operand.id()).second) continue;
+      operations.push_back(id);
+      for (const Operand input : model.operation(id).inputs()) unattributed_.push_back(input);
+    }
+    std::ranges::sort(operations);
+    if (std::exchange(attributed_calls_, program_.calls.size()) != program_.calls.size())
+      program_.calls.back().operations = std::move(operations);
+  }
 
   View add_region(const Region& region, const Dims& dims, const Order& order) {
     program_.regions.push_back(region);
@@ -295,6 +318,9 @@ class Builder {
   std::unordered_map<u32, Value> values_;
   std::vector<u32> readers_left_;  // For each region, over all its views.
   std::unordered_set<const Node*> absorbed_;
+  std::vector<Operand> unattributed_;
+  std::unordered_set<u32> attributed_;  // Operands.
+  std::size_t attributed_calls_ = 0;
 };
 
 }  // namespace stepgraph::detail::dnn

@@ -83,6 +83,7 @@ inline Result<Program> build_program(const Recipe& recipe, Mode mode, Shared& sh
   for (const Node& node : recipe.nodes()) {
     const Status lowered = guarded(ErrorCode::device_failed, [&] {
       if (!builder.is_absorbed(node)) lower(builder, node);
+      builder.attribute_calls(node);
       return Status();
     });
     if (!lowered) {

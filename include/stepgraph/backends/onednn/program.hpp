@@ -14,7 +14,7 @@
 #include "stepgraph/backends/onednn/kernels.hpp"
 #include "stepgraph/backends/onednn/threads.hpp"
 #include "stepgraph/backends/onednn/view.hpp"
-#include "stepgraph/device/request.hpp"
+#include "stepgraph/run/run_control.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -72,6 +72,8 @@ struct Call {
   dnnl::primitive primitive;
   std::vector<Argument> arguments;
   Loop loop{};
+  /// Set in the last call that is made for them.
+  std::vector<u32> operations{};
 };
 
 /// All that a program depends on. See `write_key()`.
@@ -122,6 +124,8 @@ class BoundProgram {
     if (locate(request, scratch)) bind();
     const dnnl::stream& stream = Team::current()->stream();
     std::size_t first = 0;
+    const TimedCall* timer = request.is_profiled() ? &TimedCall::of(request) : nullptr;
+    Duration start = timer != nullptr ? timer->elapsed() : Duration();
     for (const Call& call : program_->calls) {
       STEPGRAPH_TRY(request.check());
       if (call.loop) {
@@ -133,6 +137,13 @@ class BoundProgram {
             "oneDNN could not run a primitive");
       }
       first += call.arguments.size();
+      if (timer == nullptr || (call.operations.empty() && &call != &program_->calls.back()))
+        continue;
+      const Duration time =
+          Duration::from_picoseconds(timer->elapsed().picoseconds() - start.picoseconds());
+      request.report_kernel_time(
+          {call.operations.empty() ? "copy to outputs" : "", call.operations, start, time});
+      start = timer->elapsed();
     }
     return true;
   }

@@ -16,8 +16,9 @@
 namespace stepgraph::detail::ort {
 
 /// When a session's idle threads spin. The shared pool cannot be told to stop, so it never starts,
-/// and leaves the cores to other devices. The other two take a pool of their own.
-enum class Spinning : u8 { never, while_running, between_runs };
+/// and leaves the cores to other devices. The others take a pool of their own. A session that
+/// profiles must: a pool that has once been profiled keeps records in every later run.
+enum class Spinning : u8 { never, never_in_own_pool, while_running, between_runs };
 
 /// Shared by a device's copies and by its sessions, which must not outlive the environment.
 class Engine {
@@ -51,7 +52,9 @@ class Engine {
       }
     }
     options.SetIntraOpNumThreads(threads_);
-    if (spinning != Spinning::between_runs) {
+    if (spinning == Spinning::never_in_own_pool) {
+      options.AddConfigEntry("session.intra_op.allow_spinning", "0");
+    } else if (spinning != Spinning::between_runs) {
       options.AddConfigEntry("session.force_spinning_stop", "1");
     }
     return create(options);

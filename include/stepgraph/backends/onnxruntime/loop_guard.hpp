@@ -4,6 +4,7 @@
 #include <onnxruntime/core/session/onnxruntime_cxx_api.h>
 
 #include <cstddef>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -15,6 +16,8 @@ namespace stepgraph::detail::ort {
 /// One run's loops. A session runs its nodes on the calling thread, where the guards find this.
 class RunningLoops {
  public:
+  std::function<void()> on_trip;
+
   explicit RunningLoops(LoopLimits limits)
       : limits_(limits), outer_(std::exchange(current(), this)) {}
   RunningLoops(const RunningLoops&) = delete;
@@ -28,6 +31,7 @@ class RunningLoops {
 
   /// Whether the loop at this depth, which has made `trips`, may make another.
   bool allows_trip(std::size_t depth, u64 trips, u64 max_trips) {
+    if (on_trip) on_trip();
     if (depth >= watches_.size()) watches_.resize(depth + 1);
     watches_[depth].trips = trips;
     Status status = watches_[depth].count_trip(max_trips, limits_);

@@ -4,14 +4,16 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "stepgraph/backends/onnxruntime/output_types.hpp"
-#include "stepgraph/backends/onnxruntime/session.hpp"
+#include "stepgraph/backends/onnxruntime/profile.hpp"
 
 namespace stepgraph::detail::ort {
 
@@ -46,6 +48,7 @@ struct StepState {
   std::vector<const OrtValue*> feeds{};
   std::vector<OrtValue*> fetches{};
   Ort::RunOptions options{};
+  std::map<const void*, std::shared_ptr<SegmentProfiler>> profilers{};  // By the session replaced.
 };
 
 class PreparedSegment {
@@ -77,8 +80,22 @@ class PreparedSegment {
     }
   }
 
+  /// The profile of the run that a profiled request belongs to. Null if there is none.
+  Profile* profile(Request& request, StepState& state) const {
+    const bool named = names_agree(state);
+    std::shared_ptr<SegmentProfiler>& profiler = state.profilers[named ? &session_ : &nameless_];
+    if (!profiler) {
+      profiler = std::make_shared<SegmentProfiler>([this, named](std::optional<Profile>& made) {
+        made.emplace(engine_, model_, StepWriter(model_, segment_.opsets, named).write());
+      });
+      TimedCall::of(request).attach(profiler);
+      profiler->begin();
+    }
+    return profiler->profile();
+  }
+
   /// An output that has no value yet gets one that ONNX Runtime has allocated.
-  Status run(StepState& state) const {
+  Status run(StepState& state, Profile* profile) const {
     state.feed_names.clear();
     state.feeds.clear();
     state.fetches.clear();
@@ -89,9 +106,10 @@ class PreparedSegment {
     }
     for (const std::size_t position : writes_)
       state.fetches.push_back(state.values[position].value);
+    OrtSession* session = profile != nullptr ? profile->session() : session_for(state);
     const Ort::Status outcome(Ort::GetApi().Run(
-        session_for(state), state.options, state.feed_names.data(), state.feeds.data(),
-        state.feeds.size(), fetch_names_.data(), fetch_names_.size(), state.fetches.data()));
+        session, state.options, state.feed_names.data(), state.feeds.data(), state.feeds.size(),
+        fetch_names_.data(), fetch_names_.size(), state.fetches.data()));
     if (!outcome.IsOK()) return Error(ErrorCode::device_failed, outcome.GetErrorMessage());
     for (std::size_t i = 0; i < writes_.size(); ++i) {
       Ort::Value& value = state.values[writes_[i]].value;
@@ -126,12 +144,15 @@ class PreparedSegment {
     }
   }
 
+  bool names_agree(const StepState& state) const {
+    return std::ranges::all_of(namesakes_, [&](const auto& pair) {
+      return pair.first.in(state) == pair.second.in(state);
+    });
+  }
+
   /// If two dimensions of one name turn out to differ, a session that was told no names runs.
   OrtSession* session_for(const StepState& state) const {
-    const auto agree = [&](const auto& pair) {
-      return pair.first.in(state) == pair.second.in(state);
-    };
-    if (std::ranges::all_of(namesakes_, agree)) return session_.runtime;
+    if (names_agree(state)) return session_.runtime;
     const std::scoped_lock lock(mutex_);
     if (nameless_.runtime == nullptr) {
       PrepareContext context;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <span>
@@ -65,7 +66,7 @@ class SessionMaker {
       auto session = guarded(ErrorCode::device_failed, [&]() -> Result<Session> {
         Ort::SessionOptions as_it_is = options();
         as_it_is.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
-        return open(saved, std::move(as_it_is), context);
+        return open(saved, std::move(as_it_is), spinning(context));
       });
       if (session) return std::move(*session);
     }
@@ -76,7 +77,18 @@ class SessionMaker {
       context.fail_to_save(
           Error(ErrorCode::io, "ONNX Runtime could not save a step: ", session.error().cause()));
     }
-    return open(written_.model, options(), context);
+    return open(written_.model, options(), spinning(context));
+  }
+
+  /// The profile's path starts with `prefix`. The optimised model's weights are written beside it.
+  Session open_to_profile(const std::filesystem::path& prefix,
+                          const std::filesystem::path& optimised) const {
+    Ort::SessionOptions profiling = options();
+    profiling.EnableProfiling(prefix.c_str());
+    profiling.SetOptimizedModelFilePath(optimised.c_str());
+    profiling.AddConfigEntry("session.optimized_model_external_initializers_file_name", "weights");
+    return open(written_.model, std::move(profiling),
+                dominates(step_) ? Spinning::while_running : Spinning::never_in_own_pool);
   }
 
  private:
@@ -107,12 +119,10 @@ class SessionMaker {
     return context.is_only_step() ? Spinning::between_runs : Spinning::while_running;
   }
 
-  Session open(const pb::ModelProto& model, Ort::SessionOptions options,
-               const PrepareContext& context) const {
+  Session open(const pb::ModelProto& model, Ort::SessionOptions options, Spinning threads) const {
     const bool has_weights = count(model.graph().input()) > written_.inputs.size();
-    Session session{
-        std::make_unique<Lender>(engine_.host()),
-        engine_.load(model.SerializeAsString(), options, spinning(context), has_weights)};
+    Session session{std::make_unique<Lender>(engine_.host()),
+                    engine_.load(model.SerializeAsString(), options, threads, has_weights)};
     if (!has_weights) return session;
     give_weights(model, session);
     Ort::ThrowOnError(
@@ -162,7 +172,7 @@ class SessionMaker {
     const FileSizeSignalBlock no_signal;
     Ort::SessionOptions saving = options();
     saving.SetOptimizedModelFilePath(path.c_str());
-    Session session = open(written_.model, std::move(saving), context);
+    Session session = open(written_.model, std::move(saving), spinning(context));
     const Memory bytes = map_file_descriptor(file.get()).value();
     pb::ModelProto saved;
     if (!parse_message(saved, {bytes.data(), bytes.size()})) {

@@ -70,12 +70,15 @@ class Step {
     }
   }
 
-  Status run_segments(const Request& request, StepState& state) const {
-    const RunningLoops loops(request.loop_limits());
+  Status run_segments(Request& request, StepState& state) const {
+    RunningLoops loops(request.loop_limits());
     state.options.UnsetTerminate();
     const auto stop = request.on_stop([&] { state.options.SetTerminate(); });
     for (const PreparedSegment& segment : segments_) {
-      Status outcome = segment.run(state);
+      Profile* profile = request.is_profiled() ? segment.profile(request, state) : nullptr;
+      loops.on_trip = nullptr;
+      if (profile != nullptr) loops.on_trip = [profile] { profile->count_trip(); };
+      Status outcome = segment.run(state, profile);
       if (outcome) continue;
       STEPGRAPH_TRY(loops.status());
       STEPGRAPH_TRY(request.check());

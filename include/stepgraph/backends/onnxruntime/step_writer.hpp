@@ -39,6 +39,8 @@ struct WrittenStep {
   std::vector<Port> outputs;
   /// The large constants. They are the last inputs of `model`, until the session is given them.
   std::map<std::string, Operand> weights;
+  /// By the names of their results.
+  std::unordered_map<std::string, u32> operations;
 };
 
 /// ONNX Runtime infers the types of objects, and those that it is asked for.
@@ -169,7 +171,12 @@ class StepWriter {
       if (output) names_[output.id()] = add_result(scope, node);
       if (!output) node.add_output("");
     }
+    stand_for(node, op);
+  }
+
+  void stand_for(pb::NodeProto& node, OpView op) {
     node.set_name(node_name(op));
+    for (const std::string& output : node.output()) result_.operations[output] = op.id();
   }
 
   /// ONNX Runtime's messages name the node, and no two may have the same name.
@@ -244,6 +251,7 @@ class StepWriter {
     if (op->is("Resize")) count_axes_from_the_front(node, op.input(0).type());
     rename_within(node, captured, [this] { return fresh_name(); });
     add_results(scope, node, op);
+    if (may_leave_product_unwritten(op)) guard_product(scope, op, inputs);
     for (const Operand output : op.outputs()) {
       if (!definition.defies_inference || !output || is_object(output.type())) continue;
       names_[output.id()] = add_guard(scope, Hazard::none, {names_[output.id()]}, op);
@@ -276,6 +284,14 @@ class StepWriter {
       if (!op.input(i) || is_object(op.input(i).type())) continue;
       inputs[i] = add_guard(scope, Hazard::none, {inputs[i]}, op);
     }
+  }
+
+  void guard_product(Scope& scope, OpView op, const Names& factors) {
+    std::string& product = names_[op.output(0).id()];
+    Names facts{product, add_result(scope, add_node(scope, "Shape", {factors[0]}))};
+    if (op->is("MatMul"))
+      facts.push_back(add_result(scope, add_node(scope, "Shape", {factors[1]})));
+    product = add_guard(scope, Hazard::empty_product, facts, op);
   }
 
   /// The guard copies what it passes on, so that is the pads, unless they are an attribute.
@@ -402,7 +418,7 @@ class StepWriter {
       if (i < op.carried_count())
         node.add_input(std::exchange(values[i], add_input(body, op.body().inputs()[i].type())));
     }
-    node.set_name(node_name(op));
+    stand_for(node, op);
 
     pb::NodeProto& guard = add_own_node(body, "LoopGuard", {trip});
     *guard.add_attribute() = attribute_to_proto({"depth", scope.loop_depth});

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "stepgraph/report/explain.hpp"  // NOLINT(misc-header-include-cycle)
+#include "stepgraph/report/measured.hpp"
 #include "stepgraph/report/reasons.hpp"
 
 namespace stepgraph {
@@ -101,7 +102,8 @@ STEPGRAPH_DECL std::string explain(const PlanView& plan, const ExplainOptions& o
                        bound.empty() ? "\n" : "\n\n", report::device_section(plan, usage),
                        report::step_section(plan, options.steps),
                        report::reason_section(plan, usage, options.reasons),
-                       report::missing_section(plan, options.missing));
+                       report::missing_section(plan, options.missing),
+                       report::measured_section(plan, options.timings, options.kernels));
 }
 
 }  // namespace stepgraph

@@ -67,7 +67,7 @@ inline Json drawn_timings(const PlanView& plan, std::span<const Timing> timings)
   Json drawn = Json::array();
   std::vector<std::size_t> latest(plan.schedule().step_count(), most_drawn);
   for (const Timing& timing : timings) {
-    if (timing.step >= latest.size()) continue;
+    if (timing.is_kernel || timing.step >= latest.size()) continue;
     const Step step = plan.schedule().step(timing.step);
     const bool continues = timing.operation && step.end_tick() - step.first_tick() > 1 &&
                            *timing.operation != step.operations()[0];
@@ -85,6 +85,18 @@ inline Json drawn_timings(const PlanView& plan, std::span<const Timing> timings)
   return drawn;
 }
 
+/// The longest first, each as [step, operations, name, result, runs, measured, estimated].
+inline Json drawn_kernels(const PlanView& plan, std::span<const Timing> timings) {
+  Json drawn = Json::array();
+  for (const Measured& each : measured_operations(plan, timings)) {
+    if (drawn.size() == most_drawn) break;
+    drawn.push_back(
+        Json::array({each.step, each.operations, each.text, result_words(plan, each.operations),
+                     each.runs, each.measured, each.estimated}));
+  }
+  return drawn;
+}
+
 inline Json page_data(const PlanView& plan, const HtmlOptions& options) {
   const Usage usage(plan);
   Json data = plan_json(plan, options.missing);
@@ -93,6 +105,7 @@ inline Json page_data(const PlanView& plan, const HtmlOptions& options) {
   data["bound"] = bound_words(plan, usage);
   data["overlaps"] = plan.goal() != Goal::sum || plan.schedule().overlaps();
   data["measured"] = drawn_timings(plan, options.timings);
+  data["kernels"] = drawn_kernels(plan, options.timings);
   data["operations"] = drawn_operations(plan);
   data["most_drawn"] = most_drawn;
   for (u32 index = 0; Json& entry : data["steps"]) {

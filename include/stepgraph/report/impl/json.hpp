@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "stepgraph/report/json.hpp"  // NOLINT(misc-header-include-cycle)
+#include "stepgraph/report/measured.hpp"
 #include "stepgraph/report/reasons.hpp"
 
 namespace stepgraph {
@@ -149,20 +150,26 @@ STEPGRAPH_DECL std::string chrome_trace(const PlanView& plan, std::span<const Ti
   }
   for (const Timing& timing : timings) {
     const Step step = plan.schedule().step(timing.step);
-    const bool single = timing.operation && step.kind() == StepKind::execute;
-    events.push_back(
-        {{"ph", "X"},
-         {"name", single ? std::string(plan.graph().operation(*timing.operation).label())
-                         : report::step_words(plan, step)},
-         {"cat", report::kind_name(step.kind())},
-         {"pid", 0},
-         {"tid", row_of(step.device())},
-         {"ts", timing.start.microseconds()},
-         {"dur", timing.duration.microseconds()},
-         {"args",
-          {{"step", timing.step},
-           {"step_estimated_us", step.cost().time().microseconds()},
-           {"on_device_us", timing.on_device.microseconds()}}}});
+    const std::vector<std::uint32_t> ids = report::operations_of(plan, timing);
+    const std::string name = ids.empty() && !timing.is_kernel
+                                 ? report::step_words(plan, step)
+                                 : report::kernel_words(plan, timing.kernel, ids);
+    Json args{{"step", timing.step},
+              {"step_estimated_us", step.cost().time().microseconds()},
+              {"on_device_us", timing.on_device.microseconds()}};
+    if (!ids.empty()) {
+      args["operations"] = ids;
+      args["result"] = report::result_words(plan, ids);
+      args["estimated_us"] = report::estimate_of(plan, timing.step, ids);
+    }
+    events.push_back({{"ph", "X"},
+                      {"name", name},
+                      {"cat", timing.is_kernel ? "kernel" : report::kind_name(step.kind())},
+                      {"pid", 0},
+                      {"tid", row_of(step.device())},
+                      {"ts", timing.start.microseconds()},
+                      {"dur", timing.duration.microseconds()},
+                      {"args", std::move(args)}});
   }
   return report::dump({{"traceEvents", std::move(events)}});
 }
