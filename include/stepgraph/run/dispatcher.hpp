@@ -216,8 +216,15 @@ class Dispatcher {
 
   Status call_untimed(Cursor& at) {
     const CallRecord& next = record(at.tick);
-    if (next.kind == CallKind::view || workspace_.skipped[at.tick] != 0) return {};
+    if (workspace_.skipped[at.tick] != 0) return {};
+    if (next.kind == CallKind::view) return view(at.tick);
     return next.device == none ? call_host(at.tick) : call_device(at);
+  }
+
+  Status view(u32 tick) {
+    const Status status =
+        shape_view(workspace_.slots[record(tick).target], *request(tick).outputs[0].slot);
+    return status ? Status() : plan_.located(status.error(), tick);
   }
 
   Status call_host(u32 tick) {
@@ -238,7 +245,7 @@ class Dispatcher {
     });
     if (status) return {};
     // The library's own failure to make room on the host is no reason to turn to another device.
-    if (unopened != none && plan_.records().slots[unopened].device == none) return status.error();
+    if (unopened != none && plan_.records().slots[unopened].is_on_host()) return status.error();
     return blame(at, status.error());
   }
 
