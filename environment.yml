@@ -24,6 +24,8 @@ dependencies:
   - pkg-config
   - catch2
   - cli11
+  - libsndfile
+  - soxr
   - clang-tools=22
   - clang-22  # The built-in headers that clang-tidy reads
   - clangxx=*=default_nocfg*  # PoCL cannot read the other build's .cfg files

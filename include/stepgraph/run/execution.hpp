@@ -129,7 +129,8 @@ class Execution {
   STEPGRAPH_DECL std::uint64_t fallback_count() const;
   /// The first 16 of the last run.
   STEPGRAPH_DECL std::span<const Fallback> fallbacks() const;
-  /// Of the last run with `RunOptions::timing`, in the order that they ended: the first 2^20.
+  /// Of the last run with `RunOptions::timing`, in the order that they ended: the first 2^20. With
+  /// `profile`, also as many kernels, and all in the order that they started.
   STEPGRAPH_DECL std::span<const Timing> timings() const;
   STEPGRAPH_DECL Duration total_time() const;
 
