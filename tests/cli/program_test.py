@@ -29,6 +29,22 @@ class Commands(Program):
         events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
         self.assertEqual([e["name"] for e in events if e["ph"] == "X"], ["Relu", "Sign", "Add"])
 
+    def test_a_trace_has_the_kernels_within_a_step(self) -> None:
+        graph = "g (float[1, 2] x) => (float[1, 2] y) <float[2, 2] w = {1, 2, 3, 4}>"
+        model = self.case(
+            "step", parse(graph + "{ s = Softmax(x)  p = MatMul(s, w)  y = Relu(p) }")
+        )
+        runtime = ["--devices", "onnxruntime", "--cache", "cache"]
+        for devices in (runtime, runtime, [*BOTH, "--placement", "priority"]):
+            printed = self.call("run", model, *devices, "--trace", "trace.json").stdout
+            self.assertRegex(printed, r"Measured\n(.*\n)*.*Softmax")
+            events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+            step, *kernels = (event for event in events if event["ph"] == "X")
+            computed = [i for kernel in kernels for i in kernel["args"].get("operations", [])]
+            self.assertEqual(computed, [0, 1, 2])
+            self.assertGreater(kernels[0]["args"]["estimated_us"], 0)
+            self.assertGreaterEqual(kernels[0]["ts"], step["ts"])
+
     def test_an_input_replaces_an_initializer(self) -> None:
         graph = "g (float[1, 2] x, float[1, 2] b) => (float[1, 2] y) <float[1, 2] b = {5, 5}>"
         model = self.case("add", parse(graph + "{ y = Add(x, b) }"))
@@ -164,6 +180,31 @@ class Commands(Program):
         self.assertEqual(self.report("plan", "p.json", "--overlap")["latency_us"], 38.5)
         report = self.report("plan", "p.json", "--objective", "throughput")
         self.assertEqual((report["period_us"], report["estimated_us"]), (38.5, 68.5))
+
+    def test_plan_with_little_memory(self) -> None:
+        npu: dict[str, Any] = {"name": "npu", "link": {"latency_us": 1, "bytes_per_us": 100}}
+        costs = {"cpu": 500, "npu": 1}
+        problem = {
+            "devices": [npu, {"name": "cpu"}],
+            "operand_bytes": [100, 300, 900],
+            "inputs": [0],
+            "outputs": [2],
+            "operations": [{"inputs": [i], "outputs": [i + 1], "cost_us": costs} for i in (0, 1)],
+        }
+
+        def plan(*options: str, **memory: Any) -> dict[str, Any]:
+            devices = [npu | memory, {"name": "cpu"}]
+            (self.folder / "p.json").write_text(json.dumps(problem | {"devices": devices}))
+            return self.report("plan", "p.json", *options)
+
+        def route(report: dict[str, Any]) -> list[str]:
+            return [step.get("to", step["device"]) for step in report["steps"]]
+
+        self.assertEqual(route(plan(arena_capacity_bytes=1200)), ["npu", "npu", "host"])
+        self.assertEqual(route(plan(arena_capacity_bytes=1199)), ["npu", "npu", "host", "cpu"])
+        self.assertEqual(plan(bank_bytes=[350, 950])["devices"][0]["bank_bytes"], [300, 900])
+        self.assertEqual(route(plan("--resident", "0=npu", "--resident", "2=npu")), ["npu"])
+        self.assertIn("no such", self.call("plan", "p.json", "--resident", "1=npu", status=2).stderr)
 
     def test_pack(self) -> None:
         (self.folder / "b.csv").write_text("id,lower,upper,size\na,0,2,8\nb,1,3,4\nc,2,4,8\n")

@@ -83,6 +83,11 @@ TEST_CASE("problem JSON: a mistake is named by its place") {
       {"us\": 100", "us\": 0", "devices[1].link.bytes_per_us must be a number"},
       {"weight_capacity_bytes", "capacity", "devices[1] has the unknown key 'capacity'"},
       {"\"inputs\": [0], \"outputs\": [3,", "\"outputs\": [3,", "the file has no 'inputs'"},
+      {"weight_capacity_bytes", "bank_bytes", "devices[1].bank_bytes must be a list"},
+      {"\"weight_cap", "\"bank_bytes\": [], \"weight_cap", "bank_bytes is empty"},
+      {"\"weight_cap", "\"bank_bytes\": [8, -1], \"weight_cap", "bank_bytes[1] must be a whole"},
+      {"\"cpu\"}", "\"cpu\", \"bank_bytes\": [8]}", "with its own memory"},
+      {"\"weight_cap", "\"arena_capacity_bytes\": \"1M\", \"weight_cap", "must be a whole number"},
       {"500]", "500,]", "line 5"},
       {"500", std::string(100'000, '['), "nests more than 16 deep"},
       {"500", std::string(1, '\0'), "UTF-16"}};
@@ -148,6 +153,23 @@ TEST_CASE("readers: damaged text gives a plan or a message") {
     const std::string written = sg::write_packing_csv(*table, packing->offsets()).value();
     REQUIRE(sg::read_packing_csv(written).value().ids == table->ids);
     return true;
+  });
+  const std::string banked =
+      "id,start,end,size,bank,uses,gaps,offset\nlong name,0,90,64,1,3,2-3 5-6@8:16,\n"
+      "longer name,1,70,100,,7,40-40,\nthe longest name,2,30,10,0,,,20\n";
+  fuzz(banked, [](const auto& text) {
+    const sg::Result<sg::PackingTable> table = sg::read_packing_csv(text);
+    if (!table) return false;
+    const std::array<std::uint64_t, 2> banks{110, 64};
+    const auto pack = [&](const sg::PackingTable& problem) -> sg::Result<std::string> {
+      const auto packing = sg::pack(problem.buffers, {.effort = 10'000, .banks = banks});
+      if (!packing) return packing.error();
+      REQUIRE(sg::validate_packing(problem.buffers, packing->offsets(), packing->banks()));
+      return sg::write_packing_csv(problem, packing->offsets(), packing->banks());
+    };
+    const sg::Result<std::string> written = pack(*table);
+    if (written) REQUIRE(pack(sg::read_packing_csv(*written).value()).value() == *written);
+    return written.has_value();
   });
 }
 

@@ -8,6 +8,7 @@ tests += {
   ),
   'needs': ['onnx'],
 }
+tests += {'sources': files('shared_weights_test.cpp'), 'needs': ['onnxruntime']}
 tests += {
   'sources': files('shape_sweep_test.cpp', 'size_sweep_test.cpp'),
   'needs': ['onnxruntime'] + ('onednn' in available ? ['onednn'] : []),

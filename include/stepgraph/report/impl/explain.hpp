@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "stepgraph/report/explain.hpp"  // NOLINT(misc-header-include-cycle)
+#include "stepgraph/report/measured.hpp"
 #include "stepgraph/report/reasons.hpp"
 
 namespace stepgraph {
@@ -109,7 +110,8 @@ STEPGRAPH_DECL std::string explain(const PlanView& plan, const ExplainOptions& o
                        report::dynamic_section(plan, options.reasons),
                        report::step_section(plan, options.steps),
                        report::reason_section(plan, usage, options.reasons),
-                       report::missing_section(plan, options.missing));
+                       report::missing_section(plan, options.missing),
+                       report::measured_section(plan, options.timings, options.kernels));
 }
 
 }  // namespace stepgraph
