@@ -100,9 +100,12 @@ TEST_CASE("sizes: nothing is concluded from arithmetic that may overflow") {
   CHECK(type_of(narrow, {}) == "f32[?]");
 }
 
-TEST_CASE("sizes: bounds too large for a tensor are dropped") {
+TEST_CASE("sizes: bounds that cannot all be reached are dropped if they are large") {
   CHECK(type_of("t = Concat<axis = 0>(n, n, n)  y = ConstantOfShape(t)",
                 {{"n", sg::dynamic.up_to(1 << 20)}}) == "f32[n, n, n]");
+  const sg::Dimension large = sg::dynamic.up_to(1 << 12);
+  CHECK(type_of("t = Concat<axis = 0>(rest, m)  y = Reshape(x, t)", {{"n", large}, {"m", large}}) ==
+        "f32[?, m]");
 }
 
 TEST_CASE("sizes: an input that is named as a sum takes the sum of the bounds") {

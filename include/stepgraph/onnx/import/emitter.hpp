@@ -58,8 +58,7 @@ class Emitter {
     std::vector<Dimension> dimensions;
     for (const Dim& dim : value.dims()) dimensions.push_back(dimension(dim));
     TensorType result(element, dimensions);
-    if (value.producer == nullptr || result.max_bytes() <= limits::tensor_bytes) return result;
-    // The bounds need not all be reached at once, so this is no reason to refuse the model.
+    if (value.producer == nullptr || !is_overstated(value, result)) return result;
     for (Dimension& each : dimensions) {
       if (!each.size()) each = dynamic.named(each.name());
     }
@@ -96,6 +95,16 @@ class Emitter {
       bind(node.outputs[i], outputs[i]);
       builder_.set_name(outputs[i], node.outputs[i]->name);
     }
+  }
+
+  /// Whether the bounds, which need not all be reached at once, would ask for far too much memory.
+  bool is_overstated(const Value& value, const TensorType& type) const {
+    const u64 bytes = type.max_bytes().value_or(0);
+    if (bytes <= u64{64} << 20U) return false;
+    Sizes shape;
+    for (const Dim& dim : value.dims()) shape.push_back(symbols_.size(dim));
+    return bytes > limits::tensor_bytes ||
+           static_cast<double>(type.nominal_elements()) > 16 * symbols_.most_elements(shape);
   }
 
   Dimension dimension(const Dim& dim) const {

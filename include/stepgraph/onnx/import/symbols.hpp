@@ -170,6 +170,19 @@ class Symbols {
            (!a.factors().empty() && std::ranges::all_of(a.factors(), empties_b));
   }
 
+  /// The bound of a tensor's element count. A quotient and its divisor are not both at their
+  /// largest at once, so this may be far below the product of the bounds.
+  double most_elements(const Sizes& shape) const {
+    Size all = product_of(shape);
+    for (const Size& size : shape) {
+      const std::span<const Size> parts = operands(size, Function::quotient);
+      if (parts.empty()) continue;
+      const Size rest = exact_quotient(all, size * parts[1]);
+      if (rest.is_known()) all = rest * parts[0];
+    }
+    return all.planned().most;
+  }
+
   // What a node needs in order to run. It holds in the node's graph, and not outside.
   void require_nonzero(const Size& size) {
     for (const Symbol* factor : size.factors()) {
@@ -274,7 +287,8 @@ class Symbols {
     if (!a.is_known() || !b.is_known()) return {};
     Symbol symbol{.range = rule(a.range(), b.range()), .planned = rule(a.planned(), b.planned())};
     if (std::isinf(hull(a.planned(), b.planned()).magnitude())) symbol.planned.most = infinity;
-    return define(symbol, {function, {a, b}}, common_label(a, b));
+    const bool selects = function == Function::minimum || function == Function::maximum;
+    return define(symbol, {function, {a, b}}, selects ? common_label(a, b) : std::string_view());
   }
 
   /// The -1 of a Reshape may take in a batch that a mask has widened. Unless the residual sum then
