@@ -171,6 +171,13 @@ std::string false_claim(sg::Graph graph, const Tensors& expected) {
   return {};
 }
 
+std::string fault_of_run(sg::Execution& execution, sg::Graph graph, const Tensors& inputs,
+                         const Tensors& expected) try {
+  return support::difference(support::run_once(execution, graph, inputs), expected);
+} catch (const std::exception& failure) {
+  return failure.what();
+}
+
 TEST_CASE("sizes and bounds that the importer follows hold for every input that runs") {
   const sg::onnxruntime::Device runtime({.threads = 1});
   const char* const asked = std::getenv("STEPGRAPH_SWEEP_DRAWS");  // NOLINT(concurrency-mt-unsafe)
@@ -191,6 +198,11 @@ TEST_CASE("sizes and bounds that the importer follows hold for every input that 
       ++outputs;
       planned += output.type().max_bytes() ? 1U : 0U;
     }
+    const auto plan = sg::compile(bounded, sg::Devices<sg::onnx::Op>{runtime, runtime},
+                                  {.schedule = {.placement = sg::Placement::random, .seed = seed},
+                                   .fallback = false})
+                          .value();
+    sg::Execution execution = plan.make_execution();
     std::string fault;
     for (std::size_t trial = 0; trial < 12 && fault.empty(); ++trial) {
       const Tensors inputs = draw.seeded_inputs(trial % 3 == 0 ? 1 : 0);
@@ -198,6 +210,7 @@ TEST_CASE("sizes and bounds that the importer follows hold for every input that 
       if (!expected) continue;
       ++compared;
       fault = false_claim(open.graph(), *expected) + false_claim(bounded.graph(), *expected);
+      if (fault.empty()) fault = fault_of_run(execution, plan.graph(), inputs, *expected);
       for (const auto& input : inputs) fault += fault.empty() ? "" : " " + to_string(input.shape());
     }
     faults += fault.empty() ? 0U : 1U;

@@ -25,12 +25,12 @@ class ElementRules : NodeInputs {
       if (output == nullptr || !short_length(*output)) return;
       shape_ = *fixed_shape(*output);
       element_ = output->element();
-      std::optional<Sizes> result = compute();
+      std::optional<Sizes> result = is_on_data() ? std::nullopt : compute();
       if (!result || result->size() != element_count(shape_)) return;
       for (Size& each : *result) {
         if (!fits(each)) each = {};
       }
-      output->elements = std::move(result);
+      if (std::ranges::any_of(*result, &Size::is_known)) output->elements = std::move(result);
       if (!op.is("Split")) return;
     }
   }
@@ -40,6 +40,15 @@ class ElementRules : NodeInputs {
   using Index = Numbers;
 
   bool is_real() const { return element_ == T::FLOAT || element_ == T::DOUBLE; }
+
+  /// Whether it computes on a model's data, of which only single integers are worth following.
+  bool is_on_data() const {
+    if (!is_real() && (element_count(shape_) == 1 || op.is_any_of({"Shape", "Concat"})))
+      return false;
+    return std::ranges::any_of(inputs, [](const Value* each) {
+      return each != nullptr && !each->constant && !each->elements;
+    });
+  }
 
   /// Sums of data wrap around as polynomials do, and nothing else is concluded from data.
   bool fits(const Size& size) const {

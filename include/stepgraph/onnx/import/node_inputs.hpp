@@ -53,7 +53,7 @@ inline const Sizes* elements_of(Value* value, Symbols& symbols) {
   }
   for (std::size_t at = 0; Size& element : *value->elements) {
     if (element.is_known()) {
-      element = std::move(element).simplified();
+      element = element.simplified();
     } else if (value->constant) {
       element = element_at(*value->constant, at);
     } else if (value->element() == pb::TensorProto::INT64) {

@@ -1,58 +1,24 @@
-// The symbols of one import: the inputs' unknown dimensions, and whatever follows from them that is
-// no polynomial, such as a minimum or a quotient.
-//
-// Each unknown dimension of each input is a symbol of its own. The name that the file gives it is a
-// label only. What is claimed of a size holds in every run in which no node fails.
+// Sizes that are no polynomials, such as a minimum or a quotient, and what follows from a node's
+// success. What is claimed of a size holds in every run in which no node fails.
 #pragma once
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
-#include <cstddef>
-#include <deque>
-#include <map>
-#include <string>
+#include <iterator>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "stepgraph/onnx/import/size.hpp"
-#include "stepgraph/onnx/tensor_proto.hpp"
+#include "stepgraph/onnx/import/symbol_table.hpp"
 
 namespace stepgraph::detail::onnx_import {
 
-using Dim = pb::TensorShapeProto::Dimension;
-
-inline Dim sized(i64 size) {
-  Dim dim;
-  dim.set_dim_value(size);
-  return dim;
-}
-
-inline bool is_same(const Dim& a, const Dim& b) {
-  return a.value_case() == b.value_case() && a.dim_value() == b.dim_value() &&
-         a.dim_param() == b.dim_param();
-}
-
-class Symbols {
+class Symbols : public SymbolTable {
  public:
-  /// libonnx passes a dimension on by its `dim_param`, so that is the number of its size here.
-  Dim dim(const Size& given) {
-    const Size size = given.range().least < 0 && !given.constant() ? maximum(given, 0) : given;
-    if (size.constant()) return sized(*size.constant());
-    Dim result;
-    if (!size.is_known()) return result;
-    const auto [entry, is_new] = numbers_.try_emplace(size, sizes_.size());
-    if (is_new) sizes_.push_back(&entry->first);
-    result.set_dim_param(mark + std::to_string(entry->second));
-    return result;
-  }
-  Size size(const Dim& dim) const {
-    if (dim.has_dim_value()) return dim.dim_value() >= 0 ? dim.dim_value() : Size();
-    const std::string& text = dim.dim_param();
-    std::size_t number = sizes_.size();
-    if (text.starts_with(mark)) std::from_chars(&text[1], text.data() + text.size(), number);
-    return number < sizes_.size() ? sizes_[number]->simplified() : Size();
+  /// Of a size that a run would refuse if it were negative.
+  Dim dim(const Size& size) {
+    return as_dim(size.range().least < 0 && !size.constant() ? maximum(size, 0) : size);
   }
 
   // New symbols, each equal to no other.
@@ -203,82 +169,14 @@ class Symbols {
       narrow(*factors[0], value.range(), value.range().most);
   }
 
-  /// Around the making of each nested graph.
-  void enter() { scopes_.push_back({count(entries_), narrowed_.size()}); }
-  void leave() {
-    const Scope scope = scopes_.back();
-    scopes_.pop_back();
-    for (; narrowed_.size() > scope.narrowed; narrowed_.pop_back()) {
-      Entry& each = entries_[narrowed_.back().id - 1];
-      const bool is_local =
-          each.symbol.id > scope.symbols && each.definition.first != Function::none;
-      if (!is_local) each.symbol = narrowed_.back();
-    }
-    for (; !recent_.empty() && recent_.back()->second->id > scope.symbols; recent_.pop_back())
-      defined_.erase(recent_.back());
-  }
-
-  /// Empty unless the size is a symbol that the file names, or is one of several of one name.
-  std::string_view label(const Size& size) const {
-    return size.symbol() != nullptr ? entry(*size.symbol()).label : std::string_view();
-  }
-
  private:
-  static constexpr char mark = '\1';
-
-  enum class Function : u8 {
-    none,
-    minimum,
-    maximum,
-    quotient,
-    remainder,
-    nonzero_or,
-    seldom_zero,
-    one_or,
-    broadcast
-  };
-  using Definition = std::pair<Function, Sizes>;
-  using Defined = std::map<Definition, const Symbol*>;
-
-  struct Entry {
-    Symbol symbol;
-    Definition definition;
-    std::string_view label;  // In the file's model.
-  };
-  struct Scope {
-    u32 symbols;
-    std::size_t narrowed;
-  };
-
-  const Entry& entry(const Symbol& symbol) const { return entries_[symbol.id - 1]; }
-
   std::string_view common_label(const Size& a, const Size& b) const {
     return label(a) == label(b) ? label(a) : std::string_view();
   }
 
-  /// Empty unless `size` is the result of that function.
-  std::span<const Size> operands(const Size& size, Function function) const {
-    if (size.symbol() == nullptr || entry(*size.symbol()).definition.first != function) return {};
-    return entry(*size.symbol()).definition.second;
-  }
   Sizes broadcast_parts(const Size& size) const {
     const std::span<const Size> parts = operands(size, Function::broadcast);
     return parts.empty() ? Sizes{size} : Sizes(parts.begin(), parts.end());
-  }
-
-  Size make(Symbol symbol, Definition definition, std::string_view label) {
-    symbol.id = count(entries_) + 1;
-    entries_.push_back({symbol, std::move(definition), label});
-    return Size(entries_.back().symbol);
-  }
-
-  Size define(const Symbol& symbol, const Definition& definition, std::string_view label) {
-    const auto [known, is_new] = defined_.try_emplace(definition);
-    if (is_new) {
-      known->second = make(symbol, definition, label).symbol();
-      recent_.push_back(known);
-    }
-    return Size(*known->second).simplified();
   }
 
   /// A table of a million rows, cut to a length that has no bound, should not be planned for whole.
@@ -324,20 +222,6 @@ class Symbols {
     if (symbol != nullptr && symbol->range.least == 0 && symbol->range.most > 1)
       narrow(*symbol, {1, symbol->range.most}, symbol->planned.most);
   }
-  void narrow(const Symbol& symbol, Interval range, double planned) {
-    narrowed_.push_back(symbol);
-    Symbol& own = entries_[symbol.id - 1].symbol;
-    own.range = range;
-    own.planned = {range.least, std::max(planned, range.least)};
-  }
-
-  std::deque<Entry> entries_;
-  std::map<Size, std::size_t> numbers_;
-  std::vector<const Size*> sizes_;  // By number.
-  Defined defined_;
-  std::vector<Defined::iterator> recent_;
-  std::vector<Symbol> narrowed_;  // As each was before.
-  std::vector<Scope> scopes_;
 };
 
 }  // namespace stepgraph::detail::onnx_import
