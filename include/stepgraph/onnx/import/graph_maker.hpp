@@ -226,7 +226,7 @@ class GraphMaker {
   /// and never be taken, and a kernel may take a computed value that libonnx would not.
   Inference infer_by_schema(const Node& node, const pb::OpSchema& schema, pb::NodeProto& proto) {
     try {
-      return infer_types({*node.op, node.inputs, symbols_}, schema, proto);
+      return infer_types({*node.op, node.inputs, symbols_}, schema, proto, type_checks_);
     } catch (const std::exception&) {
       const auto is_folded = [](const Value* value) {
         return value != nullptr && value->is_folded;
@@ -237,10 +237,10 @@ class GraphMaker {
       if (depth() > 1) value = {.type = without_shapes(value.type)};
       if (value.is_folded) value = {.type = value.type};
     };
-    return {
-        infer_types({*node.op, EditedValues(node.inputs, forget).values, symbols_}, schema, proto)
-            .types,
-        true};
+    return {infer_types({*node.op, EditedValues(node.inputs, forget).values, symbols_}, schema,
+                        proto, type_checks_)
+                .types,
+            true};
   }
 
   static Value* folded(Value* constant) {
@@ -297,6 +297,7 @@ class GraphMaker {
   std::map<std::tuple<Values, std::vector<std::byte>, std::vector<bool>>, std::optional<Values>>
       folded_;
   Symbols symbols_;
+  TypeChecks type_checks_;
   bool depends_on_inference_ = false;
   bool has_unsure_shapes_ = false;
 };

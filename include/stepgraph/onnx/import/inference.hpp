@@ -3,9 +3,11 @@
 
 #include <onnx/defs/schema.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <deque>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -91,6 +93,30 @@ class NodeFacts final : public pb::InferenceContext, pb::GraphInferencer {
   std::deque<pb::TypeProto> graph_types_;
   mutable std::deque<pb::TensorProto> data_;
   mutable std::deque<pb::TensorShapeProto> lists_;
+};
+
+/// libonnx checks element types by their names, which is slow, and a model repeats a few cases.
+class TypeChecks {
+ public:
+  /// Throws if the schema does not take these types. It also types outputs that have no type yet.
+  void check(const pb::OpSchema& schema, NodeFacts& facts) {
+    std::vector<int> elements;
+    for (std::size_t i = 0; i < facts.getNumInputs(); ++i) {
+      const pb::TypeProto* type = facts.getInputType(i);
+      elements.push_back(type != nullptr ? type->tensor_type().elem_type() : -1);
+    }
+    elements.push_back(-2);
+    for (const pb::TypeProto& type : facts.outputs())
+      elements.push_back(type.tensor_type().elem_type());
+    const bool all_tensors = std::ranges::count(elements, 0) == 0;
+    std::pair key(&schema, std::move(elements));
+    if (passed_.contains(key)) return;
+    schema.CheckInputOutputType(facts);
+    if (all_tensors) passed_.insert(std::move(key));
+  }
+
+ private:
+  std::set<std::pair<const pb::OpSchema*, std::vector<int>>> passed_;
 };
 
 inline const pb::OpSchema* find_schema(std::string_view type, i64 opset,

@@ -24,7 +24,7 @@ inline EditedValues as_scalars(const Values& inputs) {
 }
 
 inline Types libonnx_types(const onnx::Op& op, const pb::OpSchema& schema, pb::NodeProto& node,
-                           const Values& inputs) {
+                           const Values& inputs, TypeChecks& checks) {
   NodeFacts facts(node, inputs);
   const pb::OpSchema* rule = &schema;
   // The old rule for Reshape reads no target that is only partly known.
@@ -34,7 +34,7 @@ inline Types libonnx_types(const onnx::Op& op, const pb::OpSchema& schema, pb::N
   // These had no rule for shapes at first.
   if (op.is_any_of({"LessOrEqual", "GreaterOrEqual"})) rule = find_schema(op.type(), 16);
   rule->GetTypeAndShapeInferenceFunction()(facts);
-  schema.CheckInputOutputType(facts);
+  checks.check(schema, facts);
   return std::move(facts.outputs());
 }
 
@@ -57,7 +57,7 @@ struct Inference {
 /// For an operator whose outputs grow with its inputs, what is unknown of `types` is bounded by the
 /// shapes that the largest inputs give.
 inline void bound_by_largest(const NodeInputs& given, const pb::OpSchema& schema,
-                             pb::NodeProto& node, Types& types) {
+                             pb::NodeProto& node, TypeChecks& checks, Types& types) {
   const onnx::Op& op = given.op;
   const Values& inputs = given.inputs;
   Symbols& symbols = given.symbols;
@@ -86,7 +86,7 @@ inline void bound_by_largest(const NodeInputs& given, const pb::OpSchema& schema
   });
   Types most;
   try {
-    most = libonnx_types(op, schema, node, largest.values);
+    most = libonnx_types(op, schema, node, largest.values, checks);
     correct_shapes({op, largest.values, symbols}, most);
   } catch (const std::exception&) {
     return;  // Smaller inputs may still fit.
@@ -105,7 +105,7 @@ inline void bound_by_largest(const NodeInputs& given, const pb::OpSchema& schema
 
 /// Throws if the inputs do not fit the node.
 inline Inference infer_types(const NodeInputs& given, const pb::OpSchema& schema,
-                             pb::NodeProto& node) {
+                             pb::NodeProto& node, TypeChecks& checks) {
   const onnx::Op& op = given.op;
   const Values& inputs = given.inputs;
   if (op.is_any_of({"Concat", "Range"}) && std::ranges::count(inputs, nullptr) != 0) {
@@ -115,14 +115,15 @@ inline Inference infer_types(const NodeInputs& given, const pb::OpSchema& schema
   check_before_inference(op, inputs);
   const auto has_rank_one = [](const Value* value) { return value->rank() == 1; };
   if (op.is("Range") && std::ranges::any_of(inputs, has_rank_one)) {
-    return {infer_types({op, as_scalars(inputs).values, given.symbols}, schema, node).types, true};
+    return {infer_types({op, as_scalars(inputs).values, given.symbols}, schema, node, checks).types,
+            true};
   }
   Inference result;
   try {
-    result.types = libonnx_types(op, schema, node, inputs);
+    result.types = libonnx_types(op, schema, node, inputs, checks);
   } catch (const pb::InferenceError&) {
     if (!is_lenient(op, inputs)) throw;
-    result = {libonnx_types(op, schema, node, shapeless(inputs).values), true};
+    result = {libonnx_types(op, schema, node, shapeless(inputs).values, checks), true};
   }
   if (inputs.empty() || inputs[0] == nullptr || !result.types.at(0).has_tensor_type())
     return result;
@@ -130,7 +131,7 @@ inline Inference infer_types(const NodeInputs& given, const pb::OpSchema& schema
   const Types claimed = result.types;
   correct_shapes(given, result.types);
   SizeRules(given, result.types).follow();
-  bound_by_largest(given, schema, node, result.types);
+  bound_by_largest(given, schema, node, checks, result.types);
   // Older releases of libonnx, such as ONNX Runtime's, take these scores for a scalar.
   const bool gives_scores = op.is("Attention") && node.output_size() > 3 && !node.output(3).empty();
   result.defies_libonnx |= gives_scores;

@@ -114,7 +114,10 @@ class Symbols : public SymbolTable {
   bool is_at_most(const Size& a, const Size& b) const {
     const auto holds = [](const Size& x, const Size& y) {
       if (x.constant() && y.constant()) return x.constant() <= y.constant();
-      return (y - x).range().least >= 0 || x.range().most <= y.range().least;
+      const Interval left = x.range();
+      const Interval right = y.range();
+      return left.most <= right.least ||
+             (!x.constant() && !y.constant() && (y - x).range().least >= 0);
     };
     return holds(a, b) ||
            std::ranges::any_of(operands(a, Function::minimum),
