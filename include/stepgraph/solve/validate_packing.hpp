@@ -14,6 +14,8 @@
 namespace stepgraph {
 namespace detail {
 
+// Gaps are read by index, since a vector's iterators are slow in constant evaluation.
+
 /// Where a piece of a buffer begins or ends, in time or in address.
 struct PieceEdge {
   u64 at = 0;
@@ -49,7 +51,8 @@ class ClashFinder {
       if (offset == unlimited) continue;
       const u32 bank = banks.empty() ? 0 : banks[i];
       u64 time = buffer.lower;
-      for (const Gap& gap : buffer.gaps) {
+      for (std::size_t k = 0; k < buffer.gaps.size(); ++k) {
+        const Gap& gap = buffer.gaps[k];
         add_piece(i, bank, time, gap.lower, offset, offset + buffer.size);
         add_piece(i, bank, gap.lower, gap.upper, offset + gap.from, offset + gap.to);
         time = gap.upper;
@@ -104,7 +107,8 @@ class ClashFinder {
     u32 next_under = none;
   };
 
-  constexpr void add_piece(u32 buffer, u32 bank, u64 lower, u64 upper, u64 begin, u64 end) {
+  [[gnu::noinline]] constexpr void add_piece(u32 buffer, u32 bank, u64 lower, u64 upper, u64 begin,
+                                             u64 end) {
     if (lower == upper || begin == end) return;
     const u32 index = count(pieces_);
     pieces_.push_back({.buffer = buffer});
@@ -166,7 +170,8 @@ constexpr const char* shape_fault(const Buffer& buffer, std::size_t total) {
   if (buffer.overlap && buffer.overlap->buffer >= total)
     return " has an overlap with no such buffer";
   u64 time = buffer.lower;
-  for (const Gap& gap : buffer.gaps) {
+  for (std::size_t k = 0; k < buffer.gaps.size(); ++k) {
+    const Gap& gap = buffer.gaps[k];
     if (gap.lower > gap.upper) return " has a gap that ends before it starts";
     if (gap.lower < buffer.lower || gap.upper > buffer.upper) return " has a gap outside its life";
     if (gap.lower < time) return " has gaps that overlap or are out of order";

@@ -12,7 +12,7 @@
 namespace stepgraph::detail::packing {
 
 /// Cuts the sections anew, so that each run is a range of them.
-constexpr void add_runs(Timeline& line, std::span<const Buffer> buffers) {
+[[gnu::cold]] constexpr void add_runs(Timeline& line, std::span<const Buffer> buffers) {
   Vector<u64> births;
   Vector<u64> deaths;
   const auto add_run = [&](u64 lower, u64 upper, u64 from, u64 to) {
@@ -69,7 +69,7 @@ constexpr void add_runs(Timeline& line, std::span<const Buffer> buffers) {
 }
 
 /// Leaves out an overlap that could save nothing.
-constexpr void add_overlap(Timeline& line, u32 output, u32 input, u64 lead) {
+[[gnu::cold]] constexpr void add_overlap(Timeline& line, u32 output, u32 input, u64 lead) {
   Detail& detail = line.details[output];
   const u64 size = line.items[output].size;
   if (lead >= size) return;
@@ -97,7 +97,7 @@ constexpr void add_overlap(Timeline& line, u32 output, u32 input, u64 lead) {
 
 /// The bytes in use in a section are at least the sum of its items', less what each pair can have
 /// in common.
-constexpr void add_loads(Timeline& line) {
+[[gnu::cold]] constexpr void add_loads(Timeline& line) {
   // From each section to the next. They wrap around on purpose.
   Vector<u64> padded(line.sections() + 1);
   Vector<u64> held(line.sections() + 1);

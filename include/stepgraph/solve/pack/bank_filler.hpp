@@ -23,8 +23,8 @@ class BankFiller {
  public:
   /// `uses` has one for each of `line`'s items, as `find_merits()` takes them. `capacity` is
   /// positive, or all items are pinned to the bank.
-  constexpr BankFiller(std::span<const Buffer> buffers, const Timeline& line,
-                       const Vector<u64>& uses, u64 capacity, Budget& budget)
+  [[gnu::cold]] constexpr BankFiller(std::span<const Buffer> buffers, const Timeline& line,
+                                     const Vector<u64>& uses, u64 capacity, Budget& budget)
       : buffers_(buffers),
         line_(line),
         uses_(uses),
@@ -53,7 +53,7 @@ class BankFiller {
   constexpr bool settled() const { return settled_; }
 
   /// Adds to a packing, given as `offsets()` gives it, and keeps it if it is the best.
-  constexpr void top_up(const Vector<u64>& offsets) {
+  [[gnu::cold]] constexpr void top_up(const Vector<u64>& offsets) {
     constexpr u64 most_work_per_item = 3000;
     Placer placer(line_, budget_);
     Vector<u64> keys(offsets.size());
@@ -76,7 +76,7 @@ class BankFiller {
     offsets_.swap(found);
   }
 
-  constexpr void fill() {
+  [[gnu::cold]] constexpr void fill() {
     Vector<u32> pinned;
     for (u32 i = 0; i < uses_.size(); ++i) {
       if (uses_[i] == pinned_uses) pinned.push_back(i);
@@ -125,7 +125,7 @@ class BankFiller {
   }
 
   /// Offsets for those items, and `unlimited` for the others.
-  constexpr Vector<u64> pack_items(Vector<u32> subset, u64 effort) {
+  [[gnu::cold]] constexpr Vector<u64> pack_items(Vector<u32> subset, u64 effort) {
     Vector<u32> item_of(buffers_.size());
     for (u32& index : subset) {
       item_of[line_.items[index].buffer] = index;
@@ -145,7 +145,7 @@ class BankFiller {
 
   /// For each item that it drops, it lowers the limit of the fullest of its sections. False if one
   /// of them is pinned to the bank.
-  constexpr bool drop_too_high(Vector<u64>& offsets, Vector<u64>& limits) {
+  [[gnu::cold]] constexpr bool drop_too_high(Vector<u64>& offsets, Vector<u64>& limits) {
     Vector<u64> loads(line_.sections() + 1);
     for (u32 i = 0; i < offsets.size(); ++i) {
       for (u32 k = 0; offsets[i] != unlimited && k < line_.run_count(i); ++k) {

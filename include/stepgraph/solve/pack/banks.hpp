@@ -20,7 +20,7 @@ namespace stepgraph::detail::packing {
 class BankSolver {
  public:
   /// There is at least one bank before the last.
-  constexpr BankSolver(std::span<const Buffer> buffers, const PackOptions& options)
+  [[gnu::cold]] constexpr BankSolver(std::span<const Buffer> buffers, const PackOptions& options)
       : buffers_(buffers),
         budget_(options),
         capacities_(options.banks),
@@ -87,7 +87,7 @@ class BankSolver {
 
   /// Where the last bank overflows, bytes count for more and more beside uses. If that is not
   /// enough, uses are given up for a fit.
-  constexpr void attempt() {
+  [[gnu::cold]] constexpr void attempt() {
     const bool may_overflow = capacities_[last_] != unlimited;
     const u64 effort = budget_.left();
     Vector<u64> uses(buffers_.size());
@@ -109,7 +109,7 @@ class BankSolver {
   }
 
   /// Halves the uses, and adds to them by how long each buffer lives where the last bank overflows.
-  constexpr void blame(const Assignment& found, Vector<u64>& uses) const {
+  [[gnu::cold]] constexpr void blame(const Assignment& found, Vector<u64>& uses) const {
     Vector<u32> overfull_before(all_.sections() + 1);
     for (u32 s = 0, i = 0, until = 0; s < all_.sections(); ++s) {
       for (; i < all_.starts[s + 1]; ++i) {
@@ -133,7 +133,7 @@ class BankSolver {
   }
 
   /// For each bank its bytes times their uses. More in a faster bank is better.
-  constexpr Vector<u64> gains(const Assignment& assignment) const {
+  [[gnu::cold]] constexpr Vector<u64> gains(const Assignment& assignment) const {
     Vector<u64> sums(capacities_.size());
     for (const Item& item : all_.items) {
       u64& sum = sums[assignment.banks[item.buffer]];
@@ -142,7 +142,7 @@ class BankSolver {
     return sums;
   }
 
-  constexpr void offer(Assignment found) {
+  [[gnu::cold]] constexpr void offer(Assignment found) {
     for (u32 bank = 0; bank <= last_; ++bank) {
       const u64 size = found.sizes[bank];
       if (size > capacities_[bank]) found.excess = add(found.excess, size - capacities_[bank]);
@@ -159,15 +159,15 @@ class BankSolver {
     if (better) best_ = std::move(found);
   }
 
-  constexpr Assignment blank() const {
+  [[gnu::cold]] constexpr Assignment blank() const {
     return {.banks = Vector<u32>(buffers_.size(), none),
             .offsets = Vector<u64>(buffers_.size()),
             .sizes = Vector<u64>(capacities_.size())};
   }
 
   /// Gives the bank to the items of `line` whose offsets are not `unlimited`.
-  static constexpr void assign(Assignment& to, u32 bank, const Timeline& line,
-                               const Vector<u64>& offsets) {
+  [[gnu::cold]] static constexpr void assign(Assignment& to, u32 bank, const Timeline& line,
+                                             const Vector<u64>& offsets) {
     to.sizes[bank] = 0;
     for (u32 i = 0; i < offsets.size(); ++i) {
       if (offsets[i] == unlimited) continue;
@@ -180,7 +180,8 @@ class BankSolver {
 
   /// The buffers that are in no faster bank, and could be in this one. `more` says whether any
   /// buffer is left for a slower one even so.
-  constexpr Vector<u32> candidates(const Assignment& so_far, u32 bank, bool& more) const {
+  [[gnu::cold]] constexpr Vector<u32> candidates(const Assignment& so_far, u32 bank,
+                                                 bool& more) const {
     Vector<u32> subset;
     more = false;
     for (const Item& item : all_.items) {
@@ -195,7 +196,7 @@ class BankSolver {
     return subset;
   }
 
-  constexpr Vector<u64> uses_of(const Timeline& line, const Vector<u64>& uses) const {
+  [[gnu::cold]] constexpr Vector<u64> uses_of(const Timeline& line, const Vector<u64>& uses) const {
     Vector<u64> result;
     for (const Item& item : line.items) {
       result.push_back(pinned_bank(item.buffer) != none ? pinned_uses : uses[item.buffer]);
@@ -204,7 +205,7 @@ class BankSolver {
   }
 
   /// Whether the bank now holds all of `line`. The last one does, even if it overflows.
-  constexpr bool take_all(Assignment& to, u32 bank, const Timeline& line, bool more) {
+  [[gnu::cold]] constexpr bool take_all(Assignment& to, u32 bank, const Timeline& line, bool more) {
     if (bank != last_ && line.bound > capacities_[bank]) return false;
     const u64 left = budget_.left();
     for (u64 target = capacities_[bank];; target = unlimited) {
@@ -226,7 +227,7 @@ class BankSolver {
     }
   }
 
-  constexpr Assignment fill_banks(const Vector<u64>& uses) {
+  [[gnu::cold]] constexpr Assignment fill_banks(const Vector<u64>& uses) {
     Assignment found = blank();
     bool more = true;
     for (u32 bank = 0; bank <= last_ && more; ++bank) {
@@ -250,7 +251,7 @@ class BankSolver {
 
   /// Packs all banks as one arena in which no item may cross from one to the next. That finds a fit
   /// or proves that there is none, given the effort. Then buffers move up into faster banks' gaps.
-  constexpr void pack_end_to_end(const Vector<u64>& uses) {
+  [[gnu::cold]] constexpr void pack_end_to_end(const Vector<u64>& uses) {
     Timeline line = all_;
     if (line.details.empty()) add_details(line, buffers_);
     u64 ample = line.least;

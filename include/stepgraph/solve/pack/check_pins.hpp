@@ -15,7 +15,7 @@ namespace stepgraph::detail::packing {
 
 /// No buffer has a `shape_fault()`. `name(index)` gives what a message calls a buffer.
 template <class Name>
-constexpr Status check_pins(std::span<const Buffer> buffers, const Name& name) {
+[[gnu::noinline]] constexpr Status check_pins(std::span<const Buffer> buffers, const Name& name) {
   std::vector<u64> pins;
   std::vector<u32> banks;
   for (std::size_t i = 0; i < buffers.size(); ++i) {

@@ -30,7 +30,7 @@ constexpr bool add_items(Timeline& line, std::span<const Buffer> buffers,
   u32 length = 0;
   for (u32 i = 0; i < births.size(); ++i) {
     const Buffer& source = buffer[subset != nullptr ? (*subset)[i] : i];
-    const bool gapless = source.gaps.empty();
+    const bool gapless = count(source.gaps) == 0;  // Quicker than empty() at compile time.
     const bool takes_memory =
         source.size != 0 && source.lower != source.upper && (gapless || outlasts_gaps(source));
     births[i] = takes_memory ? source.lower : unlimited;

@@ -12,7 +12,7 @@ namespace stepgraph::detail::packing {
 using Extents = Vector<Extent>;
 
 /// Adds `more`, which is not empty and is in order of beginnings, to `set`. `spare` is overwritten.
-constexpr void unite(Extents& set, const Extents& more, Extents& spare) {
+[[gnu::noinline]] constexpr void unite(Extents& set, const Extents& more, Extents& spare) {
   spare.clear();
   const Extent* a = more.begin();
   const Extent* b = set.begin();

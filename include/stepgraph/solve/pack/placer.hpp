@@ -70,7 +70,7 @@ class Placer {
     return {.begin = offsets_[item], .end = offsets_[item] + line_.items[item].size};
   }
 
-  constexpr void note_overlap(u32 output) {
+  [[gnu::noinline]] constexpr void note_overlap(u32 output) {
     const Detail& detail = line_.details[output];
     if (!placed(output) || !placed(detail.input)) return;
     const Extent a = bytes_of(output);
@@ -84,7 +84,7 @@ class Placer {
 
   /// Occupancy does not know whose bytes are whose. So `other` is a partner only where its bytes
   /// are surely its own alone. `output` is whichever of the two has the overlap.
-  constexpr Partner partner(u32 item, u32 other, u32 output) {
+  [[gnu::noinline]] constexpr Partner partner(u32 item, u32 other, u32 output) {
     if (other == none || !placed(other) || line_.has_windows) return {};
     const Share& share = line_.shares[line_.details[output].first_share];
     if (overlapped_[other].first < share.end && share.first < overlapped_[other].end) return {};
@@ -102,7 +102,8 @@ class Placer {
   }
 
   /// Keeps the run clear of `used`, except for the partners' bytes `low` and then `high`.
-  constexpr void avoid(const Run& run, const Extents& used, Extent low, Extent high) {
+  [[gnu::noinline]] constexpr void avoid(const Run& run, const Extents& used, Extent low,
+                                         Extent high) {
     const Extent holes[]{low, high, {.begin = unlimited, .end = unlimited}};
     const Extent* hole = holes;
     pending_.clear();

@@ -59,8 +59,9 @@ class Selection {
  public:
   /// `uses` and `merits` are as `find_merits()` takes and gives them. The `values` add up to less
   /// than 2^62.
-  constexpr Selection(const Timeline& line, const Vector<u64>& uses, const Vector<u64>& values,
-                      const Vector<u64>& merits, Budget& budget)
+  [[gnu::cold]] constexpr Selection(const Timeline& line, const Vector<u64>& uses,
+                                    const Vector<u64>& values, const Vector<u64>& merits,
+                                    Budget& budget)
       : line_(line),
         uses_(uses),
         values_(values),
@@ -96,7 +97,7 @@ class Selection {
 
   /// Chooses within `limits`, which are below 2^62, from what it chose last. Pinned items are
   /// chosen even if they are over. Says whether it finished within the budget.
-  constexpr bool choose(const Vector<u64>& limits) {
+  [[gnu::cold]] constexpr bool choose(const Vector<u64>& limits) {
     choose_greedily(limits);
     u64 best = value();
     for (u32 width = 6, stale = 0; !budget_.exhausted();) {

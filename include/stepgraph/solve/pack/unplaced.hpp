@@ -103,7 +103,7 @@ class Unplaced {
   }
 
   /// Keeps what is alive together with `item` or, if that is `none`, in `section`.
-  constexpr void keep_alive_with(u32 item, u32 section) {
+  [[gnu::noinline]] constexpr void keep_alive_with(u32 item, u32 section) {
     const u32 runs = item == none ? 1 : line_.run_count(item);
     u32 kept = 0;
     for (const u32 other : found_) {
