@@ -23,6 +23,7 @@ struct Sample {
                   {.schedule = {.placement = sg::Placement::priority,
                                 .overlap = overlap,
                                 .reorder = false,
+                                .placement_effort = 20'000,
                                 .packing_effort = 1000},
                    .fallback = false});
     costs = rig.plan.costs();

@@ -48,9 +48,11 @@ class Examiner {
 
   Result<ExecutionPlan> plan_on(const SharedDriver& driver, bool views,
                                 bool in_place = true) const {
-    const CompileOptions options{
-        .schedule = {.placement = Placement::priority, .views = views, .in_place = in_place},
-        .fallback = false};
+    const CompileOptions options{.schedule = {.placement = Placement::priority,
+                                              .views = views,
+                                              .in_place = in_place,
+                                              .packing_effort = 100'000},
+                                 .fallback = false};
     return Compiler(CompileInput{source_, ErasedDevices(1, driver), options}).compile();
   }
 
