@@ -54,7 +54,8 @@ class SpareBytes {
 };
 
 /// It starts greedily, by merit. Then, pass after pass, it frees a few items in each section, those
-/// of middling merit first, and chooses among them exactly.
+/// of middling merit first, and chooses among them exactly. Where that gains nothing, it forces in
+/// an item that was left out, at the cost of any number of others.
 class Selection {
  public:
   /// `uses` and `merits` are as `find_merits()` takes and gives them. The `values` add up to less
@@ -98,7 +99,7 @@ class Selection {
   /// Chooses within `limits`, which are below 2^62, from what it chose last. Pinned items are
   /// chosen even if they are over. Says whether it finished within the budget.
   [[gnu::cold]] constexpr bool choose(const Vector<u64>& limits) {
-    choose_greedily(limits);
+    choose_greedily(limits, none);
     u64 best = value();
     for (u32 width = 6, stale = 0; !budget_.exhausted();) {
       const bool all_free = free_items(width);
@@ -108,13 +109,19 @@ class Selection {
         width -= 2;
         continue;
       }
+      const Vector<bool> before = chosen_;
+      if (!all_free && stale % 3 == 2) choose_greedily(limits, draw_left_out());
       choose_exactly(limits, width);
       if (all_free) return true;
+      if (value() < best) chosen_ = before;
       const u64 now = value();
       stale = now > best ? 1 : stale + 1;
       best = now;
-      if (stale % 12 == 0) width += 2;
-      if (width > 12) return true;
+      // Narrow passes are cheap, so more of them may fail before the passes widen.
+      if (stale <= 768U >> (width / 2)) continue;
+      if (width == 12) return true;
+      width += 2;
+      stale = 1;
     }
     return false;
   }
@@ -138,13 +145,27 @@ class Selection {
     u32 demand = 0;
   };
 
-  /// It counts on no overlap.
-  constexpr void choose_greedily(const Vector<u64>& limits) {
+  /// An item that is not chosen, with odds in proportion to its value, or `none`.
+  constexpr u32 draw_left_out() {
+    u64 sum = 0;
+    for (u32 i = 0; i < chosen_.size(); ++i) sum += chosen_[i] ? 0 : values_[i];
+    u64 mark = (sum >> 16U) * random_.below(1U << 16U);
+    for (u32 i = 0; i < chosen_.size(); ++i) {
+      if (chosen_[i]) continue;
+      if (values_[i] > mark) return i;
+      mark -= values_[i];
+    }
+    return none;
+  }
+
+  /// Tries `first`, unless that is `none`, then the items that were chosen, and then the others. It
+  /// counts on no overlap.
+  [[gnu::noinline]] constexpr void choose_greedily(const Vector<u64>& limits, u32 first) {
     Vector<u64> keys(chosen_.size());
     Vector<u64> rooms = limits;
     Vector<u64> pinned(limits.size() + 1);  // From each section to the next.
     for (u32 i = 0; i < keys.size(); ++i) {
-      keys[i] = ~(merits_[i] + (chosen_[i] ? 8 * even_merit : 0));
+      keys[i] = i == first ? 0 : ~(merits_[i] + (chosen_[i] ? 8 * even_merit : 0));
       for (u32 k = 0; uses_[i] == pinned_uses && k < line_.run_count(i); ++k) {
         const Run run = line_.run(i, k);
         pinned[run.first] += run.to - run.from;
@@ -180,6 +201,7 @@ class Selection {
     };
     Vector<Holder> holders(width);
     const u32 noise = (doubling / 16) << random_.below(9);
+    const bool large_first = random_.below(2) == 0;
     slots_.assign(chosen_.size(), none);
     free_count_ = 0;
     bool all_free = true;
@@ -187,7 +209,8 @@ class Selection {
       if (uses_[i] == pinned_uses) continue;
       const u64 merit = merits_[i];
       const u64 doubt = merit > even_merit ? merit - even_merit : even_merit - merit;
-      const u64 key = doubt + random_.below(noise);
+      const u64 smallness = large_first ? even_merit - logarithm(line_.items[i].size) : 0;
+      const u64 key = doubt + smallness + random_.below(noise);
       u32 slot = 0;
       for (u32 k = 1; k < width && holders[slot].end > line_.items[i].first; ++k) {
         if (holders[k].end <= line_.items[i].first || holders[k].key > holders[slot].key) slot = k;

@@ -30,7 +30,9 @@ class Solver {
     }
     const u64 start = budget_.spent();
     refine();
-    for (u32 pass = 0; pass < 3 && !line_.shares.empty() && !settled(); ++pass) refine();
+    // With overlaps, the first heuristic tries several rules.
+    const u32 rules = line_.shares.empty() ? 1 : line_.items.size() < 100'000 ? 4 : 2;
+    for (u32 pass = 1; pass < rules && !settled(); ++pass) refine();
     budget_.refund(budget_.spent() - start);
     if (!settled() || capacity_ < bound_) offer(pack_greedily(line_, budget_));
     // On a large problem, a few skylines cost less than one attempt of the search.
