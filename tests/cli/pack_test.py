@@ -17,8 +17,7 @@ class Pack(Program):
         done = self.call("pack", *banks, "b.csv")
         self.assertEqual(
             done.stdout,
-            "id,lower,upper,size,uses,offset,bank\n"
-            "a,0,2,64,1,0,2\nb,1,3,48,9,0,0\nc,1,2,32,,0,1\n",
+            "id,lower,upper,size,uses,offset,bank\na,0,2,64,1,0,2\nb,1,3,48,9,0,0\nc,1,2,32,,0,1\n",
         )
         self.assertIn("bank 1 needs 32 bytes of its 40", done.stderr)
         report = self.report("pack", "b.csv", *banks)
@@ -35,7 +34,9 @@ class Pack(Program):
 
     def test_an_offset_with_no_bank_is_in_the_first(self) -> None:
         self.call("pack", "b.csv", "--output", "o.csv")
-        self.assertIn("Empty the offsets", self.call("pack", "o.csv", "--bank", 64, status=1).stderr)
+        self.assertIn(
+            "Empty the offsets", self.call("pack", "o.csv", "--bank", 64, status=1).stderr
+        )
 
     def test_a_gap_is_filled(self) -> None:
         (self.folder / "g.csv").write_text("id,lower,upper,size,gaps\na,0,9,8,2-5\nb,2,5,8,\n")
