@@ -161,11 +161,11 @@ TEST_CASE("readers: damaged text gives a plan or a message") {
     const sg::Result<sg::PackingTable> table = sg::read_packing_csv(text);
     if (!table) return false;
     const std::array<std::uint64_t, 2> banks{110, 64};
-    const auto pack = [&](const sg::PackingTable& problem) -> sg::Result<std::string> {
-      const auto packing = sg::pack(problem.buffers, {.effort = 10'000, .banks = banks});
+    const auto pack = [&](const sg::PackingTable& input) -> sg::Result<std::string> {
+      const auto packing = sg::pack(input.buffers, {.effort = 10'000, .banks = banks});
       if (!packing) return packing.error();
-      REQUIRE(sg::validate_packing(problem.buffers, packing->offsets(), packing->banks()));
-      return sg::write_packing_csv(problem, packing->offsets(), packing->banks());
+      REQUIRE(sg::validate_packing(input.buffers, packing->offsets(), packing->banks()));
+      return sg::write_packing_csv(input, packing->offsets(), packing->banks());
     };
     const sg::Result<std::string> written = pack(*table);
     if (written) REQUIRE(pack(sg::read_packing_csv(*written).value()).value() == *written);

@@ -64,7 +64,8 @@ class BankFiller {
     u64 allowed = budget_.spent() + (budget_.left() / 2) + (1000 * most_work_per_item);
     for (const u32 i : sorted_indexes(keys)) {
       if (placer.placed(i)) continue;
-      if (budget_.spent() > (allowed += most_work_per_item)) break;
+      allowed += most_work_per_item;
+      if (budget_.spent() > allowed) break;
       const u64 offset = placer.lowest_offset(i);
       if (line_.items[i].top(offset) <= capacity_) placer.put(i, offset);
     }

@@ -77,9 +77,11 @@ class Refiner {
   }
 
   constexpr Vector<u64> pack_by(Vector<u64> priorities, Rule rule) {
-    Vector<u64> offsets = rule.by_skyline ? pack_skyline(line_, priorities, budget_) : priorities;
-    if (!rule.by_skyline) {
-      for (u64& key : offsets) key = ~key;
+    Vector<u64> offsets;
+    if (rule.by_skyline) {
+      offsets = pack_skyline(line_, priorities, budget_);
+    } else {
+      for (const u64 value : priorities) offsets.push_back(~value);
     }
     if (!line_.pins.empty() || !line_.details.empty()) {
       offsets = pack_in_order(line_, offsets, rule.overlap_above, budget_);
