@@ -43,7 +43,7 @@ bool takes_memory(const Buffer& buffer) {
 }
 
 struct Trial {
-  Buffers buffers;
+  Buffers buffers{};
   Sizes offsets = Sizes(buffers.size());
   Banks banks = Banks(buffers.size());
 
@@ -185,6 +185,31 @@ TEST_CASE("pack: with gaps and overlaps, optima and proofs agree with exhaustive
     above_the_bound += best.size() > best.lower_bound() ? 1 : 0;
   }
   CHECK(above_the_bound > PACK_TRIALS);
+}
+
+TEST_CASE("pack: the search never refutes a packing of overlaps that was planted") {
+  std::mt19937_64 random(6);
+  constexpr uint64_t capacity = 14;
+  for (int trial = 0; trial < 2 * PACK_TRIALS; ++trial) {
+    INFO("trial " << trial);
+    Trial planted;
+    for (int tries = 0; tries < 200; ++tries) {
+      Buffer buffer{.lower = random() % 8, .size = 2 + (random() % 7)};
+      buffer.upper = buffer.lower + 2 + (random() % 2);
+      const uint64_t offset = random() % (capacity - buffer.size + 1);
+      for (uint32_t i = 0; i < planted.buffers.size(); ++i) {
+        const uint64_t other = planted.offsets[i];
+        if (planted.buffers[i].upper != buffer.lower + 1 || other < offset) continue;
+        if (other < offset + buffer.size) buffer.overlap = Overlap{i, other - offset};
+      }
+      Trial larger = planted;
+      larger.buffers.push_back(buffer);
+      larger.offsets.push_back(offset);
+      larger.banks.push_back(0);
+      if (!larger.clashes(planted.buffers.size())) planted = larger;
+    }
+    REQUIRE(search_finds(planted.buffers, capacity));
+  }
 }
 
 TEST_CASE("pack: with windows, no bound or proof is false") {
