@@ -86,7 +86,7 @@ TEST_CASE("problem JSON: a mistake is named by its place") {
       {"weight_capacity_bytes", "bank_bytes", "devices[1].bank_bytes must be a list"},
       {"\"weight_cap", "\"bank_bytes\": [], \"weight_cap", "bank_bytes is empty"},
       {"\"weight_cap", "\"bank_bytes\": [8, -1], \"weight_cap", "bank_bytes[1] must be a whole"},
-      {"\"cpu\"}", "\"cpu\", \"bank_bytes\": [8]}", "with its own memory"},
+      {"\"name\": \"cpu\"", "\"name\": \"cpu\", \"bank_bytes\": [8]", "with its own memory"},
       {"\"weight_cap", "\"arena_capacity_bytes\": \"1M\", \"weight_cap", "must be a whole number"},
       {"500]", "500,]", "line 5"},
       {"500", std::string(100'000, '['), "nests more than 16 deep"},

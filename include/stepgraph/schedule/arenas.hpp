@@ -113,7 +113,11 @@ class ArenaPacker {
   }
 
   [[gnu::cold]] constexpr Status pack() {
-    const ArenaProblem problem(costs_, schedule_, id_);
+    ArenaProblem problem(costs_, schedule_, id_);
+    // Where all banks are equally fast, filling them well makes the fewest.
+    for (Buffer& buffer : problem.buffers) {
+      if (stated_.size() == 1) buffer.uses = buffer.upper - buffer.lower;
+    }
     space_.lower_bound = packing::lower_bound_of(problem.buffers);
     if (!keep_known(problem)) {
       const Result<Packing> packed = search(problem);

@@ -146,6 +146,7 @@ class Step {
     const u64 limit = context_->space.largest_allocation();
     Result<Packing> packing = pack(buffers, {.effort = 1'000'000});
     if (packing && packing->size() > limit) {
+      for (Buffer& buffer : buffers) buffer.uses = buffer.upper - buffer.lower;
       const std::vector<u64> banks(max_banks - 1, limit);
       packing = pack(buffers, {.capacity = limit, .effort = 1'000'000, .banks = banks});
     }
