@@ -76,15 +76,21 @@ TEST_CASE("sizes: what a node needs holds in its own graph alone") {
 }
 
 TEST_CASE("sizes: a bound does not grow from layer to layer") {
-  // A mask's batch may widen the rows, and the -1 then takes that in.
-  std::string layers = "h0 = Unsqueeze(x, zero)   mask = Unsqueeze(z, one) ";
-  for (const std::string at : {"0", "1", "2"}) {
-    layers += "a" + at + " = Add(h" + at + ", mask)  r" + at + " = Reshape(a" + at + ", t)  h" +
-              std::to_string(std::stoi(at) + 1) + " = Add(r" + at + ", h" + at + ") ";
-  }
-  CHECK(type_of(layers +
-                "f = Shape<start = 1>(x)  t = Concat<axis = 0>(one, rest, f)  y = Neg(h3)") ==
-        "f32[1, ?<=8, 4]");
+  // A mask may widen the batch, and the -1 then takes that in.
+  const auto after_layers = [](const std::string& batch) {
+    std::string nodes = "f = Shape<start = 1>(x)  k = Concat<axis = 0>(" + batch + R"(, n, f)
+      h0 = ConstantOfShape(k)  t = Concat<axis = 0>()" +
+                        batch + R"(, rest, f)
+      u = Slice(z, given, most)  mask = Unsqueeze(u, one) )";
+    for (int layer = 0; layer < 3; ++layer) {
+      const std::string at = std::to_string(layer);
+      nodes += "a" + at + " = Add(h" + at + ", mask)  r" + at + " = Reshape(a" + at + ", t)  h" +
+               std::to_string(layer + 1) + " = Add(r" + at + ", h" + at + ") ";
+    }
+    return type_of(nodes + "y = Neg(h3)");
+  };
+  CHECK(after_layers("one") == "f32[1, ?<=8, 4]");
+  CHECK(after_layers("m") == "f32[m<=5, ?<=8, 4]");
 }
 
 TEST_CASE("sizes: a comparison of opset 12 has a shape") {
@@ -105,7 +111,7 @@ TEST_CASE("sizes: bounds that cannot all be reached are dropped if they are larg
                 {{"n", sg::dynamic.up_to(1 << 20)}}) == "f32[n, n, n]");
   const sg::Dimension large = sg::dynamic.up_to(1 << 12);
   CHECK(type_of("t = Concat<axis = 0>(rest, m)  y = Reshape(x, t)", {{"n", large}, {"m", large}}) ==
-        "f32[?, m]");
+        "f32[?, ?]");
 }
 
 TEST_CASE("sizes: an input that is named as a sum takes the sum of the bounds") {

@@ -84,7 +84,8 @@ class Symbols : public SymbolTable {
     if (!a.is_known() || !b.is_known()) return {};
     return define({.range = range(a.range(), b.range()),
                    .planned = plans_for_b ? range(a.planned(), b.planned()) : a.planned()},
-                  {plans_for_b ? Function::nonzero_or : Function::seldom_zero, {a, b}}, label(a));
+                  {plans_for_b ? Function::nonzero_or : Function::seldom_zero, {a, b}},
+                  plans_for_b ? common_label(a, b) : label(a));
   }
   /// Broadcasting it with `size` gives `size`. It is a new symbol.
   Size one_or(const Size& size) {
@@ -107,7 +108,13 @@ class Symbols : public SymbolTable {
     Sizes parts;
     std::ranges::set_union(broadcast_parts(a), broadcast_parts(b), std::back_inserter(parts));
     if (parts.size() > 8) parts = {std::min(a, b), std::max(a, b)};
-    return define({.range = hull(a.range(), b.range()), .planned = hull(a.planned(), b.planned())},
+    const auto within = [&](Interval Symbol::* which) {
+      Interval all = hull(a.evaluate(which), b.evaluate(which));
+      if (a.symbol() == nullptr) all.most = std::min(all.most, most_beside(a, b, which));
+      if (b.symbol() == nullptr) all.most = std::min(all.most, most_beside(b, a, which));
+      return all;
+    };
+    return define({.range = within(&Symbol::range), .planned = within(&Symbol::planned)},
                   {Function::broadcast, std::move(parts)}, common_label(a, b));
   }
 
@@ -192,16 +199,20 @@ class Symbols : public SymbolTable {
     return define(symbol, {function, {a, b}}, selects ? common_label(a, b) : std::string_view());
   }
 
-  /// The -1 of a Reshape may take in a batch that a mask has widened. Unless the residual sum then
-  /// limits it, its bound doubles with each layer: it passes `other` only where that is 1.
-  void require_broadcast(const Size& size, const Size& other) {
-    if (operands(size, Function::quotient).empty() || other == 1) return;
+  /// The most that `size` can be when broadcast with `other`: it passes that only where that is 1.
+  double most_beside(const Size& size, const Size& other, Interval Symbol::* which) const {
+    const Interval others = other.evaluate(which);
+    if (others.least > 1) return others.most;
     Sizes ones = broadcast_parts(other);
     ones.push_back(other);
+    return std::max(others.most, evaluate(size, which, ones, 2).most);
+  }
+  /// The -1 of a Reshape may take in a batch that a mask has widened. Unless the residual sum then
+  /// limits it, its bound doubles with each layer.
+  void require_broadcast(const Size& size, const Size& other) {
+    if (operands(size, Function::quotient).empty() || other == 1) return;
     const auto most = [&](Interval Symbol::* which) {
-      const Interval others = other.evaluate(which);
-      const double beside_one = others.least > 1 ? 1 : evaluate(size, which, ones, 2).most;
-      return std::min(size.evaluate(which).most, std::max({others.most, beside_one, 1.0}));
+      return std::min(size.evaluate(which).most, std::max(most_beside(size, other, which), 1.0));
     };
     const Interval range{size.range().least, most(&Symbol::range)};
     if (range.least < range.most) narrow(*size.symbol(), range, most(&Symbol::planned));
