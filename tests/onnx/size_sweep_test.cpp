@@ -58,7 +58,8 @@ constexpr auto tensors = std::to_array<std::string_view>({
     "@ = ReduceSum($x, $a)",
     "@t = Concat<axis = 0>($n, $(k0|$n)) @ = Pad($x, @t, \"\", $a)",
     "@u, $(@, @v|@v, @) = Split<axis = $(0|-1), num_outputs = 3>($x)",
-    "@t = Concat<axis = 0>($n, $n) @u, @ = Split<axis = $(0|-1)>($x, @t)",
+    // Its Split crashes on a negative size.
+    "@c = Concat<axis = 0>($n, $n) @t = Abs(@c) @u, @ = Split<axis = $(0|-1)>($x, @t)",
     "@c = Less($n, $n) @ = If(@c) <then_branch = t () => (float[] @p) { "
     "@t = Concat<axis = 0>($n, m1) @p = Reshape($x, @t) }, "
     "else_branch = e () => (float[] @q) { @q = Neg($x) }>",
