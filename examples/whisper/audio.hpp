@@ -34,9 +34,10 @@ class AudioFile {
     const std::vector<float> mono = read(seconds * static_cast<std::size_t>(format_.samplerate));
     if (mono.empty()) return {};
     std::vector<float> window(seconds * rate);
+    const soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
     if (const soxr_error_t error =
             soxr_oneshot(format_.samplerate, rate, 1, mono.data(), mono.size(), nullptr,
-                         window.data(), window.size(), nullptr, nullptr, nullptr, nullptr)) {
+                         window.data(), window.size(), nullptr, nullptr, &quality, nullptr)) {
       fail(error);
     }
     return window;

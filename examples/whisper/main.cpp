@@ -45,7 +45,7 @@ void transcribe(const Arguments& arguments) {
   const whisper::Npu npu;
   whisper::Transcriber transcriber(
       folder, arguments.without_npu ? std::nullopt : std::optional(npu), arguments.threads);
-  const std::uint64_t weight_bytes = npu.traffic().bytes;
+  const std::uint64_t weight_bytes = npu.take_traffic().bytes;
   if (arguments.explains)
     std::cerr << sg::explain(transcriber.stage(transcriber.next).plan) << '\n';
 
@@ -58,11 +58,11 @@ void transcribe(const Arguments& arguments) {
   std::chrono::duration<double, std::milli> time{};
   for (auto window = audio.next_window(); !window.empty(); window = audio.next_window()) {
     print(transcriber.start(window));
-    npu.traffic() = decoding;  // The encoder's copies are left out.
+    npu.take_traffic();  // The encoder's copies are left out.
     const Clock::time_point start = Clock::now();
     for (; const auto token = transcriber.next_token(); ++tokens) print(*token);
     time += Clock::now() - start;
-    decoding = npu.traffic();
+    decoding.add(npu.take_traffic());
     std::cout << std::endl;  // NOLINT(performance-avoid-endl): it comes before the figures
   }
   if (tokens == 0) return;

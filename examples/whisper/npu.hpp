@@ -9,7 +9,9 @@
 #include <cstring>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "stepgraph/onnx/workload.hpp"
@@ -19,11 +21,15 @@ namespace whisper {
 
 namespace sg = stepgraph;
 
-/// What has crossed the link. The counts are for one thread at a time.
+/// What has crossed the link.
 struct Traffic {
   std::uint64_t copies = 0;
   std::uint64_t bytes = 0;
   std::uint64_t largest = 0;
+
+  void add(const Traffic& more) {
+    *this = {copies + more.copies, bytes + more.bytes, std::max(largest, more.largest)};
+  }
 };
 
 class Npu {
@@ -67,11 +73,19 @@ class Npu {
     return {};
   }
 
-  /// Shared by the device's copies.
-  Traffic& traffic() const { return *traffic_; }
+  /// Since the last call, for all the device's copies.
+  Traffic take_traffic() const {
+    const std::scoped_lock lock(counter_->mutex);
+    return std::exchange(counter_->traffic, {});
+  }
 
  private:
   using Sizes = std::vector<std::int64_t>;
+
+  struct Counter {
+    std::mutex mutex;
+    Traffic traffic;
+  };
 
   static float* address(sg::ConstTensor tensor) {
     return static_cast<float*>(tensor.pool().handle()) + (tensor.offset() / sizeof(float));
@@ -79,7 +93,8 @@ class Npu {
 
   sg::Status copy(void* to, const void* from, std::uint64_t bytes) const {
     if (bytes != 0) std::memcpy(to, from, bytes);
-    *traffic_ = {traffic_->copies + 1, traffic_->bytes + bytes, std::max(traffic_->largest, bytes)};
+    const std::scoped_lock lock(counter_->mutex);
+    counter_->traffic.add({1, bytes, bytes});
     return {};
   }
 
@@ -144,7 +159,7 @@ class Npu {
   }
 
   sg::MemorySpace space_;
-  std::shared_ptr<Traffic> traffic_ = std::make_shared<Traffic>();
+  std::shared_ptr<Counter> counter_ = std::make_shared<Counter>();
 };
 static_assert(sg::check_device<Npu, sg::onnx::Op>());
 

@@ -13,9 +13,10 @@
 
 namespace audio_test {
 
+/// Near the top of what 16 kHz holds.
 float tone(std::size_t sample, int rate) {
   return static_cast<float>(
-      std::sin(2 * std::numbers::pi * 440 * static_cast<double>(sample) / rate) / 2);
+      std::sin(2 * std::numbers::pi * 7000 * static_cast<double>(sample) / rate) / 2);
 }
 
 /// With a chunk of text before the samples.

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "stepgraph/testing/conformance.hpp"
 #include "support/catch.hpp"
-#include "support/onnx_conformance.hpp"
 #include "support/onnx_files.hpp"
 #include "support/plain_runtime.hpp"
 
@@ -53,7 +53,8 @@ onnx::ModelProto model_of(const std::string& text) {
   onnx::GraphProto& graph = *model.mutable_graph();
   for (const auto& [name, shape] : weights) {
     if (text.find(name) == std::string::npos) continue;
-    const std::vector<float> values = noise(name, shape.elements());
+    std::vector<float> values = noise(name, shape.elements());
+    for (float& value : values) value *= name == "Places" ? 4.F : 1.F;  // So that the tokens vary.
     auto& weight = *graph.add_initializer() = sg::detail::make_tensor_proto(
         sg::ElementType::f32, shape, std::as_bytes(std::span(values)));
     weight.set_name(name);
@@ -154,16 +155,19 @@ TEST_CASE("the Whisper example gives ONNX Runtime's tokens, and copies little fo
   const whisper::Npu npu;
   whisper::Transcriber transcriber(small.folder / "", npu, 2);
   // We, Wq, Wk and Wv; Wo; Bias, the first place and the scale. Both decoders read most of them.
-  CHECK(npu.traffic().bytes == (4 * matrix_bytes) + (((32 * 40) + 32 + 32 + 1) * sizeof(float)));
+  CHECK(npu.take_traffic().bytes ==
+        (4 * matrix_bytes) + (((32 * 40) + 32 + 32 + 1) * sizeof(float)));
 
   std::set<Tokens> texts;
   for (const char* seed : {"one window", "another"}) {
     const std::vector<float> samples = noise(seed, 64 * 32);
     Tokens tokens{transcriber.start(samples)};
-    for (npu.traffic() = {}; const auto token = transcriber.next_token(); npu.traffic() = {}) {
+    npu.take_traffic();
+    while (const auto token = transcriber.next_token()) {
       tokens.push_back(*token);
-      CHECK(npu.traffic().copies != 0);
-      CHECK(npu.traffic().bytes < std::min(matrix_bytes, key_bytes));
+      const whisper::Traffic copied = npu.take_traffic();
+      CHECK(copied.copies != 0);
+      CHECK(copied.bytes < std::min(matrix_bytes, key_bytes));
     }
     CHECK(tokens == small.plain_tokens(samples));
     CHECK(std::set(tokens.begin(), tokens.end()).size() > 4);
@@ -175,7 +179,20 @@ TEST_CASE("the Whisper example gives ONNX Runtime's tokens, and copies little fo
 }
 
 TEST_CASE("the Whisper example's NPU passes the conformance kit") {
-  CHECK(support::conformance_of(whisper::Npu()) == "");
+  std::vector<sg::testing::SampleModel<sg::onnx::Op>> samples;
+  for (const std::string graph :
+       {"batch (float[2,1,3,5] x, float[4,5,2] z) => (float[] y) { y = MatMul(x, z) }",
+        "row (float[1,5] x, float[5,1] z) => (float[] y) { p = MatMul(x, z)  y = Add(p, z) }",
+        "scale (float[3,1,5] x, float[2,1] z, float c) => (float[] y) { p = Mul(x, z)  y = Add(c, "
+        "p) }",
+        "turn (float[2,3,4] x) => (float[] y) { t = Transpose<perm = [1,0,2]>(x)  y = Transpose(t) "
+        "}"}) {
+    samples.push_back({graph.substr(0, graph.find(' ')), support::onnx_model(graph)});
+  }
+  const sg::onnxruntime::Device reference({.threads = 1});
+  CHECK(
+      to_string(sg::testing::check_conformance(whisper::Npu(), reference, samples)) ==
+      "no sample tests 'empty sizes'\nno sample tests 'unknown sizes'\n");  // It has fixed shapes.
 }
 
 }  // namespace transcriber_test

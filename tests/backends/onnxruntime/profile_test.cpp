@@ -119,6 +119,23 @@ TEST_CASE("executions of one plan are profiled at once, each by itself") {
   for (const Counts& each : counts) CHECK(each == Counts{{"Conv+Relu", 1}, {"Neg", 1}});
 }
 
+TEST_CASE("each input of a stream has its own profile") {
+  const Trial trial(plan_of(convolution()));
+  sg::Stream stream = trial.plan.make_stream({.in_flight = 2}).value();
+  for (int round = 0; round < 2; ++round) {
+    for (const bool profile : {true, false}) {
+      stream.set_input(0, std::span(trial.ones).first(256)).value();
+      stream.push({.timing = true, .profile = profile}).value();
+    }
+    for (const bool profile : {true, false}) {
+      stream.pop().value();
+      CHECK(std::ranges::count_if(stream.timings(), [](const sg::Timing& timing) {
+              return timing.operation.has_value();
+            }) == (profile ? 2 : 0));
+    }
+  }
+}
+
 TEST_CASE("a profile leaves no file, and a run does without one that cannot be written") {
   const support::OnnxFolder folder;
   Trial trial(plan_of(convolution()));
