@@ -8,7 +8,6 @@
 
 #include "planning.hpp"
 #include "stepgraph/report/plan_view.hpp"
-#include "stepgraph/solve/packing_problem.hpp"
 
 namespace cli {
 
@@ -50,7 +49,5 @@ void write_timings(const Planned& planned, const DeviceList& devices,
                    std::span<const sg::Timing> timings, std::span<const sg::Timing> trace,
                    const Settings& settings);
 void report_cases(const std::vector<CaseResult>& cases, const Settings& settings);
-void report_packing(const sg::Packing& packing, const std::string& csv, double milliseconds,
-                    const Settings& settings);
 
 }  // namespace cli
