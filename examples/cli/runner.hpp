@@ -92,6 +92,14 @@ class Runner {
     return milliseconds;
   }
 
+  /// Setting a profile up can take longer than any run, so the timeout does not hold.
+  std::span<const sg::Timing> profile() {
+    const sg::Status status = execution_.compute({.profile = true});
+    tell(execution_.fallbacks());
+    judge(status, 0);
+    return execution_.timings();
+  }
+
   bool feeds_state(std::size_t i) const { return !outputs_[i].state.empty(); }
 
   Tensor output(std::size_t i) {

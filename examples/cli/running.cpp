@@ -151,9 +151,12 @@ int run_command(const Settings& settings) {
   result.compile_ms = compiling.milliseconds();
 
   // Every run starts from the same states, so that all do the same work.
-  const auto run = [&](const sg::RunOptions& options = {}) {
+  const auto restart = [&] {
     runner.execution().reset_states().value();
     runner.set_states(given);
+  };
+  const auto run = [&](const sg::RunOptions& options = {}) {
+    restart();
     return runner.compute(options);
   };
   const std::vector<sg::Operand> empty = empty_states(planned.plan.graph(), given);
@@ -171,9 +174,10 @@ int run_command(const Settings& settings) {
     run({.timing = true});
     const std::span<const sg::Timing> steps = runner.execution().timings();
     result.timings.assign(steps.begin(), steps.end());
-    run({.profile = true});  // The first also sets the profile up.
-    run({.profile = true});
-    const std::span<const sg::Timing> profile = runner.execution().timings();
+    restart();
+    runner.profile();  // The first has the setting up in its times.
+    restart();
+    const std::span<const sg::Timing> profile = runner.profile();
     std::ranges::copy_if(profile, std::back_inserter(result.timings), &sg::Timing::is_kernel);
     write_timings(planned, devices, result.timings, profile, settings);
   }

@@ -124,11 +124,11 @@ TEST_CASE("each input of a stream has its own profile") {
   sg::Stream stream = trial.plan.make_stream({.in_flight = 2}).value();
   for (int round = 0; round < 2; ++round) {
     for (const bool profile : {true, false}) {
-      stream.set_input(0, std::span(trial.ones).first(256)).value();
-      stream.push({.timing = true, .profile = profile}).value();
+      stream.push({{"x", std::span(trial.ones).first(256)}}, {.timing = true, .profile = profile})
+          .value();
     }
     for (const bool profile : {true, false}) {
-      stream.pop().value();
+      stream.pop().value().value();
       CHECK(std::ranges::count_if(stream.timings(), [](const sg::Timing& timing) {
               return timing.operation.has_value();
             }) == (profile ? 2 : 0));
