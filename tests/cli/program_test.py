@@ -204,7 +204,9 @@ class Commands(Program):
         self.assertEqual(route(plan(arena_capacity_bytes=1199)), ["npu", "npu", "host", "cpu"])
         self.assertEqual(plan(bank_bytes=[350, 950])["devices"][0]["bank_bytes"], [300, 900])
         self.assertEqual(route(plan("--resident", "0=npu", "--resident", "2=npu")), ["npu"])
-        self.assertIn("no such", self.call("plan", "p.json", "--resident", "1=npu", status=2).stderr)
+        self.assertIn(
+            "no such", self.call("plan", "p.json", "--resident", "1=npu", status=2).stderr
+        )
 
     def test_pack(self) -> None:
         (self.folder / "b.csv").write_text("id,lower,upper,size\na,0,2,8\nb,1,3,4\nc,2,4,8\n")

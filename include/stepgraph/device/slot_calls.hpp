@@ -1,6 +1,7 @@
 // What the library itself does to slots on the host, for static and run-time plans alike.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <span>
@@ -28,9 +29,9 @@ inline Status shape_view(const Slot& source, Slot& view) {
   Shape shape(view.info->rule.sizes);
   u64 known = 1;
   for (const i64 size : shape) known *= size < 0 ? 1 : static_cast<u64>(size);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] < 0) shape[axis] = static_cast<i64>(elements / known);
-  }
+  const auto axis = static_cast<std::size_t>(
+      std::find_if(shape.begin(), shape.end(), [](i64 size) { return size < 0; }) - shape.begin());
+  if (axis < shape.size()) shape[axis] = static_cast<i64>(elements / known);
   STEPGRAPH_TRY(set_shape(view, shape));
   if (view.length == source.length) return {};
   return Error(ErrorCode::invalid_argument, "a tensor of shape ", Shape(source.shape()),
