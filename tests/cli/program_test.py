@@ -192,7 +192,7 @@ class Commands(Program):
             "operations": [{"inputs": [i], "outputs": [i + 1], "cost_us": costs} for i in (0, 1)],
         }
 
-        def plan(*options: str, **memory: Any) -> dict[str, Any]:
+        def plan(*options: str, **memory: object) -> dict[str, Any]:
             devices = [npu | memory, {"name": "cpu"}]
             (self.folder / "p.json").write_text(json.dumps(problem | {"devices": devices}))
             return self.report("plan", "p.json", *options)
