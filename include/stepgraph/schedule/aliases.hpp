@@ -6,7 +6,7 @@
 
 namespace stepgraph::detail {
 
-/// Only static temporaries take part, so the caller's inputs are never written. The slot at the
+/// Only static temporaries take part, so the caller's buffers are never written. The slot at the
 /// root of an alias lives as long as any of them.
 class Aliaser {
  public:
@@ -126,7 +126,7 @@ class Aliaser {
   constexpr bool is_last_user(u32 tick, u32 root, bool in_order) {
     const Range life = slot(root).life;
     const Range step = schedule_.steps[schedule_.calls[tick].step].calls;
-    return life.end == tick + 1 && (in_order || life.begin >= step.begin);
+    return life.end == tick + 1 && !slot(root).kept && (in_order || life.begin >= step.begin);
   }
 
   constexpr void join(u32 output, u32 input) {
@@ -134,6 +134,7 @@ class Aliaser {
     result.alias = root_of(input);
     SlotRecord& root = slot(result.alias);
     extend(root.life, result.life);
+    root.kept = root.kept || result.kept;
     root.preference = root.preference | result.preference;
     if (result.bytes > root.bytes) root.bytes = result.bytes;
     root.bytes = round_up(root.bytes, root.preference.padding);

@@ -19,13 +19,14 @@ class Flattener {
  public:
   constexpr Flattener(const GraphData& data, const CostTable& costs, const Partition& parts,
                       const Boundaries& boundaries, const Needs& needs,
-                      std::span<const SpaceId> arguments, ScheduleData& out)
+                      std::span<const SpaceId> arguments, ArgumentMemory memory, ScheduleData& out)
       : data_(data),
         parts_(parts),
         boundaries_(boundaries),
         needs_(needs),
         out_(out),
         arguments_(arguments),
+        memory_(memory),
         writer_(data, costs, out),
         spaces_(data, parts, boundaries, writer_, arguments) {
     JaggedArray graph_of;
@@ -41,7 +42,9 @@ class Flattener {
     Vector<u32> homes;  // For each input and output.
     for (u32 i = 0; i < count(arguments_); ++i) {
       homes.push_back(argument(i, host_space));
-      if (arguments_[i] == host_space) use_argument(i, homes[i]);
+      if (arguments_[i] != host_space) continue;
+      use_argument(i, homes[i]);
+      if (memory_ != ArgumentMemory::caller) move_to_arena(out_.slots[homes[i]]);
     }
     const u32 first_state = count(out_.slots);
     for (u32 i = 0; i < count(data_.states); ++i) {
@@ -85,6 +88,15 @@ class Flattener {
     if (index < data_.graphs[0].inputs.size())
       return table().record(out_.slots[slot].operand, slot);
     table().prefer_slot(out_.slots[slot].operand, slot);
+  }
+
+  /// It becomes a temporary that the caller writes before the first call, or reads after the last.
+  constexpr void move_to_arena(SlotRecord& slot) const {
+    const bool is_input = slot.kind == LocationKind::model_input;
+    slot.kind = LocationKind::static_temporary;
+    slot.shared = false;
+    slot.kept = !is_input || memory_ == ArgumentMemory::arena;
+    if (is_input) slot.life = {0, 1};
   }
 
   constexpr SpaceId carried_in(u32 next) {
@@ -280,6 +292,7 @@ class Flattener {
   const Needs& needs_;
   ScheduleData& out_;
   std::span<const SpaceId> arguments_;
+  ArgumentMemory memory_;
   StepWriter writer_;
   ValueSpaces spaces_;
   JaggedArray parts_of_;

@@ -34,6 +34,25 @@ constexpr Status check_needs(const CostTable& costs, const Partition& parts, con
   return {};
 }
 
+constexpr Status check_argument_memory(const GraphData& data, const ScheduleOptions& options) {
+  if (options.arguments == ArgumentMemory::caller) return {};
+  const GraphRecord& main = data.graphs[0];
+  if (options.overlaps() || main.outputs.empty()) {
+    return Error(ErrorCode::unsupported,
+                 "arguments in the arena need a model with an output, and steps that run in turn");
+  }
+  for (const Vector<u32>* operands : {&main.inputs, &main.outputs}) {
+    for (const u32 id : *operands) {
+      const TensorType& type = data.operands[id].type;
+      if (operands == &main.inputs ? type.is_fixed() : type.max_bytes().has_value()) continue;
+      return Error(ErrorCode::unsupported,
+                   "in the arena, an input needs a fixed size and an output a maximum, but ",
+                   data.describe_operand(id), " is ", type);
+    }
+  }
+  return {};
+}
+
 /// Where a capacity needs it, operations that may be redone overwrite their inputs too.
 constexpr Status pack_spaces(const GraphData& data, const CostTable& costs, const Needs& needs,
                              const ScheduleOptions& options, ScheduleData& out) {
@@ -58,10 +77,11 @@ constexpr Status pack_spaces(const GraphData& data, const CostTable& costs, cons
     const GraphData& data, const CostTable& costs, const Partition& parts,
     const Boundaries& boundaries, const Needs& needs, const ScheduleOptions& options) {
   STEPGRAPH_TRY(check_needs(costs, parts, needs));
+  STEPGRAPH_TRY(check_argument_memory(data, options));
   const Result<Vector<SpaceId>> arguments = argument_spaces(data, costs, options);
   STEPGRAPH_TRY(arguments);
   ScheduleData out;
-  Flattener(data, costs, parts, boundaries, needs, *arguments, out).run();
+  Flattener(data, costs, parts, boundaries, needs, *arguments, options.arguments, out).run();
   find_dependencies(data, out);
   assign_queues(costs, out);
   estimate_times(costs.device_count(), out);

@@ -37,7 +37,9 @@ constexpr void find_lifetimes(ScheduleData& schedule) {
     for (u32 inside = loop.begin; inside < loop.end; ++inside) {
       const CallRecord& user = schedule.calls[inside];
       for_each_slot(schedule, user, [&](u32 slot) {
-        if (slots[slot].life.begin < loop.begin) extend(slots[slot].life, loop);
+        const bool is_argument =
+            slots[slot].position != none && slots[slot].kind == LocationKind::static_temporary;
+        if (is_argument || slots[slot].life.begin < loop.begin) extend(slots[slot].life, loop);
       });
       if (user.kind != CallKind::loop || user.target != loop.end) continue;
       for (u32 i = user.writes.begin; i < user.writes.end; ++i) {
@@ -47,6 +49,7 @@ constexpr void find_lifetimes(ScheduleData& schedule) {
   }
   for (SlotRecord& slot : slots) {
     if (slot.life.begin == none) slot.life = {};
+    if (slot.kept) slot.life.end = count(schedule.calls);
   }
 }
 

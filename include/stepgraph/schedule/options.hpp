@@ -18,6 +18,13 @@ enum class Placement : std::uint8_t {
   random,    ///< Any device that supports it, and control flow is interpreted. For testing.
 };
 
+/// Where a model's inputs and outputs are on the host. Only a static plan has them in its arena.
+enum class ArgumentMemory : std::uint8_t {
+  caller,                   ///< In buffers that the caller binds.
+  arena,                    ///< A run leaves the inputs as they were.
+  arena_overwriting_inputs  ///< An input's bytes are used again once it has been read.
+};
+
 struct OperationOnDevice {
   SourceOperationIndex operation{};
   std::size_t device = 0;
@@ -53,6 +60,7 @@ struct ScheduleOptions {
   /// The capacities of the host's banks, fastest first. The last may be `unlimited`.
   std::vector<std::uint64_t> banks{};
   std::vector<Resident> resident{};
+  ArgumentMemory arguments = ArgumentMemory::caller;
 
   /// Whether overlap is asked for, or implied by the objective.
   constexpr bool overlaps() const { return overlap || objective == Objective::throughput; }

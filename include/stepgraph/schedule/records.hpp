@@ -43,6 +43,7 @@ struct SlotRecord {
   LocationKind kind = LocationKind::static_temporary;
   bool swapped = false;  // It trades places with its twin after each trip or run.
   bool shared = false;   // It is the destination of a graph's output.
+  bool kept = false;     // In the arena, and the caller reads it after the run.
   u32 operand = none;    // Whose type it has. `none` for scratch.
   SpaceId space = host_space;
   u32 position = none;  // Among the model's inputs, outputs or states.

@@ -52,6 +52,7 @@ struct Subject {
     std::vector<u32> slots(inputs + data.graphs[0].outputs.size());
     for (u32 index = 0; index < count(all.slots); ++index) {
       const SlotRecord& slot = all.slots[index];
+      if (index < slots.size()) slots[index] = index;
       if (slot.kind == LocationKind::model_input) slots[slot.position] = index;
       if (slot.kind == LocationKind::model_output) slots[inputs + slot.position] = index;
     }
@@ -90,8 +91,16 @@ constexpr bool has_its_place(const Subject& subject, u32 index) {
   const GraphRecord& main = subject.data.graphs[0];
   const SlotRecord& slot = subject.all.slots[index];
   if (index < main.inputs.size() + main.outputs.size()) {
-    const u32 first = slot.kind == LocationKind::model_input ? 0 : count(main.inputs);
-    return is_argument(subject, slot) && first + slot.position == index && slot.space == host_space;
+    const bool is_input = index < main.inputs.size();
+    const u32 position = is_input ? index : index - count(main.inputs);
+    if (slot.position != position || slot.space != host_space ||
+        slot.operand != (is_input ? main.inputs : main.outputs)[position]) {
+      return false;
+    }
+    if (slot.kind != LocationKind::static_temporary)
+      return slot.kind == (is_input ? LocationKind::model_input : LocationKind::model_output);
+    return subject.type(slot.operand).max_bytes() && slot.twin == none &&
+           (!is_input || slot.alias == none) && !subject.all.overlap;
   }
   const u32 half = index - count(main.inputs) - count(main.outputs);
   if (half / 2 < subject.data.states.size()) {

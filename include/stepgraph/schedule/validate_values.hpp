@@ -50,19 +50,25 @@ class SymbolicRun {
   constexpr Status run() {
     const auto slots = subject_.all.slots;
     const std::vector<u32> arguments = subject_.argument_slots();
+    const u32 inputs = count(data_.graphs[0].inputs);
+    for (u32 i = 0; i < inputs; ++i) {
+      contents_.preset(arguments[i], value_[slots[i].operand]);
+      contents_.need(arguments[i], {0, 1});
+    }
     for (u32 index = 0; index < count(slots); ++index) {
       const SlotRecord& slot = slots[index];
-      if ((slot.kind == LocationKind::model_input && arguments[slot.position] == index) ||
-          slot.kind == LocationKind::constant ||
+      if (slot.kind == LocationKind::constant ||
           (slot.kind == LocationKind::state && index < slot.twin)) {
         contents_.preset(index, value_[slot.operand]);
       }
     }
     STEPGRAPH_TRY(run_graph(0, {0, count(calls_)}));
-    u32 slot = count(data_.graphs[0].inputs);
-    for (const u32 output : data_.graphs[0].outputs) {
-      STEPGRAPH_TRY(compare(contents_.peek(arguments[slot]), {arguments[slot], output}, none));
-      ++slot;
+    u32 slot = 0;
+    for (; slot < count(arguments); ++slot) {
+      if (slot < inputs && !slots[slot].kept) continue;
+      const Use result{arguments[slot], slots[slot].operand};
+      STEPGRAPH_TRY(compare(contents_.peek(result.slot), result, none));
+      contents_.need(result.slot, {none, count(calls_)});
     }
     for (const StateRecord& state : data_.states) {
       STEPGRAPH_TRY(compare(contents_.peek(slot + 1), {slot + 1, state.next}, none));

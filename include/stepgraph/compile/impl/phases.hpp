@@ -72,6 +72,8 @@ inline Result<std::shared_ptr<const PlanData>> compile_fallback(const PlanData& 
 [[gnu::cold]] STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(
     const CompileInput& input, CostTable costs, Partition parts, const PrepareOptions& options,
     Vector<Fallback> fallbacks) {
+  if (input.options.schedule.arguments != ArgumentMemory::caller)
+    return Error(ErrorCode::unsupported, "only a static plan has its arguments in its arena");
   for (;;) {
     PlanBuilder builder(input, costs, options);
     Result<std::shared_ptr<PlanData>> plan = builder.build(parts);
