@@ -7,3 +7,4 @@
 #include "stepgraph/run/impl/execution.hpp"
 #include "stepgraph/run/impl/execution_plan.hpp"
 #include "stepgraph/run/impl/stream.hpp"
+#include "stepgraph/static/impl/bake.hpp"

@@ -1,28 +1,15 @@
-// The constants of a static plan. Each is an object of its own, so that a program holds only those
-// that it reads while running.
+// What follows from a static plan's tables, worked out during compilation.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <span>
 #include <string_view>
-#include <utility>
 
 #include "stepgraph/device/tensor.hpp"
-#include "stepgraph/static/bake.hpp"
+#include "stepgraph/static/tables.hpp"
 
 namespace stepgraph::detail {
-
-template <class Op>
-Op op_of_model(const Result<Model<Op>>&);
-
-template <auto MakeModel>
-using OpOf = decltype(op_of_model(as_result(MakeModel())));
-
-template <bool Planned, Reason Why>
-struct PlanningFailedBecause {
-  static_assert(Planned, "stepgraph: this plan cannot be made; the reason is in the type's name");
-  static constexpr bool planned = Planned;
-};
 
 /// What an instance keeps of a slot. One that never changes is rebuilt wherever it is used.
 struct SlotHome {
@@ -34,6 +21,7 @@ struct SlotHome {
 template <std::size_t Slots>
 struct Homes {
   std::array<SlotHome, Slots> of{};
+  std::array<u32, Slots> slot_of{};  // For each that is kept.
   u32 kept = 0;
   u32 sizes = 0;
   u64 state_bytes = 0;
@@ -49,6 +37,7 @@ constexpr Homes<Slots> find_homes(const std::array<SlotRecord, Slots>& slots,
     if (slot.operand == none) continue;
     const OperandFacts& facts = operands[slot.operand];
     if (facts.fixed && !slot.swapped && slot.position == none) continue;
+    homes.slot_of[homes.kept] = static_cast<u32>(index);
     homes.of[index] = {homes.kept++, homes.sizes};
     if (!facts.fixed) homes.sizes += facts.has_rank ? facts.sizes.size() : u32{limits::rank};
     if (slot.kind != LocationKind::state) continue;
@@ -71,51 +60,40 @@ struct Blocks {
 
 template <std::size_t Calls>
 constexpr Blocks<Calls> find_blocks(const std::array<CallRecord, Calls>& calls,
-                                    std::span<const StepRecord> steps) {
+                                    std::span<const u32> barriers) {
   Blocks<Calls> blocks;
-  for (const StepRecord& step : steps) {
-    if (step.barrier) blocks.begin[blocks.size++] = step.calls.begin;
-    if (calls[step.calls.begin].kind == CallKind::loop)
-      blocks.loop_of[step.calls.begin] = blocks.loops++;
+  for (const u32 tick : barriers) {
+    blocks.begin[blocks.size++] = tick;
+    if (calls[tick].kind == CallKind::loop) blocks.loop_of[tick] = blocks.loops++;
   }
   blocks.begin[blocks.size] = Calls;
   return blocks;
 }
 
-template <auto MakeModel, auto MakeOptions, class... Ds>
-struct Measured {
-  using Op = OpOf<MakeModel>;
-  static constexpr Measures measures = measure<MakeModel, MakeOptions, Op, Ds...>();
-  static constexpr bool planned = PlanningFailedBecause<measures.planned, measures.reason>::planned;
-};
+template <class Tables>
+struct Blueprint : Tables {
+  static constexpr auto homes = find_homes(Tables::slots, Tables::operands);
+  static constexpr auto blocks = find_blocks(Tables::calls, Tables::barriers);
 
-template <auto MakeModel, auto MakeOptions, class... Ds>
-struct Blueprint {
-  using Op = OpOf<MakeModel>;
-  static constexpr Measures measures = Measured<MakeModel, MakeOptions, Ds...>::measures;
-  static constexpr auto baked = bake<measures, MakeModel, MakeOptions, Op, Ds...>();
-  static constexpr auto homes = find_homes(baked.slots, baked.operands);
-  static constexpr auto blocks = find_blocks(baked.calls, baked.steps);
+  static constexpr u64 arena_bytes = [] {
+    u64 total = 0;
+    for (const u64 bytes : Tables::banks) total += bytes;
+    return total;
+  }();
+  static constexpr bool has_arguments_in_arena =
+      Tables::outputs != 0 && Tables::slots[0].kind == LocationKind::static_temporary;
 
-  static constexpr auto ops = baked.ops;
-  static constexpr auto numbers = baked.numbers;
-  static constexpr auto scales = baked.scales;
-  static constexpr auto zero_points = baked.zero_points;
-  alignas(constant_alignment) static constexpr auto constants = baked.constants;
-  static constexpr auto characters = baked.characters;
-  static constexpr auto names = baked.names;
-
-  static constexpr std::array<OperandInfo, measures.operands> infos = [] {
-    std::array<OperandInfo, measures.operands> all{};
+  static constexpr std::array<OperandInfo, Tables::operands.size()> infos = [] {
+    std::array<OperandInfo, Tables::operands.size()> all{};
     for (std::size_t id = 0; id < all.size(); ++id) {
-      const OperandFacts& facts = baked.operands[id];
-      all[id] = {
-          facts.source,
-          facts.element,
-          facts.fixed,
-          {facts.has_rank, facts.sizes.template of<i64>(numbers), numbers.data() + facts.sizes.end},
-          {facts.scales.template of<float>(scales),
-           facts.zero_points.template of<std::int32_t>(zero_points), facts.axis}};
+      const OperandFacts& facts = Tables::operands[id];
+      all[id] = {facts.source,
+                 facts.element,
+                 facts.fixed,
+                 {facts.has_rank, facts.sizes.template of<i64>(Tables::numbers),
+                  Tables::numbers.data() + facts.sizes.end},
+                 {facts.scales.template of<float>(Tables::scales),
+                  facts.zero_points.template of<std::int32_t>(Tables::zero_points), facts.axis}};
     }
     return all;
   }();
@@ -123,13 +101,14 @@ struct Blueprint {
   /// Where a constant's bytes are.
   template <u32 Id>
   static constexpr const void* constant_data() {
-    constexpr OperandFacts facts = baked.operands[Id];
-    if constexpr (facts.copied_at != none) return constants.data() + facts.copied_at;
+    constexpr OperandFacts facts = Tables::operands[Id];
+    if constexpr (facts.copied_at != none) return Tables::constants.data() + facts.copied_at;
     return facts.referenced;
   }
 
   static constexpr std::string_view name(std::size_t argument) {
-    return {characters.data() + names[argument].begin, names[argument].size()};
+    const Range range = Tables::names[argument];
+    return {Tables::characters.data() + range.begin, range.size()};
   }
 };
 

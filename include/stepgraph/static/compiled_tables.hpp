@@ -3,122 +3,15 @@
 
 #include <array>
 #include <cstddef>
-#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/ask.hpp"
-#include "stepgraph/schedule/lay_out.hpp"
+#include "stepgraph/static/make_tables.hpp"
 
 namespace stepgraph::detail {
-
-/// An operand's type, as places in the pools below.
-struct OperandFacts {
-  SourceOperandIndex source{};
-  ElementType element = ElementType::opaque;
-  bool has_rank = false;
-  bool fixed = false;
-  u64 length = 0;
-  Range sizes{};  // The maxima follow them.
-  Range scales{};
-  Range zero_points{};
-  std::int32_t axis = 0;
-  const void* referenced = nullptr;  // A constant is here, or else...
-  u32 copied_at = none;              // ...in `constants`.
-};
-
-/// All that running needs besides the schedule and the operations.
-template <template <class> class Array>
-struct Pools {
-  Array<OperandFacts> operands{};
-  Array<i64> numbers{};
-  Array<float> scales{};
-  Array<std::int32_t> zero_points{};
-  Array<std::byte> constants{};
-  Array<char> characters{};
-  Array<Range> names{};    // Of the inputs, the outputs and the states, in `characters`.
-  Array<u32> initial{};    // For each state: an operand, or `none`.
-  Array<u32> op_of{};      // For each operation.
-  Array<u64> max_trips{};  // Likewise.
-};
-
-inline constexpr u32 constant_alignment = 16;
-
-template <class T, class Items>
-constexpr Range append_to(Vector<T>& pool, const Items& items) {
-  const u32 begin = count(pool);
-  for (const auto& item : items) pool.push_back(item);
-  return {begin, count(pool)};
-}
-
-constexpr bool same_bytes(const ConstantRecord& a, const ConstantRecord& b) {
-  return a.length == b.length && a.copied == b.copied;
-}
-
-/// Equal constants are held once: a model that is used twice brings its own twice.
-constexpr void add_operands(const GraphData& data, Pools<Owned>& pools) {
-  Vector<u32> copied_at(data.constants.size(), none);
-  for (u32 index = 0; index < count(data.constants); ++index) {
-    const ConstantRecord& constant = data.constants[index];
-    if (constant.copied.empty()) continue;
-    u32 first = 0;
-    while (first < index && !same_bytes(data.constants[first], constant)) ++first;
-    if (first == index) {
-      pools.constants.resize(
-          static_cast<u32>(round_up(count(pools.constants), constant_alignment)));
-      copied_at[index] = append_to(pools.constants, constant.copied).begin;
-    }
-    copied_at[index] = copied_at[first];
-  }
-  for (const OperandRecord& operand : data.operands) {
-    const TensorType& type = operand.type;
-    OperandFacts facts{operand.source, type.element_type(), type.has_rank(), type.is_fixed()};
-    facts.length = type.max_bytes().value_or(0);
-    facts.sizes = append_to(pools.numbers, type.shape());
-    append_to(pools.numbers, type.maxima());
-    facts.scales = append_to(pools.scales, type.quantization().scales);
-    facts.zero_points = append_to(pools.zero_points, type.quantization().zero_points);
-    facts.axis = type.quantization().axis;
-    if (operand.constant != none) {
-      facts.referenced = data.constants[operand.constant].referenced;
-      facts.copied_at = copied_at[operand.constant];
-    }
-    pools.operands.push_back(facts);
-  }
-}
-
-constexpr Pools<Owned> pools_of(const GraphData& data) {
-  Pools<Owned> pools;
-  add_operands(data, pools);
-  const auto add_name = [&](const Text& name) {
-    pools.names.push_back(append_to(pools.characters, name.view()));
-  };
-  for (const u32 id : data.graphs[0].inputs) add_name(data.operands[id].name);
-  for (const Text& name : data.graphs[0].output_names) add_name(name);
-  for (const StateRecord& state : data.states) {
-    add_name(data.operands[state.current].name);
-    pools.initial.push_back(state.initial);
-  }
-  for (const OperationRecord& operation : data.operations) {
-    pools.op_of.push_back(operation.op);
-    pools.max_trips.push_back(operation.max_trips);
-  }
-  return pools;
-}
-
-/// What a run-time plan can do and a static one cannot.
-constexpr Status check_static(const GraphData& data, const ScheduleData& records) {
-  for (const SlotRecord& slot : records.slots) {
-    const bool held =
-        slot.kind == LocationKind::dynamic_temporary || slot.kind == LocationKind::state;
-    if (!held || data.operands[slot.operand].type.max_bytes()) continue;
-    return Error(ErrorCode::unsupported, "a static plan needs a maximum for every dimension, but ",
-                 data.describe_operand(slot.operand), " is ", data.operands[slot.operand].type);
-  }
-  return {};
-}
 
 /// Text that a compiler prints when it is a template argument.
 struct Reason {
@@ -131,7 +24,7 @@ struct Measures {
   bool has_banks = false;  // The options state them, and the user holds them.
   Reason reason{};
   u32 inputs = 0, outputs = 0, states = 0, ops = 0;
-  u32 steps = 0, calls = 0, slots = 0, uses = 0, ids = 0, banks = 0;
+  u32 steps = 0, calls = 0, slots = 0, uses = 0, ids = 0, banks = 0, barriers = 0;
   u32 operands = 0, operations = 0, numbers = 0, scales = 0, zero_points = 0, constants = 0,
       characters = 0;
 };
@@ -158,14 +51,8 @@ constexpr Result<Model<Op>> as_result(Result<Model<Op>>&& model) {
 
 template <class Op, class... Ds>
 constexpr Result<Schedule> schedule_on(const Model<Op>& model, const ScheduleOptions& options) {
-  if (options.overlaps())
-    return Error(ErrorCode::unsupported, "a static plan cannot overlap steps");
-  const DeviceSet<Ds...> devices{Ds{}...};
-  CostTable costs = stepgraph::ask(model, devices);
-  for (u32 device = 0; device < costs.device_count(); ++device) {
-    costs.device(device).takes_whole_steps = false;
-  }
-  return stepgraph::schedule(model.graph(), costs, options);
+  CostTable costs = stepgraph::ask(model, DeviceSet<Ds...>{Ds{}...});
+  return static_schedule(model.data(), costs, options);
 }
 
 template <auto MakeModel, auto MakeOptions, class Op, class... Ds>
@@ -176,8 +63,7 @@ constexpr Measures measure() {
   if (!made) return refusal(made.error());
   const GraphData& data = model->data();
   const ScheduleData& records = made->records();
-  if (const Status fit = check_static(data, records); !fit) return refusal(fit.error());
-  const Pools<Owned> pools = pools_of(data);
+  const Pools pools = pools_of(data);
   return {.planned = true,
           .has_banks = !MakeOptions().banks.empty(),
           .inputs = count(data.graphs[0].inputs),
@@ -190,6 +76,7 @@ constexpr Measures measure() {
           .uses = count(records.uses),
           .ids = count(records.ids),
           .banks = count(records.banks),
+          .barriers = count(barriers_of(records)),
           .operands = count(data.operands),
           .operations = count(data.operations),
           .numbers = count(pools.numbers),
@@ -220,6 +107,8 @@ struct Baked {
   std::array<OperandSlots, Of.operands> operand_slots;
   u32 queues;
   Prices prices;
+  std::array<u32, Of.barriers> barriers;
+  std::array<u64, Of.banks> bank_sizes;
   std::array<OperandFacts, Of.operands> operands;
   std::array<i64, Of.numbers> numbers;
   std::array<float, Of.scales> scales;
@@ -239,11 +128,11 @@ constexpr std::array<Op, sizeof...(Each)> copy_ops([[maybe_unused]] const std::v
 }
 
 template <Measures Of, auto MakeModel, auto MakeOptions, class Op, class... Ds>
-constexpr Baked<Op, Of> bake() {
+constexpr Baked<Op, Of> evaluate() {
   const Result<Model<Op>> model = as_result(MakeModel());
   const Result<Schedule> made = schedule_on<Op, Ds...>(*model, MakeOptions());
   const ScheduleData& records = made->records();
-  const Pools<Owned> pools = pools_of(model->data());
+  const Pools pools = pools_of(model->data());
   return {copy_ops(model->ops(), std::make_index_sequence<Of.ops>()),
           to_array<Of.steps>(records.steps),
           to_array<Of.calls>(records.calls),
@@ -255,6 +144,8 @@ constexpr Baked<Op, Of> bake() {
           to_array<Of.operands>(records.operand_slots),
           records.queues,
           records.prices,
+          to_array<Of.barriers>(barriers_of(records)),
+          to_array<Of.banks>(bank_sizes_of(records)),
           to_array<Of.operands>(pools.operands),
           to_array<Of.numbers>(pools.numbers),
           to_array<Of.scales>(pools.scales),
@@ -266,5 +157,55 @@ constexpr Baked<Op, Of> bake() {
           to_array<Of.operations>(pools.op_of),
           to_array<Of.operations>(pools.max_trips)};
 }
+
+template <class Op>
+Op op_of_model(const Result<Model<Op>>&);
+
+template <auto MakeModel>
+using OpOf = decltype(op_of_model(as_result(MakeModel())));
+
+template <bool Planned, Reason Why>
+struct PlanningFailedBecause {
+  static_assert(Planned, "stepgraph: this plan cannot be made; the reason is in the type's name");
+  static constexpr bool planned = Planned;
+};
+
+template <auto MakeModel, auto MakeOptions, class... Ds>
+struct Measured {
+  using Op = OpOf<MakeModel>;
+  static constexpr Measures measures = measure<MakeModel, MakeOptions, Op, Ds...>();
+  static constexpr bool planned = PlanningFailedBecause<measures.planned, measures.reason>::planned;
+};
+
+/// See tables.hpp.
+template <auto MakeModel, auto MakeOptions, class... Ds>
+struct CompiledTables {
+  using Op = OpOf<MakeModel>;
+  static_assert((check_device<Ds, Op>() && ...));
+  static_assert(Measured<MakeModel, MakeOptions, Ds...>::planned);
+  static constexpr Measures measures = Measured<MakeModel, MakeOptions, Ds...>::measures;
+  static constexpr auto baked = evaluate<measures, MakeModel, MakeOptions, Op, Ds...>();
+
+  static constexpr auto ops = baked.ops;
+  static constexpr u32 inputs = measures.inputs;
+  static constexpr u32 outputs = measures.outputs;
+  static constexpr const auto& slots = baked.slots;
+  static constexpr const auto& calls = baked.calls;
+  static constexpr const auto& uses = baked.uses;
+  static constexpr const auto& barriers = baked.barriers;
+  static constexpr auto banks = baked.bank_sizes;
+  static constexpr u64 alignment = baked.spaces[0].preference.alignment;
+  static constexpr bool has_banks = measures.has_banks;
+  static constexpr const auto& operands = baked.operands;
+  static constexpr auto numbers = baked.numbers;
+  static constexpr auto scales = baked.scales;
+  static constexpr auto zero_points = baked.zero_points;
+  alignas(constant_alignment) static constexpr auto constants = baked.constants;
+  static constexpr auto characters = baked.characters;
+  static constexpr auto names = baked.names;
+  static constexpr const auto& initial = baked.initial;
+  static constexpr const auto& op_of = baked.op_of;
+  static constexpr const auto& max_trips = baked.max_trips;
+};
 
 }  // namespace stepgraph::detail

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "stepgraph/device/concepts.hpp"
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/static/blueprint.hpp"
 #include "stepgraph/static/static_banks.hpp"
@@ -27,11 +28,7 @@ auto static_state(const D& device) {
 
 template <class Plan, class... Ds>
 class StaticRunner {
-  static constexpr const auto& baked = Plan::baked;
-
  public:
-  static constexpr u64 arena_bytes = baked.spaces[0].bytes;
-
   /// The inputs, the outputs and the states come first, as in the schedule.
   std::array<Slot, Plan::homes.kept> slots;
   RunContext context;
@@ -44,7 +41,7 @@ class StaticRunner {
         states_(
             std::apply([](const Ds&... each) { return States(static_state(each)...); }, devices_)),
         banks_(given...) {
-    keep_slots(std::make_index_sequence<Plan::measures.slots>());
+    keep_slots(std::make_index_sequence<Plan::homes.kept>());
   }
   StaticRunner(const StaticRunner&) = delete;
   StaticRunner& operator=(const StaticRunner&) = delete;
@@ -64,12 +61,12 @@ class StaticRunner {
 
  private:
   using States = std::tuple<decltype(static_state(std::declval<const Ds&>()))...>;
-  static constexpr u32 end = Plan::measures.calls;
+  static constexpr u32 end = count(Plan::calls);
 
   /// A slot as it is before anything is bound or swapped.
   template <u32 Index>
   [[gnu::always_inline]] Slot make_slot() {
-    constexpr SlotRecord record = baked.slots[Index];
+    constexpr SlotRecord record = Plan::slots[Index];
     Slot slot;
     slot.length = slot.capacity = record.bytes;
     if constexpr (record.kind == LocationKind::static_temporary) {
@@ -79,7 +76,7 @@ class StaticRunner {
       slot.data = state_bytes_.data() + offset;
     }
     if constexpr (record.operand != none) {
-      constexpr OperandFacts facts = baked.operands[record.operand];
+      constexpr OperandFacts facts = Plan::operands[record.operand];
       slot.info = &Plan::infos[record.operand];
       slot.length = facts.length;
       slot.sizes = Plan::numbers.data() + facts.sizes.begin;
@@ -95,17 +92,15 @@ class StaticRunner {
   template <u32 Index>
   void keep_slot() {
     constexpr SlotHome home = Plan::homes.of[Index];
-    if constexpr (home.kept != none) {
-      Slot& slot = slots[home.kept];
-      slot = make_slot<Index>();
-      if (slot.info->fixed) return;
-      slot.sizes = slot.own_sizes = sizes_.data() + home.sizes;
-      slot.sized = false;
-    }
+    Slot& slot = slots[home.kept];
+    slot = make_slot<Index>();
+    if (slot.info->fixed) return;
+    slot.sizes = slot.own_sizes = sizes_.data() + home.sizes;
+    slot.sized = false;
   }
   template <std::size_t... Each>
   void keep_slots(std::index_sequence<Each...> /*each*/) {
-    (keep_slot<Each>(), ...);
+    (keep_slot<Plan::homes.slot_of[Each]>(), ...);
   }
 
   template <u32 Index>
@@ -122,7 +117,7 @@ class StaticRunner {
 
   template <u32 At>
   [[gnu::always_inline]] Binding bind(Slot& spare) {
-    constexpr Use use = baked.uses[At];
+    constexpr Use use = Plan::uses[At];
     if constexpr (use.slot == none) {
       return {&spare, nullptr};
     } else {
@@ -132,8 +127,8 @@ class StaticRunner {
 
   static constexpr bool writes_unknown_sizes(const CallRecord& call) {
     for (u32 i = call.writes.begin; i < call.writes.end; ++i) {
-      const u32 slot = baked.uses[i].slot;
-      if (slot != none && !baked.operands[baked.slots[slot].operand].fixed) return true;
+      const u32 slot = Plan::uses[i].slot;
+      if (slot != none && !Plan::operands[Plan::slots[slot].operand].fixed) return true;
     }
     return false;
   }
@@ -150,29 +145,29 @@ class StaticRunner {
 
   template <u32 Tick>
   [[gnu::always_inline]] Status run_operation(const Binding* bindings) {
-    constexpr CallRecord call = baked.calls[Tick];
+    constexpr CallRecord call = Plan::calls[Tick];
     const Binding* const outputs = bindings + call.reads.size();
     Slot scratch;
     Request request({bindings, outputs, call.reads.size(), call.writes.size(),
                      find_slot<call.scratch>(scratch), &context});
     if constexpr (writes_unknown_sizes(call)) {
       for (u32 i = 0; i < call.writes.size(); ++i) STEPGRAPH_TRY(open_output(outputs[i]));
-      STEPGRAPH_TRY(invoke<call.device, baked.op_of[call.operation]>(request));
+      STEPGRAPH_TRY(invoke<call.device, Plan::op_of[call.operation]>(request));
       for (u32 i = 0; i < call.writes.size(); ++i) STEPGRAPH_TRY(check_output(*outputs[i].slot));
       return {};
     } else {
-      return invoke<call.device, baked.op_of[call.operation]>(request);
+      return invoke<call.device, Plan::op_of[call.operation]>(request);
     }
   }
 
   template <u32 Tick>
   Status test(const Binding* bindings, u32& next) {
-    constexpr CallRecord call = baked.calls[Tick];
+    constexpr CallRecord call = Plan::calls[Tick];
     const Result<bool> holds = read_condition(*bindings[0].slot);
     if (!holds) return holds.error();
     if (!*holds) next = call.target;
     if constexpr (call.kind == CallKind::loop) {
-      constexpr u64 most = baked.max_trips[call.operation];
+      constexpr u64 most = Plan::max_trips[call.operation];
       const u64 limit = most < context.loop_limits.trips ? most : context.loop_limits.trips;
       u64& trips = std::get<Plan::blocks.loop_of[Tick]>(trips_);
       if (*holds) return trips++ < limit ? Status() : too_many_trips(limit);
@@ -185,7 +180,7 @@ class StaticRunner {
   template <u32 Tick, std::size_t... Each>
   [[gnu::always_inline]] Status run_call([[maybe_unused]] u32& next,
                                          std::index_sequence<Each...> /*each*/) {
-    constexpr CallRecord call = baked.calls[Tick];
+    constexpr CallRecord call = Plan::calls[Tick];
     [[maybe_unused]] std::array<Slot, sizeof...(Each)> spares;
     [[maybe_unused]] const std::array<Binding, sizeof...(Each)> bindings{
         bind<call.reads.begin + Each>(spares[Each])...};
@@ -217,7 +212,7 @@ class StaticRunner {
   /// constant, and so that the requests of a whole block are never on the stack together.
   template <u32 Tick>
   bool call_succeeds(Status& status, u32& next) {
-    constexpr CallRecord call = baked.calls[Tick];
+    constexpr CallRecord call = Plan::calls[Tick];
     Status outcome =
         run_call<Tick>(next, std::make_index_sequence<call.writes.end - call.reads.begin>());
     if (outcome) [[likely]]
@@ -273,7 +268,7 @@ class StaticRunner {
   std::array<u64, Plan::blocks.loops> trips_{};
   std::array<i64, Plan::homes.sizes + 1> sizes_{};
   alignas(state_alignment) std::array<std::byte, Plan::homes.state_bytes> state_bytes_;
-  std::conditional_t<Plan::measures.has_banks, UsersBanks<Plan>, OwnBank<Plan>> banks_;
+  std::conditional_t<Plan::has_banks, UsersBanks<Plan>, OwnBank<Plan>> banks_;
 };
 
 }  // namespace stepgraph::detail
