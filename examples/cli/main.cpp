@@ -101,8 +101,8 @@ void add_run_options(CLI::App& app, Settings& s) {
       ->transform(whole_number(1, 10'000'000));
   app.add_option("--stream", s.streamed, "Send the input through this often, several in flight")
       ->transform(whole_number(1, 10'000'000));
-  app.add_option("--trace", s.trace, "Write one more run in Chrome's trace format");
-  app.add_option("--html", s.html, "Write the plan as a page, with that run's times");
+  app.add_option("--trace", s.trace, "Write a run, with its kernels, in Chrome's trace format");
+  app.add_option("--html", s.html, "Write the plan as a page, with measured times");
   add_timeout(app, s);
   add_planning_options(app, s);
 }
@@ -123,6 +123,9 @@ void add_check_options(CLI::App& app, Settings& s) {
 void add_pack_options(CLI::App& app, Settings& s) {
   app.add_option("buffers", s.file, "BUFFERS.csv, with id,lower,upper,size")->required();
   app.add_option("--capacity", s.capacity, "Stop at the first packing within these bytes")
+      ->transform(whole_number());
+  app.add_option("--bank", s.banks, "Bytes in a faster bank, fastest first; one more follows them")
+      ->allow_extra_args(false)
       ->transform(whole_number());
   app.add_option("--time-limit", s.time_limit, "Search for this many seconds at most")
       ->check(not_negative());
@@ -147,7 +150,7 @@ int dispatch(int argc, char** argv) {
   add_run_options(command("run", "Run a model and time it", run_command), settings);
   add_check_options(command("check", "Compare results with ONNX test cases", check_command),
                     settings);
-  add_pack_options(command("pack", "Give buffers offsets in one arena", pack_command), settings);
+  add_pack_options(command("pack", "Give buffers banks and offsets", pack_command), settings);
   CLI::App& driver = command("driver", "", driver_command);
   driver.group("")->add_option("arguments", settings.driver_arguments);
   add_device_options(driver, settings);
