@@ -16,6 +16,7 @@ dependencies:
   - mpich
   - nlohmann_json
   - xxhash
+  - flatbuffers
   # Build, tests and examples
   - gxx=16  # Warnings are errors, and a new compiler brings new ones
   - meson
@@ -35,3 +36,7 @@ dependencies:
   - mypy
   # Benchmarks
   - taskflow
+  # What the int8 kernels are tested against
+  - pip
+  - pip:
+      - ai-edge-litert==2.*

@@ -40,7 +40,7 @@ endif
 
 # The file that compiles each part's definitions.
 implementations = {}
-foreach part : ['core', 'json', 'cache', 'onnx', 'onnxruntime', 'onednn', 'opencl', 'mpi']
+foreach part : ['core', 'json', 'cache', 'onnx', 'onnxruntime', 'onednn', 'opencl', 'mpi', 'tflite']
   source = configure_file(
     input: 'cmake/implementation.cpp.in',
     output: f'stepgraph-@part@.cpp',
@@ -109,6 +109,7 @@ recipes = {
     ],
   },
   'mpi': {'packages': [dependency('mpi', language: 'cpp', required: get_option('mpi'))]},
+  'tflite': {'packages': [dependency('flatbuffers', include_type: 'system', required: get_option('tflite'))]},
 }
 
 # What was found, by name. A part that is missing is a disabler in `stepgraph_NAME_dep`, so the

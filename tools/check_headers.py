@@ -17,6 +17,7 @@ LAYERS = [
     "tune",
     "report",
     "remote",
+    "tflite",
     "onnx",
     "backends",
     "testing",

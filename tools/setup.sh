@@ -2,6 +2,8 @@
 # `root` and work there. What setting up prints goes to standard error.
 
 debian_core_packages=(g++ meson ninja-build pkg-config libboost-dev librange-v3-dev catch2)
+debian_firmware_packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib
+  qemu-system-arm)
 
 fail() {
   echo "dev: $*" >&2

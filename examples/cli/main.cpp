@@ -81,7 +81,7 @@ void add_timeout(CLI::App& app, Settings& s) {
 }
 
 void add_plan_options(CLI::App& app, Settings& s) {
-  app.add_option("file", s.file, "MODEL.onnx or PROBLEM.json")->required();
+  app.add_option("file", s.file, "MODEL.onnx, MODEL.tflite or PROBLEM.json")->required();
   app.add_option("--html", s.html, "Write the plan as one self-contained page");
   app.add_option("--dot", s.dot, "Write the graph for Graphviz");
   app.add_flag("--full", s.full, "List every step and reason");
@@ -132,6 +132,19 @@ void add_pack_options(CLI::App& app, Settings& s) {
   app.add_option("--output", s.output, "Write the offsets here, not to standard output");
 }
 
+void add_bake_options(CLI::App& app, Settings& s) {
+  app.add_option("model", s.file, "MODEL.tflite")->required();
+  app.add_option("--output", s.output, "The header to write")->required();
+  app.add_option("--name", s.baked_name, "Of the type that holds the tables (BakedModel)");
+  app.add_flag("--overwrite-input", s.overwrite_input, "Use an input's bytes again once it is read");
+  app.add_option("--bank", s.baked_banks, "A bank's bytes, fastest first; one of any size follows")
+      ->transform(whole_number())
+      ->allow_extra_args(false);
+  app.add_flag("--external-arena", s.external_arena, "The program defines the arena, as one bank");
+  app.add_option("--arena-limit", s.arena_limit, "Fail if the arena needs more bytes")
+      ->transform(whole_number());
+}
+
 int dispatch(int argc, char** argv) {
   Settings settings;
   int (*chosen)(const Settings&) = nullptr;
@@ -151,6 +164,8 @@ int dispatch(int argc, char** argv) {
   add_check_options(command("check", "Compare results with ONNX test cases", check_command),
                     settings);
   add_pack_options(command("pack", "Give buffers banks and offsets", pack_command), settings);
+  add_bake_options(command("bake", "Write a model as a header for firmware", bake_command),
+                   settings);
   CLI::App& driver = command("driver", "", driver_command);
   driver.group("")->add_option("arguments", settings.driver_arguments);
   add_device_options(driver, settings);

@@ -1,7 +1,7 @@
 # The `stepgraph` program. Each backend is optional.
 
 cli_deps = [stepgraph_onnx_dep, stepgraph_json_dep, cli11_dep]
-foreach part : ['onnxruntime', 'onednn', 'opencl', 'cache']
+foreach part : ['onnxruntime', 'onednn', 'opencl', 'cache', 'tflite']
   cli_deps += available.get(part, [])
 endforeach
 
@@ -9,6 +9,7 @@ endforeach
 cli_options = ['optimization=' + (get_option('optimization') == '0' ? '0' : '1')]
 cli_front = static_library(
   'cli_front',
+  'baking.cpp',
   'console.cpp',
   'data_sets.cpp',
   'described.cpp',
@@ -56,4 +57,12 @@ stepgraph_cli = executable(
   link_whole: [cli_back, cli_front],
   link_depends: cli_with_mpi,
   dependencies: cli_deps,
+)
+
+stepgraph_bake = executable(
+  'stepgraph-bake',
+  'bake_only.cpp',
+  objects: cli_front.extract_objects('baking.cpp', 'console.cpp', 'files.cpp'),
+  dependencies: stepgraph_tflite_dep,
+  override_options: cli_options,
 )

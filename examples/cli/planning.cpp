@@ -12,6 +12,11 @@
 #include "stepgraph/report/missing.hpp"
 #include "values.hpp"
 
+#ifdef STEPGRAPH_HAS_TFLITE
+#include "stepgraph/tflite/int8_device.hpp"
+#include "stepgraph/tflite/load.hpp"
+#endif
+
 namespace cli {
 namespace {
 
@@ -54,7 +59,10 @@ std::size_t find_device(const Devices& devices, const Names& names, const std::s
   bad_input(option, ": no device in use is named '", name, "'; there are ", known);
 }
 
-bool is_from_file(sg::OperationView<ProblemOp> /*op*/) { return true; }
+template <class Op>
+bool is_from_file(sg::OperationView<Op> /*op*/) {
+  return true;
+}
 
 /// An `If` that the importer added has a condition that it added.
 bool is_from_file(sg::OperationView<sg::onnx::Op> op) {
@@ -132,7 +140,33 @@ void plan_problem(const Settings& settings) {
                   settings);
 }
 
+bool is_tflite(std::string_view path) {
+  return path.ends_with(".tflite") || path.ends_with(".TFLITE");
+}
+
+void plan_tflite([[maybe_unused]] const Settings& settings) {
+#ifdef STEPGRAPH_HAS_TFLITE
+  if (!settings.devices.empty() || !settings.dimensions.empty() || !settings.shapes.empty() ||
+      !settings.states.empty() || settings.calibrate || !settings.cache.empty()) {
+    bad_input(
+        "a .tflite model is planned for the int8 device, with the file's shapes, so it takes none "
+        "of --devices, --dim, --shape, --state, --calibrate and --cache");
+  }
+  refuse_overwriting({settings.html, settings.dot}, {settings.file});
+  progress("loading the model");
+  auto model = accepted(sg::tflite::load(settings.file), settings.file);
+  const sg::Devices<sg::tflite::Op> devices{sg::tflite::Int8Device{}};
+  const Names names{std::string(sg::tflite::Int8Device::name())};
+  const auto options = compile_options(settings, model, devices, names);
+  progress("planning");
+  rank_and_report({sg::compile(std::move(model), devices, options).value()}, names, settings);
+#else
+  bad_input("this program was built without FlatBuffers, and cannot read a .tflite file");
+#endif
+}
+
 void plan_model(const Settings& settings) {
+  if (is_tflite(settings.file)) return plan_tflite(settings);
   const DeviceList devices = open_devices(settings, Use::planning);
   progress("loading the model");
   Loaded loaded = load_model(settings.file, settings, devices);

@@ -71,6 +71,12 @@ struct Settings {
   std::optional<double> time_limit;
   std::string output;
 
+  // bake
+  std::optional<std::string> baked_name;
+  std::vector<std::uint64_t> baked_banks;
+  bool external_arena = false;
+  bool overwrite_input = false;
+
   /// What follows the hidden command `driver`.
   std::vector<std::string> driver_arguments;
 };
@@ -81,6 +87,7 @@ int plan_command(const Settings& settings);
 int run_command(const Settings& settings);
 int check_command(const Settings& settings);
 int pack_command(const Settings& settings);
+int bake_command(const Settings& settings);
 
 /// Serves a device to the process that started this one.
 int driver_command(const Settings& settings);

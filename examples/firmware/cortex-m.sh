@@ -1,19 +1,25 @@
 #!/bin/sh
-# Cross-compiles the firmware for a Cortex-M4F, prints its sizes, and checks that it has no heap.
-# usage: cortex-m.sh OUTPUT.elf
+# Builds a program for a Cortex-M4F, checks that it has no heap, and runs it in QEMU, where it can
+# open the files of the current folder. By default the program is the tone detector.
+# usage: cortex-m.sh OUTPUT.elf [SOURCE.cpp [COMPILER ARGUMENT]...]
 set -eu
 here=$(dirname "$0")
-if ! command -v arm-none-eabi-g++ >/dev/null; then
-  echo "skipped: it needs Debian's gcc-arm-none-eabi and libstdc++-arm-none-eabi-newlib"
+image=$1
+shift
+[ $# -gt 0 ] || set -- "$here/main.cpp"
+if ! command -v arm-none-eabi-g++ >/dev/null || ! command -v qemu-system-arm >/dev/null; then
+  echo "skipped: it needs Debian's gcc-arm-none-eabi, libstdc++-arm-none-eabi-newlib and qemu-system-arm"
   exit 77
 fi
-# newlib's abort() raises a signal, and its signal table is on the heap.
 arm-none-eabi-g++ -std=c++20 -Os -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16 \
   -fno-exceptions -fno-rtti -fno-threadsafe-statics -ffunction-sections -fdata-sections \
-  -Wall -Wextra -Werror -Wno-psabi -I "$here/../../include" "$here/main.cpp" \
-  --specs=nano.specs --specs=nosys.specs -Wl,--gc-sections -Wl,--defsym=abort=_exit -o "$1"
-arm-none-eabi-size "$1"
-if arm-none-eabi-nm --demangle "$1" | grep -E 'malloc|sbrk|Partitioner|placing::|packing::'; then
+  -fconstexpr-ops-limit=2147483647 -Wall -Wextra -Werror -Wno-psabi -I "$here/../../include" -I "$here" \
+  "$@" "$here/startup.S" "$here/board.cpp" "$here/no_heap.cpp" \
+  --specs=nano.specs -nostartfiles -T "$here/mps2.ld" -Wl,--gc-sections -o "$image"
+arm-none-eabi-size "$image"
+if arm-none-eabi-nm --demangle "$image" | grep -E 'malloc|sbrk|Partitioner|placing::|packing::'; then
   echo "the firmware holds a heap or a planner"
   exit 1
 fi
+exec qemu-system-arm -machine mps2-an386 -display none -monitor none -serial none \
+  -semihosting-config enable=on,target=native -kernel "$image" </dev/null

@@ -1,19 +1,10 @@
 // The tone detector of ../signal as firmware: planned by the compiler, with no heap, no exceptions
 // and no RTTI.
 #include <array>
-#include <cstddef>
 #include <cstdint>
-#include <cstdlib>
-#include <new>
 
 #include "../signal/operations.hpp"
 #include "stepgraph/static/static_plan.hpp"
-
-// There is no heap: any use of it ends the program.
-void* operator new(std::size_t /*bytes*/) { std::abort(); }
-void* operator new(std::size_t /*bytes*/, std::align_val_t /*alignment*/) { std::abort(); }
-void operator delete(void* /*block*/) noexcept { std::abort(); }
-void operator delete(void* /*block*/, std::size_t /*bytes*/) noexcept { std::abort(); }
 
 namespace {
 

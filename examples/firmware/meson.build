@@ -1,6 +1,7 @@
 firmware = executable(
   'firmware',
   'main.cpp',
+  'no_heap.cpp',
   dependencies: stepgraph_header_only_dep,
   override_options: ['cpp_eh=none', 'cpp_rtti=false'],
 )

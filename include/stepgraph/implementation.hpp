@@ -25,3 +25,6 @@
 #ifdef STEPGRAPH_HAS_MPI
 #include "stepgraph/implementation/mpi.hpp"
 #endif
+#ifdef STEPGRAPH_HAS_TFLITE
+#include "stepgraph/implementation/tflite.hpp"
+#endif

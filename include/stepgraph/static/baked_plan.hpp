@@ -142,7 +142,7 @@ class BakedPlan {
 
   /// The step that last returned an error.
   std::optional<std::uint32_t> failed_step() const {
-    return detail::unless_none(runner_.failed_step);
+    return runner_.failed_step == detail::none ? std::nullopt : std::optional(runner_.failed_step);
   }
 
   Result<Shape> output_shape(Argument output) const {
