@@ -88,7 +88,9 @@ def main() -> None:
     parser.add_argument("model", type=Path, metavar="MODEL.tflite")
     parser.add_argument("--input", type=Path, required=True, help="the inputs' raw bytes, in order")
     parser.add_argument("--output", type=Path, required=True, help="gets those of the outputs")
-    parser.add_argument("--keep-input", action="store_true", help="do not overwrite it in the arena")
+    parser.add_argument(
+        "--keep-input", action="store_true", help="do not overwrite it in the arena"
+    )
     parser.add_argument("--timeout", type=int, default=600, metavar="SECONDS")
     parser.add_argument("--json", action="store_true", help="one JSON object on standard output")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help=argparse.SUPPRESS)

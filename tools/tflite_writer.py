@@ -64,7 +64,9 @@ class Writer:
         self.graph.inputs.append(x)
         return x
 
-    def operator(self, name: str, inputs: list[int], y: int, kind: str = "", **fields: float) -> int:
+    def operator(
+        self, name: str, inputs: list[int], y: int, kind: str = "", **fields: float
+    ) -> int:
         code, operator = schema.OperatorCodeT(), schema.OperatorT()
         code.builtinCode = getattr(schema.BuiltinOperator, name)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
@@ -78,7 +80,9 @@ class Writer:
         self.graph.operators.append(operator)
         return y
 
-    def weights(self, x: int, shape: list[int], axis: int, by_channel: bool) -> tuple[int, int, float]:
+    def weights(
+        self, x: int, shape: list[int], axis: int, by_channel: bool
+    ) -> tuple[int, int, float]:
         """A filter, a bias, and an output's scale at which few values saturate."""
         scales = self.random.uniform(0.004, 0.008, shape[axis] if by_channel else 1)
         weights = self.fill(self.tensor(shape, scales, 0))
@@ -157,7 +161,9 @@ class Writer:
             y = self.operator("RESHAPE", [x], self.like(x, shape), "Reshape")
             self.graph.operators[-1].builtinOptions.newShape = shape
             return y
-        sizes = self.store(self.tensor([len(shape)], []), np.array(shape, "<i4").tobytes(), np.int32)
+        sizes = self.store(
+            self.tensor([len(shape)], []), np.array(shape, "<i4").tobytes(), np.int32
+        )
         return self.operator("RESHAPE", [x, sizes], self.like(x, shape))
 
     def finish(self, *outputs: int) -> bytes:

@@ -51,9 +51,9 @@ void report(sg::Graph graph, const sg::BakedHeader& header, const Settings& sett
   rows.push_back({"constants", text(header.constant_bytes, " bytes of flash")});
   const auto add_row = [&](std::string label, std::string_view name, const sg::TensorType& type) {
     const sg::Quantization by = type.quantization();
-    rows.push_back({std::move(label), text(name, ": ", to_string(type), ", scale ", by.scales[0],
-                                           ", zero point ",
-                                           by.zero_points.empty() ? 0 : by.zero_points[0])});
+    rows.push_back(
+        {std::move(label), text(name, ": ", to_string(type), ", scale ", by.scales[0],
+                                ", zero point ", by.zero_points.empty() ? 0 : by.zero_points[0])});
   };
   for (std::size_t i = 0; i < graph.inputs().size(); ++i)
     add_row(text("input ", i), graph.inputs()[i].name(), graph.inputs()[i].type());

@@ -136,7 +136,8 @@ void add_bake_options(CLI::App& app, Settings& s) {
   app.add_option("model", s.file, "MODEL.tflite")->required();
   app.add_option("--output", s.output, "The header to write")->required();
   app.add_option("--name", s.baked_name, "Of the type that holds the tables (BakedModel)");
-  app.add_flag("--overwrite-input", s.overwrite_input, "Use an input's bytes again once it is read");
+  app.add_flag("--overwrite-input", s.overwrite_input,
+               "Use an input's bytes again once it is read");
   app.add_option("--bank", s.baked_banks, "A bank's bytes, fastest first; one of any size follows")
       ->transform(whole_number())
       ->allow_extra_args(false);

@@ -1,4 +1,9 @@
-tests += {'sources': files('static_plan_test.cpp')}
+baked_models = custom_target(
+  output: 'baked_models.hpp',
+  command: executable('bake_models', 'bake_models.cpp', include_directories: '..', dependencies: stepgraph_dep, override_options: ['optimization=0']),
+  capture: true,
+)
+tests += {'sources': files('static_plan_test.cpp', 'baked_plan_test.cpp') + [baked_models]}
 
 includes = ['-I' + meson.project_source_root() / 'include', '-I' + meson.project_source_root() / 'tests']
 test(

@@ -60,3 +60,9 @@ constexpr sg::Result<Model> malformed() {
   return std::move(builder).finish();
 }
 sg::StaticPlan<malformed, Cpu> bad_model;
+
+// Says: these tables were baked for other devices, or for another order
+struct ForAdder : sg::detail::CompiledTables<fixed_chain, sg::static_options, Cpu> {
+  static constexpr std::array<std::string_view, 1> devices{"adder"};
+};
+sg::BakedPlan<ForAdder, Cpu> mismatched;

@@ -80,7 +80,9 @@ def addition(writer: Writer, dice: random.Random) -> int:
     x = temporary(writer, *[dice.choice([size] * 5 + [1]) for size in whole])
     other = dice.choice([x, -1, -1, -1])
     if other < 0:
-        other = writer.fill(writer.tensor(part, 0.03)) if dice.random() < 0.5 else writer.input(*part)
+        other = (
+            writer.fill(writer.tensor(part, 0.03)) if dice.random() < 0.5 else writer.input(*part)
+        )
     a, b = dice.sample([x, other], 2)
     return writer.add(a, b, dice.randint(0, 3))
 
@@ -111,7 +113,9 @@ class Kernels(unittest.TestCase):
             model = writer.finish(writer.reshape(y, [math.prod(writer.shape(y))]))
             models.append((model, writer.seeded_input()))
         errors, overlapped = [], 0
-        for seed, model, (arena, output), both in zip(SEEDS, models, run(models), apart, strict=True):
+        for seed, model, (arena, output), both in zip(
+            SEEDS, models, run(models), apart, strict=True
+        ):
             self.assertTrue(arena.isdigit(), f"seed {seed}: {arena}")
             errors += differences(output, reference(*model))
             self.assertLessEqual(max(errors), 1, f"seed {seed}")

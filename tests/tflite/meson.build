@@ -17,6 +17,13 @@ if 'tflite' in available
   )
   if is_variable('stepgraph_bake')
     test(
+      'stepgraph bake',
+      litert,
+      args: files('command_test.py'),
+      env: scripts + {'STEPGRAPH': stepgraph_cli.full_path()},
+      depends: stepgraph_cli,
+    )
+    test(
       'baked firmware',
       litert,
       args: files('firmware_test.py'),

@@ -18,6 +18,7 @@ class Aliaser {
         is_argument_copy_(schedule.slots.size()),
         is_overwritten_(schedule.slots.size()),
         first_effect_(first_side_effect(data, schedule)) {
+    for (const SlotRecord& each : schedule.slots) is_kept_.push_back(each.kept ? 1 : 0);
     for (const CallRecord& call : schedule.calls) {
       if (call.kind != CallKind::copy || call.device == none) continue;
       const u32 from = schedule.uses[call.reads.begin].slot;
@@ -126,7 +127,7 @@ class Aliaser {
   constexpr bool is_last_user(u32 tick, u32 root, bool in_order) {
     const Range life = slot(root).life;
     const Range step = schedule_.steps[schedule_.calls[tick].step].calls;
-    return life.end == tick + 1 && !slot(root).kept && (in_order || life.begin >= step.begin);
+    return life.end == tick + 1 && is_kept_[root] == 0 && (in_order || life.begin >= step.begin);
   }
 
   constexpr void join(u32 output, u32 input) {
@@ -134,7 +135,7 @@ class Aliaser {
     result.alias = root_of(input);
     SlotRecord& root = slot(result.alias);
     extend(root.life, result.life);
-    root.kept = root.kept || result.kept;
+    is_kept_[result.alias] |= is_kept_[output];
     root.preference = root.preference | result.preference;
     if (result.bytes > root.bytes) root.bytes = result.bytes;
     root.bytes = round_up(root.bytes, root.preference.padding);
@@ -145,6 +146,7 @@ class Aliaser {
   ScheduleData& schedule_;
   Vector<u8> is_argument_copy_;  // For each slot.
   Vector<u8> is_overwritten_;    // For each root.
+  Vector<u8> is_kept_;           // Likewise: the caller reads its bytes after the run.
   u32 first_effect_;
   bool changed_ = false;
 };

@@ -94,10 +94,12 @@ class SourceWriter {
   void item(Use use) { put("{", use.slot, ", ", use.operand, "}"); }
 
   void item(float value) {
-    if (!std::isfinite(value)) return put("::std::bit_cast<float>(", std::bit_cast<u32>(value), "U)");
+    if (!std::isfinite(value))
+      return put("::std::bit_cast<float>(", std::bit_cast<u32>(value), "U)");
     std::array<char, 32> digits{};
     char* const first = digits.data();
-    const auto end = std::to_chars(first, first + digits.size(), value, std::chars_format::scientific);
+    const auto end =
+        std::to_chars(first, first + digits.size(), value, std::chars_format::scientific);
     put(std::string_view(first, end.ptr), "F");
   }
 

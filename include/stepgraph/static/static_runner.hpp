@@ -63,30 +63,40 @@ class StaticRunner {
   using States = std::tuple<decltype(static_state(std::declval<const Ds&>()))...>;
   static constexpr u32 end = count(Plan::calls);
 
-  /// A slot as it is before anything is bound or swapped.
+  /// A slot as it is before anything is bound or swapped, if its bytes are at `data`.
   template <u32 Index>
-  [[gnu::always_inline]] Slot make_slot() {
+  [[gnu::always_inline]] static constexpr Slot slot_at(void* data) {
     constexpr SlotRecord record = Plan::slots[Index];
     Slot slot;
+    slot.data = data;
     slot.length = slot.capacity = record.bytes;
-    if constexpr (record.kind == LocationKind::static_temporary) {
-      slot.data = banks_.template data<record.bank>() + record.offset;
-    } else if constexpr (record.kind == LocationKind::state) {
-      constexpr u64 offset = Plan::homes.of[Index].offset;
-      slot.data = state_bytes_.data() + offset;
-    }
     if constexpr (record.operand != none) {
       constexpr OperandFacts facts = Plan::operands[record.operand];
       slot.info = &Plan::infos[record.operand];
       slot.length = facts.length;
       slot.sizes = Plan::numbers.data() + facts.sizes.begin;
       slot.rank = facts.sizes.size();
-      if constexpr (record.kind == LocationKind::constant) {
-        slot.capacity = facts.length;
-        slot.data = const_cast<void*>(Plan::template constant_data<record.operand>());
-      }
+      if constexpr (record.kind == LocationKind::constant) slot.capacity = facts.length;
     }
     return slot;
+  }
+
+  /// Nothing writes the slot of an input, so this one can lie in flash.
+  template <u32 Index>
+  static constexpr Slot constant_slot =
+      slot_at<Index>(const_cast<void*>(Plan::template constant_data<Plan::slots[Index].operand>()));
+
+  template <u32 Index>
+  [[gnu::always_inline]] Slot make_slot() {
+    constexpr SlotRecord record = Plan::slots[Index];
+    if constexpr (record.kind == LocationKind::static_temporary) {
+      return slot_at<Index>(banks_.template data<record.bank>() + record.offset);
+    } else if constexpr (record.kind == LocationKind::state) {
+      constexpr u64 offset = Plan::homes.of[Index].offset;
+      return slot_at<Index>(state_bytes_.data() + offset);
+    } else {
+      return slot_at<Index>(nullptr);
+    }
   }
 
   template <u32 Index>
@@ -103,32 +113,48 @@ class StaticRunner {
     (keep_slot<Plan::homes.slot_of[Each]>(), ...);
   }
 
+  /// Whether the slot is made on the stack of each call that uses it.
+  static constexpr bool needs_spare(u32 slot) {
+    return slot == none ||
+           (Plan::homes.of[slot].kept == none && Plan::slots[slot].kind != LocationKind::constant);
+  }
+  static constexpr u32 spares_for(u32 first_use, u32 end_use) {
+    u32 spares = 0;
+    for (u32 i = first_use; i < end_use; ++i) spares += needs_spare(Plan::uses[i].slot) ? 1U : 0U;
+    return spares;
+  }
+
   template <u32 Index>
-  [[gnu::always_inline]] Slot* find_slot(Slot& spare) {
+  [[gnu::always_inline]] Slot* find_slot([[maybe_unused]] Slot* spare) {
     if constexpr (Index == none) {
-      return &spare;
+      return spare;
+    } else if constexpr (needs_spare(Index)) {
+      *spare = make_slot<Index>();
+      return spare;
     } else if constexpr (constexpr u32 kept = Plan::homes.of[Index].kept; kept != none) {
       return &slots[kept];
     } else {
-      spare = make_slot<Index>();
-      return &spare;
+      return const_cast<Slot*>(&constant_slot<Index>);
     }
   }
 
-  template <u32 At>
-  [[gnu::always_inline]] Binding bind(Slot& spare) {
+  template <u32 First, u32 At>
+  [[gnu::always_inline]] Binding bind(Slot* spares) {
     constexpr Use use = Plan::uses[At];
+    constexpr u32 spare = spares_for(First, At);
     if constexpr (use.slot == none) {
-      return {&spare, nullptr};
+      return {spares + spare, nullptr};
     } else {
-      return {find_slot<use.slot>(spare), &Plan::infos[use.operand]};
+      return {find_slot<use.slot>(spares + spare), &Plan::infos[use.operand]};
     }
   }
 
+  static constexpr bool has_fixed_size(u32 slot) {
+    return slot == none || Plan::operands[Plan::slots[slot].operand].fixed;
+  }
   static constexpr bool writes_unknown_sizes(const CallRecord& call) {
     for (u32 i = call.writes.begin; i < call.writes.end; ++i) {
-      const u32 slot = Plan::uses[i].slot;
-      if (slot != none && !Plan::operands[Plan::slots[slot].operand].fixed) return true;
+      if (!has_fixed_size(Plan::uses[i].slot)) return true;
     }
     return false;
   }
@@ -149,7 +175,7 @@ class StaticRunner {
     const Binding* const outputs = bindings + call.reads.size();
     Slot scratch;
     Request request({bindings, outputs, call.reads.size(), call.writes.size(),
-                     find_slot<call.scratch>(scratch), &context});
+                     find_slot<call.scratch>(&scratch), &context});
     if constexpr (writes_unknown_sizes(call)) {
       for (u32 i = 0; i < call.writes.size(); ++i) STEPGRAPH_TRY(open_output(outputs[i]));
       STEPGRAPH_TRY(invoke<call.device, Plan::op_of[call.operation]>(request));
@@ -181,16 +207,18 @@ class StaticRunner {
   [[gnu::always_inline]] Status run_call([[maybe_unused]] u32& next,
                                          std::index_sequence<Each...> /*each*/) {
     constexpr CallRecord call = Plan::calls[Tick];
-    [[maybe_unused]] std::array<Slot, sizeof...(Each)> spares;
+    [[maybe_unused]] std::array<Slot, spares_for(call.reads.begin, call.writes.end)> spares;
     [[maybe_unused]] const std::array<Binding, sizeof...(Each)> bindings{
-        bind<call.reads.begin + Each>(spares[Each])...};
+        bind<call.reads.begin, call.reads.begin + Each>(spares.data())...};
     if constexpr (call.kind == CallKind::operation) {
       return run_operation<Tick>(bindings.data());
     } else if constexpr (call.kind == CallKind::copy) {
       return copy_on_host(*bindings[0].slot, *bindings[1].slot);
     } else if constexpr (call.kind == CallKind::view) {
-      Slot source;
-      return shape_view(*find_slot<call.target>(source), *bindings.back().slot);
+      if constexpr (!has_fixed_size(call.target) || writes_unknown_sizes(call)) {
+        Slot source;
+        return shape_view(*find_slot<call.target>(&source), *bindings.back().slot);
+      }
     } else if constexpr (call.kind == CallKind::append) {
       const u64 trips = std::get<Plan::blocks.loop_of[call.target]>(trips_);
       return append_row(*bindings[0].slot, *bindings[1].slot, trips - 1);

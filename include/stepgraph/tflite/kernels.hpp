@@ -64,7 +64,8 @@ struct Patch {
 
 /// Sets each element of the output to `compute(patch, channel)`, within the activation's range.
 template <class Compute>
-void slide(const tflite::Op& op, const Geometry& g, const Request& request, const Compute& compute) {
+void slide(const tflite::Op& op, const Geometry& g, const Request& request,
+           const Compute& compute) {
   const i8* image = request.input(0).values<i8>().data();
   i8* output = request.output(0).values<i8>().data();
   for (i32 batch = 0; batch < g.batches; ++batch) {

@@ -44,8 +44,9 @@ struct Op {
 
   /// The operator's name in TensorFlow Lite.
   constexpr std::string_view label() const {
-    constexpr std::array names{"ADD",         "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D",
-                               "FULLY_CONNECTED", "MAX_POOL_2D", "RESHAPE", "SOFTMAX"};
+    constexpr std::array names{
+        "ADD",         "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED",
+        "MAX_POOL_2D", "RESHAPE",         "SOFTMAX"};
     return names[static_cast<std::size_t>(code)];
   }
   constexpr std::optional<std::size_t> view_of() const {

@@ -176,7 +176,8 @@ class OperatorReader {
       window.stride = option_for(axis, schema::strides, 0);
       if (dilations != nullptr) window.dilation = option_for(axis, *dilations, 1);
       const i64 reach = ((i64{window.size} - 1) * window.dilation) + 1;
-      if (std::min({window.size, window.stride, window.dilation}) < 1 || reach > tflite::max_bytes) {
+      if (std::min({window.size, window.stride, window.dilation}) < 1 ||
+          reach > tflite::max_bytes) {
         return malformed("its window has the size ", window.size, ", the stride ", window.stride,
                          " and the dilation ", window.dilation);
       }
@@ -219,8 +220,9 @@ class OperatorReader {
     const ShapeView filter = shape(inputs_[1]);
     if (input.size() != 4 || filter.size() != 4) return filter_does_not_fit();
     const bool depthwise = op_.code == Code::depthwise_conv_2d;
-    const bool fits = depthwise ? filter[0] == 1 && filter[3] % input[3] == 0
-                                : input[3] % filter[3] == 0 && filter[0] % (input[3] / filter[3]) == 0;
+    const bool fits = depthwise
+                          ? filter[0] == 1 && filter[3] % input[3] == 0
+                          : input[3] % filter[3] == 0 && filter[0] % (input[3] / filter[3]) == 0;
     if (!fits) return filter_does_not_fit();
     if (zero_point(inputs_[1]) != 0)
       return Error(ErrorCode::unsupported, "its filter's zero point must be 0");

@@ -60,7 +60,8 @@ class TensorReader {
     if (data->offset() % natural_alignment(element) == 0)
       return operand_at(index) = builder_.constant(*type, *data, name);
     if (!file_.spend(data->size())) return file_.status().error();
-    return operand_at(index) = builder_.constant(*type, std::span(data->data(), data->size()), name);
+    return operand_at(index) =
+               builder_.constant(*type, std::span(data->data(), data->size()), name);
   }
 
  private:
@@ -72,7 +73,8 @@ class TensorReader {
   }
 
   Text describe(std::int32_t index) const {
-    return concat("tensor ", index, " '", tensor(index).text(schema::tensor::name).substr(0, 200), "'");
+    return concat("tensor ", index, " '", tensor(index).text(schema::tensor::name).substr(0, 200),
+                  "'");
   }
 
   /// A file's names need not differ. One that is taken gets "#" and a number after it.
@@ -101,7 +103,8 @@ class TensorReader {
     if (table.scalar<u32>(schema::tensor::external_buffer) != 0)
       return lacking("in another file, which is not supported");
     const auto sizes = table.numbers<std::int32_t>(schema::tensor::shape);
-    if (sizes.size() > limits::rank) return lacking("of rank ", sizes.size(), ", over ", limits::rank);
+    if (sizes.size() > limits::rank)
+      return lacking("of rank ", sizes.size(), ", over ", limits::rank);
     const Shape shape(sizes);
     if (std::ranges::any_of(sizes, [](std::int32_t size) { return size < 1; }))
       return lacking("of shape ", shape, "; every dimension must be at least 1");
@@ -132,7 +135,8 @@ class TensorReader {
                        " scales along axis ", axis);
     }
     // No kernel reads the scales of a bias.
-    if (!is_bias && !std::ranges::all_of(scales, [](float s) { return std::isfinite(s) && s >= 0; }))
+    if (!is_bias &&
+        !std::ranges::all_of(scales, [](float s) { return std::isfinite(s) && s >= 0; }))
       return malformed(describe(index), " has a scale that is negative or not finite");
     std::vector<std::int32_t> zero_points;
     for (const i64 point : points) {

@@ -84,7 +84,10 @@ inline void write_pools(SourceWriter& out, const Pools& pools) {
   out.member("bool has_banks = ", options.schedule.banks.empty() ? "false" : "true");
   write_pools(out, pools);
   out.put("};\n#pragma GCC diagnostic pop\n// NOLINTEND\n");
-  return BakedHeader{out.take(), arena.bytes, arena.lower_bound, {banks.begin(), banks.end()},
+  return BakedHeader{out.take(),
+                     arena.bytes,
+                     arena.lower_bound,
+                     {banks.begin(), banks.end()},
                      pools.constants.size()};
 }
 
