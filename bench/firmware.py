@@ -100,9 +100,7 @@ def main() -> None:
         if options.folder is None:
             print("The models' layers with seeded weights, against LiteRT's reference kernels.\n")
             write_stand_ins(scratch)
-        print(
-            "| model | TFLM | X-CUBE-AI | RAM | arena | stack | flash | RAM / TFLM | largest error |"
-        )
+        print("| model | TFLM | X-CUBE-AI | RAM | arena | stack | flash | RAM / TFLM | error |")
         print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
         paths = [(options.folder or scratch) / model for model in PEERS]
         ratios = [measure(path, scratch / "output", options.build) for path in paths]
