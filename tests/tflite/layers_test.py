@@ -103,7 +103,7 @@ def small_network(seed: int = 0) -> Writer:
 
 class Kernels(unittest.TestCase):
     def check(self, layer: Layer) -> None:
-        """LiteRT rounds a product once, and TensorFlow Lite Micro twice, as these kernels do."""
+        """LiteRT's dense layer rounds once; ours rounds twice, as TensorFlow Lite Micro's does."""
         models, apart = [], []
         for seed in SEEDS:
             writer = Writer(seed)
