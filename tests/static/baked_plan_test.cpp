@@ -75,7 +75,7 @@ TEST_CASE("two baked plans share a bank, and only one overwrites its input") {
   sg::SharedBank<Keeping::Bank<1>, InPlace::Bank<0>> shared;
   STATIC_REQUIRE(sizeof shared == 96);
   Keeping keeping({fast, shared});
-  InPlace in_place({shared});
+  InPlace in_place(shared);
   write(in_place.input_tensor(0), Ints(24, 1));
   in_place.compute().value();
   CHECK(read(in_place.output_tensor(0).value()) == Ints(24, 14));
