@@ -60,8 +60,8 @@ TEST_CASE("a model that is inlined twice shares its constants, and keeps its sta
 
   sg::StaticPlan<twice, counting::Adder, counting::Cpu> fixed;
   check_twice(fixed);
-  CHECK(sg::detail::Blueprint<twice, sg::static_options, counting::Adder, counting::Cpu>::constants
-            .size() == 8);
+  CHECK(sg::detail::CompiledTables<twice, sg::static_options, counting::Adder,
+                                   counting::Cpu>::constants.size() == 8);
 }
 
 TEST_CASE("the states of a composed model stay apart when that is inlined again") {

@@ -113,11 +113,11 @@ class Kernels(unittest.TestCase):
             model = writer.finish(writer.reshape(y, [math.prod(writer.shape(y))]))
             models.append((model, writer.seeded_input()))
         errors, overlapped = [], 0
-        for seed, model, (arena, output), both in zip(
+        for seed, case, (arena, output), both in zip(
             SEEDS, models, run(models), apart, strict=True
         ):
             self.assertTrue(arena.isdigit(), f"seed {seed}: {arena}")
-            errors += differences(output, reference(*model))
+            errors += differences(output, reference(*case))
             self.assertLessEqual(max(errors), 1, f"seed {seed}")
             overlapped += int(arena) < both
         self.assertLess(sum(errors), len(errors) / 50)

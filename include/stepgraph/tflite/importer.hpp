@@ -32,7 +32,7 @@ class Importer {
  private:
   Status read_model() {
     if (memory_.size() < 8 ||
-        !flatbuffers::BufferHasIdentifier(file_.start(), schema::identifier.data())) {
+        !flatbuffers::BufferHasIdentifier(file_.start(), schema::identifier)) {
       return malformed("it is no TensorFlow Lite model: it lacks the identifier TFL3");
     }
     const FlatTable model = FlatTable::root(file_);
