@@ -84,8 +84,8 @@ constexpr Status check_capacity(const Subject& subject, SpaceId id) {
   for (const BankRecord& bank : space.banks.of(subject.all.banks)) {
     total = add(total, bank.bytes);
     if (used.empty()) continue;
-    if (bank.stated >= used.size() ||
-        (used[bank.stated] = add(used[bank.stated], bank.bytes)) > stated.banks[bank.stated]) {
+    if (bank.stated < used.size()) used[bank.stated] = add(used[bank.stated], bank.bytes);
+    if (bank.stated >= used.size() || used[bank.stated] > stated.banks[bank.stated]) {
       return fault("bank ", bank.stated, " of space ", id.value(), " is over its capacity");
     }
   }
