@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "stepgraph/device/concepts.hpp"
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/static/blueprint.hpp"
 #include "stepgraph/static/static_banks.hpp"
@@ -27,11 +28,7 @@ auto static_state(const D& device) {
 
 template <class Plan, class... Ds>
 class StaticRunner {
-  static constexpr const auto& baked = Plan::baked;
-
  public:
-  static constexpr u64 arena_bytes = baked.spaces[0].bytes;
-
   /// The inputs, the outputs and the states come first, as in the schedule.
   std::array<Slot, Plan::homes.kept> slots;
   RunContext context;
@@ -44,7 +41,7 @@ class StaticRunner {
         states_(
             std::apply([](const Ds&... each) { return States(static_state(each)...); }, devices_)),
         banks_(given...) {
-    keep_slots(std::make_index_sequence<Plan::measures.slots>());
+    keep_slots(std::make_index_sequence<Plan::homes.kept>());
   }
   StaticRunner(const StaticRunner&) = delete;
   StaticRunner& operator=(const StaticRunner&) = delete;
@@ -64,76 +61,100 @@ class StaticRunner {
 
  private:
   using States = std::tuple<decltype(static_state(std::declval<const Ds&>()))...>;
-  static constexpr u32 end = Plan::measures.calls;
+  static constexpr u32 end = count(Plan::calls);
 
-  /// A slot as it is before anything is bound or swapped.
+  /// A slot as it is before anything is bound or swapped, if its bytes are at `data`.
   template <u32 Index>
-  [[gnu::always_inline]] Slot make_slot() {
-    constexpr SlotRecord record = baked.slots[Index];
+  [[gnu::always_inline]] static constexpr Slot slot_at(void* data) {
+    constexpr SlotRecord record = Plan::slots[Index];
     Slot slot;
+    slot.data = data;
     slot.length = slot.capacity = record.bytes;
-    if constexpr (record.kind == LocationKind::static_temporary) {
-      slot.data = banks_.template data<record.bank>() + record.offset;
-    } else if constexpr (record.kind == LocationKind::state) {
-      constexpr u64 offset = Plan::homes.of[Index].offset;
-      slot.data = state_bytes_.data() + offset;
-    }
     if constexpr (record.operand != none) {
-      constexpr OperandFacts facts = baked.operands[record.operand];
+      constexpr OperandFacts facts = Plan::operands[record.operand];
       slot.info = &Plan::infos[record.operand];
       slot.length = facts.length;
       slot.sizes = Plan::numbers.data() + facts.sizes.begin;
       slot.rank = facts.sizes.size();
-      if constexpr (record.kind == LocationKind::constant) {
-        slot.capacity = facts.length;
-        slot.data = const_cast<void*>(Plan::template constant_data<record.operand>());
-      }
+      if constexpr (record.kind == LocationKind::constant) slot.capacity = facts.length;
     }
     return slot;
+  }
+
+  /// Nothing writes the slot of an input, so this one can lie in flash.
+  template <u32 Index>
+  static constexpr Slot constant_slot =
+      slot_at<Index>(const_cast<void*>(Plan::template constant_data<Plan::slots[Index].operand>()));
+
+  template <u32 Index>
+  [[gnu::always_inline]] Slot make_slot() {
+    constexpr SlotRecord record = Plan::slots[Index];
+    if constexpr (record.kind == LocationKind::static_temporary) {
+      return slot_at<Index>(banks_.template data<record.bank>() + record.offset);
+    } else if constexpr (record.kind == LocationKind::state) {
+      constexpr u64 offset = Plan::homes.of[Index].offset;
+      return slot_at<Index>(state_bytes_.data() + offset);
+    } else {
+      return slot_at<Index>(nullptr);
+    }
   }
 
   template <u32 Index>
   void keep_slot() {
     constexpr SlotHome home = Plan::homes.of[Index];
-    if constexpr (home.kept != none) {
-      Slot& slot = slots[home.kept];
-      slot = make_slot<Index>();
-      if (slot.info->fixed) return;
-      slot.sizes = slot.own_sizes = sizes_.data() + home.sizes;
-      slot.sized = false;
-    }
+    Slot& slot = slots[home.kept];
+    slot = make_slot<Index>();
+    if (slot.info->fixed) return;
+    slot.sizes = slot.own_sizes = sizes_.data() + home.sizes;
+    slot.sized = false;
   }
   template <std::size_t... Each>
   void keep_slots(std::index_sequence<Each...> /*each*/) {
-    (keep_slot<Each>(), ...);
+    (keep_slot<Plan::homes.slot_of[Each]>(), ...);
+  }
+
+  /// Whether the slot is made on the stack of each call that uses it.
+  static constexpr bool needs_spare(u32 slot) {
+    return slot == none ||
+           (Plan::homes.of[slot].kept == none && Plan::slots[slot].kind != LocationKind::constant);
+  }
+  static constexpr u32 spares_for(u32 first_use, u32 end_use) {
+    u32 spares = 0;
+    for (u32 i = first_use; i < end_use; ++i) spares += needs_spare(Plan::uses[i].slot) ? 1U : 0U;
+    return spares;
   }
 
   template <u32 Index>
-  [[gnu::always_inline]] Slot* find_slot(Slot& spare) {
+  [[gnu::always_inline]] Slot* find_slot([[maybe_unused]] Slot* spare) {
     if constexpr (Index == none) {
-      return &spare;
+      return spare;
+    } else if constexpr (needs_spare(Index)) {
+      *spare = make_slot<Index>();
+      return spare;
     } else if constexpr (constexpr u32 kept = Plan::homes.of[Index].kept; kept != none) {
       return &slots[kept];
     } else {
-      spare = make_slot<Index>();
-      return &spare;
+      return const_cast<Slot*>(&constant_slot<Index>);
     }
   }
 
-  template <u32 At>
-  [[gnu::always_inline]] Binding bind(Slot& spare) {
-    constexpr Use use = baked.uses[At];
+  template <u32 First, u32 At>
+  [[gnu::always_inline]] Binding bind(Slot* spares) {
+    constexpr Use use = Plan::uses[At];
+    constexpr u32 spare = spares_for(First, At);
     if constexpr (use.slot == none) {
-      return {&spare, nullptr};
+      return {spares + spare, nullptr};
     } else {
-      return {find_slot<use.slot>(spare), &Plan::infos[use.operand]};
+      return {find_slot<use.slot>(spares + spare), &Plan::infos[use.operand]};
     }
   }
 
+  static constexpr bool has_fixed_size(u32 slot) {
+    return slot == none || Plan::operands[Plan::slots[slot].operand].fixed;
+  }
   static constexpr bool writes_unknown_sizes(const CallRecord& call) {
     for (u32 i = call.writes.begin; i < call.writes.end; ++i) {
-      const u32 slot = baked.uses[i].slot;
-      if (slot != none && !baked.operands[baked.slots[slot].operand].fixed) return true;
+      if (!has_fixed_size(Plan::uses[i].slot)) return true;
     }
     return false;
   }
@@ -150,29 +171,29 @@ class StaticRunner {
 
   template <u32 Tick>
   [[gnu::always_inline]] Status run_operation(const Binding* bindings) {
-    constexpr CallRecord call = baked.calls[Tick];
+    constexpr CallRecord call = Plan::calls[Tick];
     const Binding* const outputs = bindings + call.reads.size();
     Slot scratch;
     Request request({bindings, outputs, call.reads.size(), call.writes.size(),
-                     find_slot<call.scratch>(scratch), &context});
+                     find_slot<call.scratch>(&scratch), &context});
     if constexpr (writes_unknown_sizes(call)) {
       for (u32 i = 0; i < call.writes.size(); ++i) STEPGRAPH_TRY(open_output(outputs[i]));
-      STEPGRAPH_TRY(invoke<call.device, baked.op_of[call.operation]>(request));
+      STEPGRAPH_TRY(invoke<call.device, Plan::op_of[call.operation]>(request));
       for (u32 i = 0; i < call.writes.size(); ++i) STEPGRAPH_TRY(check_output(*outputs[i].slot));
       return {};
     } else {
-      return invoke<call.device, baked.op_of[call.operation]>(request);
+      return invoke<call.device, Plan::op_of[call.operation]>(request);
     }
   }
 
   template <u32 Tick>
   Status test(const Binding* bindings, u32& next) {
-    constexpr CallRecord call = baked.calls[Tick];
+    constexpr CallRecord call = Plan::calls[Tick];
     const Result<bool> holds = read_condition(*bindings[0].slot);
     if (!holds) return holds.error();
     if (!*holds) next = call.target;
     if constexpr (call.kind == CallKind::loop) {
-      constexpr u64 most = baked.max_trips[call.operation];
+      constexpr u64 most = Plan::max_trips[call.operation];
       const u64 limit = most < context.loop_limits.trips ? most : context.loop_limits.trips;
       u64& trips = std::get<Plan::blocks.loop_of[Tick]>(trips_);
       if (*holds) return trips++ < limit ? Status() : too_many_trips(limit);
@@ -185,17 +206,19 @@ class StaticRunner {
   template <u32 Tick, std::size_t... Each>
   [[gnu::always_inline]] Status run_call([[maybe_unused]] u32& next,
                                          std::index_sequence<Each...> /*each*/) {
-    constexpr CallRecord call = baked.calls[Tick];
-    [[maybe_unused]] std::array<Slot, sizeof...(Each)> spares;
+    constexpr CallRecord call = Plan::calls[Tick];
+    [[maybe_unused]] std::array<Slot, spares_for(call.reads.begin, call.writes.end)> spares;
     [[maybe_unused]] const std::array<Binding, sizeof...(Each)> bindings{
-        bind<call.reads.begin + Each>(spares[Each])...};
+        bind<call.reads.begin, call.reads.begin + Each>(spares.data())...};
     if constexpr (call.kind == CallKind::operation) {
       return run_operation<Tick>(bindings.data());
     } else if constexpr (call.kind == CallKind::copy) {
       return copy_on_host(*bindings[0].slot, *bindings[1].slot);
     } else if constexpr (call.kind == CallKind::view) {
-      Slot source;
-      return shape_view(*find_slot<call.target>(source), *bindings.back().slot);
+      if constexpr (!has_fixed_size(call.target) || writes_unknown_sizes(call)) {
+        Slot source;
+        return shape_view(*find_slot<call.target>(&source), *bindings.back().slot);
+      }
     } else if constexpr (call.kind == CallKind::append) {
       const u64 trips = std::get<Plan::blocks.loop_of[call.target]>(trips_);
       return append_row(*bindings[0].slot, *bindings[1].slot, trips - 1);
@@ -217,7 +240,7 @@ class StaticRunner {
   /// constant, and so that the requests of a whole block are never on the stack together.
   template <u32 Tick>
   bool call_succeeds(Status& status, u32& next) {
-    constexpr CallRecord call = baked.calls[Tick];
+    constexpr CallRecord call = Plan::calls[Tick];
     Status outcome =
         run_call<Tick>(next, std::make_index_sequence<call.writes.end - call.reads.begin>());
     if (outcome) [[likely]]
@@ -273,7 +296,7 @@ class StaticRunner {
   std::array<u64, Plan::blocks.loops> trips_{};
   std::array<i64, Plan::homes.sizes + 1> sizes_{};
   alignas(state_alignment) std::array<std::byte, Plan::homes.state_bytes> state_bytes_;
-  std::conditional_t<Plan::measures.has_banks, UsersBanks<Plan>, OwnBank<Plan>> banks_;
+  std::conditional_t<Plan::has_banks, UsersBanks<Plan>, OwnBank<Plan>> banks_;
 };
 
 }  // namespace stepgraph::detail
