@@ -89,8 +89,9 @@ class ElementRules : NodeInputs {
     Index index(shape_.size());
     for (u64 left = element_count(shape_); left != 0; --left) {
       result.push_back(element(index));
-      for (std::size_t axis = index.size(); axis-- > 0 && ++index[axis] == shape_[axis];)
-        index[axis] = 0;
+      for (std::size_t axis = index.size(); axis-- > 0; index[axis] = 0) {
+        if (++index[axis] < shape_[axis]) break;
+      }
     }
     return result;
   }

@@ -41,9 +41,9 @@ struct Interval {
   }
   friend Interval operator*(Interval a, Interval b) {
     const auto times = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
-    const auto [least, most] = std::minmax({times(a.least, b.least), times(a.least, b.most),
-                                            times(a.most, b.least), times(a.most, b.most)});
-    return {least, most};
+    const auto [low, high] = std::minmax({times(a.least, b.least), times(a.least, b.most),
+                                          times(a.most, b.least), times(a.most, b.most)});
+    return {low, high};
   }
 };
 
