@@ -6,17 +6,12 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/place/listing.hpp"
 #include "stepgraph/solve/place/units.hpp"
 #include "stepgraph/solve/placement_problem.hpp"
 
 namespace stepgraph::detail {
 namespace placing {
-
-struct Steps {
-  Vector<u32> device;  ///< For each step.
-  Vector<u32> step_of;
-  u64 launches = 0;
-};
 
 /// A step loses nothing by taking all that its device can run by then, so the only choice is the
 /// order of the devices. Following the dearest chain of launches is optimal for two devices. For
@@ -144,15 +139,6 @@ constexpr Steps sequence(const Graph& graph, const u32* node_device) {
   for (u32 node = 0; node < graph.nodes; ++node) step_of[node] = steps.step_of[units.unit_of(node)];
   steps.step_of.swap(step_of);
   return steps;
-}
-
-constexpr PlacementSolution to_solution(const Steps& steps, u64 cost) {
-  JaggedArray step_of;
-  for (const u32 step : steps.step_of) {
-    step_of.push(step);
-    step_of.close();
-  }
-  return {step_of.inverted(count(steps.device)), steps.device, cost};
 }
 
 }  // namespace placing

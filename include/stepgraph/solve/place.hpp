@@ -37,6 +37,9 @@ struct PlaceOptions {
 struct PlaceOutcome {
   PlacementSolution solution;
   u32 stuck_node = none;  ///< If nothing feasible was found, a node that had no device left.
+  /// For each arena, the most bytes alive. If nothing was found that fits, some are over, by as
+  /// little as was found.
+  Vector<u64> peaks{};
 };
 
 namespace placing {
@@ -121,13 +124,20 @@ constexpr PlaceOutcome place(const PlacementProblem& problem, const PlaceOptions
   const bool moves = has_choice && options.effort != 0;
   const bool moves_again = moves && options.goal != Goal::sum && !options.devices_by_sum;
   if (moves) search.improve(options.effort, !moves_again);
-  if (graph.nodes == 0 || options.goal == Goal::sum ||
-      (options.goal == Goal::period && !moves_again)) {
-    return {search.solution(), none};
+  search.reorder(options.effort, true, false);
+  search.reorder(options.effort, false, options.rule == PlacementRule::cost && !moves_again);
+  PlaceOutcome outcome{search.solution()};
+  if (graph.nodes != 0 && (options.goal == Goal::latency || moves_again)) {
+    placing::ConcurrentSearch concurrent(graph, assigner, options.effort);
+    outcome.solution = options.goal == Goal::period
+                           ? concurrent.least_period(outcome.solution)
+                           : concurrent.least_latency(outcome.solution, !moves_again);
   }
-  placing::ConcurrentSearch concurrent(graph, assigner, options.effort);
-  if (options.goal == Goal::period) return {concurrent.least_period(search.solution()), none};
-  return {concurrent.least_latency(search.solution(), !moves_again), none};
+  if (graph.arenas == 0) return outcome;
+  placing::Occupancy occupancy(graph);
+  occupancy.measure(placing::to_listing(outcome.solution, graph.nodes));
+  outcome.peaks = occupancy.peaks();
+  return outcome;
 }
 
 }  // namespace stepgraph::detail

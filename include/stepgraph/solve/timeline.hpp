@@ -14,6 +14,10 @@ struct Prices {
   u64 period = 0;   ///< The most work that one queue has.
   u64 sum = 0;      ///< All steps in a row.
 
+  constexpr u64 of(Goal goal) const {
+    return goal == Goal::sum ? sum : goal == Goal::latency ? latency : period;
+  }
+
   friend constexpr bool operator==(const Prices&, const Prices&) = default;
 };
 

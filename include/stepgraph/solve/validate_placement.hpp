@@ -13,12 +13,17 @@ namespace stepgraph::detail {
 class PlacementValidator {
  public:
   constexpr PlacementValidator(const PlacementProblem& problem, const PlacementSolution& solution)
-      : problem_(problem), solution_(solution), step_of_(problem.reads.size(), none) {}
+      : problem_(problem), solution_(solution), step_of_(problem.reads.size(), none), turn_(step_of_) {}
 
   constexpr Status check() {
     STEPGRAPH_TRY(check_steps());
     STEPGRAPH_TRY(check_nodes());
     STEPGRAPH_TRY(check_groups());
+    for (const PlacementProblem::Arena& arena : problem_.arenas) {
+      const u64 peak = peak_of(arena);
+      if (peak <= arena.capacity) continue;
+      return Error(wrong, peak, " bytes are alive in an arena of ", arena.capacity);
+    }
     const u64 actual = cost();
     if (actual == solution_.cost) return {};
     return Error(wrong, "the placement costs ", actual, ", not ", solution_.cost);
@@ -36,7 +41,7 @@ class PlacementValidator {
     if (solution_.steps.size() != solution_.step_device.size()) {
       return Error(wrong, "the steps and their devices differ in number");
     }
-    for (u32 step = 0; step < solution_.steps.size(); ++step) {
+    for (u32 step = 0, turns = 0; step < solution_.steps.size(); ++step) {
       if (solution_.steps[step].empty()) return Error(wrong, "step ", step, " is empty");
       if (solution_.step_device[step] >= problem_.devices.size()) {
         return Error(wrong, "step ", step, " is on an unknown device");
@@ -47,7 +52,8 @@ class PlacementValidator {
           return Error(wrong, "node ", node, " is unknown, repeated or out of order");
         }
         step_of_[node] = step;
-        least = node;
+        turn_[node] = turns++;
+        if (problem_.arenas.empty() || problem_.keeps_order) least = node;
       }
     }
     return {};
@@ -76,7 +82,7 @@ class PlacementValidator {
       }
       for (const u32 value : problem_.reads[node]) {
         const u32 producer = problem_.values[value].producer;
-        if (producer != none && (producer >= node || step_of_[producer] > step_of_[node])) {
+        if (producer != none && (producer >= node || turn_[producer] > turn_[node])) {
           return Error(wrong, "node ", node, " reads a value before it is made");
         }
       }
@@ -137,15 +143,146 @@ class PlacementValidator {
     return false;
   }
 
-  /// A device's index if the node runs in that device's own memory, or `none` for the host's.
+  /// The device that makes the copies for the memory where the node runs, or `none` for the host's.
   constexpr u32 memory_of(u32 node) const {
-    return node != none && problem_.devices[device_of(node)].own_memory ? device_of(node) : none;
+    if (node == none || !problem_.devices[device_of(node)].own_memory) return none;
+    const u32 shared = problem_.devices[device_of(node)].memory;
+    return shared == none ? device_of(node) : shared;
   }
 
   constexpr u32 first_memory(u32 value) const {
     const PlacementProblem::Value& given = problem_.values[value];
     const bool carried = given.producer == none && given.follows != none;
     return memory_of(carried ? problem_.values[given.follows].producer : given.producer);
+  }
+
+  /// For each moment, the values that are used in one memory, and the nodes that run.
+  struct Moments {
+    JaggedArray values;
+    JaggedArray nodes;
+
+    constexpr void close() {
+      values.close();
+      nodes.close();
+    }
+  };
+
+  constexpr Moments moments_in(u32 memory) const {
+    Moments moments;
+    const std::size_t memories = problem_.devices.size() + 1;
+    Vector<bool> copied(problem_.values.size() * memories, false);
+    const auto copy = [&](u32 value, u32 from, u32 to) {
+      bool& done = copied[(value * memories) + (to == none ? memories - 1 : to)];
+      if (!done && from != to && (from == memory || to == memory)) moments.values.push(value);
+      done = true;
+    };
+    const auto bring = [&](u32 value, u32 to) {
+      if (to == first_memory(value)) return;
+      copy(value, first_memory(value), none);
+      copy(value, none, to);
+    };
+    JaggedArray producers;
+    for (u32 value = 0; value < count(problem_.values); ++value) {
+      producers.add({&problem_.values[value].producer, 1});
+      if (producers[value][0] == none && first_memory(value) == memory) moments.values.push(value);
+    }
+    const JaggedArray made = producers.inverted(count(step_of_));
+    for (u32 step = 0; step < solution_.steps.size(); ++step) {
+      const std::span<const u32> nodes = solution_.steps[step];
+      for (const u32 node : nodes) {
+        for (const u32 value : problem_.reads[node]) bring(value, memory_of(node));
+      }
+      moments.close();
+      for (const u32 node : nodes) {
+        moments.nodes.push(node);
+        for (const std::span<const u32> side : {problem_.reads[node], made[node]}) {
+          if (memory_of(node) != memory) break;
+          for (const u32 value : side) moments.values.push(value);
+        }
+        if (node == nodes.back() || !problem_.devices[device_of(node)].takes_whole_steps)
+          moments.close();
+      }
+    }
+    for (u32 value = 0; value < count(problem_.values); ++value) {
+      if (problem_.values[value].ends_on_host) bring(value, none);
+    }
+    moments.close();
+    return moments;
+  }
+
+  struct Buffer {
+    u32 owner = none;  // The value that it belongs to.
+    u32 last = 0;      // Of the owner's uses, and of those of its views.
+    bool is_carried = false;
+  };
+
+  constexpr Vector<Buffer> buffers_in(u32 memory, const Moments& moments) const {
+    Vector<Buffer> buffers;
+    for (u32 value = 0; value < count(problem_.values); ++value) buffers.push_back({value});
+    for (u32 value = 0; value < count(buffers); ++value) {
+      const PlacementProblem::Value& given = problem_.values[value];
+      if (given.producer != none || given.follows == none || first_memory(value) != memory) continue;
+      if (problem_.values[given.follows].producer == none) continue;
+      buffers[value].is_carried = true;
+      buffers[given.follows].owner = value;
+    }
+    for (u32 moment = 0; moment < moments.nodes.size(); ++moment) {
+      for (const u32 node : moments.nodes[moment]) {
+        const PlacementProblem::Footprint& own = problem_.footprints[cell(node, device_of(node))];
+        if (memory_of(node) != memory || !own.is_view || !may_share(buffers, own)) continue;
+        buffers[own.result].owner = buffers[own.source].owner;
+      }
+      for (const u32 value : moments.values[moment]) buffers[buffers[value].owner].last = moment;
+    }
+    return buffers;
+  }
+
+  static constexpr bool may_share(const Vector<Buffer>& buffers,
+                                  const PlacementProblem::Footprint& footprint) {
+    return footprint.source != none && !buffers[buffers[footprint.source].owner].is_carried &&
+           buffers[footprint.result].owner == footprint.result;
+  }
+
+  /// What a whole step makes, reads and keeps to itself.
+  constexpr bool is_inner(u32 value, std::span<const u32> uses) const {
+    const u32 producer = problem_.values[value].producer;
+    return producer != none && problem_.devices[device_of(producer)].takes_whole_steps &&
+           uses.size() > 1 && uses.front() == uses.back();
+  }
+
+  constexpr u64 peak_of(const PlacementProblem::Arena& arena) const {
+    const Moments moments = moments_in(arena.memory);
+    const Vector<Buffer> buffers = buffers_in(arena.memory, moments);
+    const JaggedArray uses = moments.values.inverted(count(buffers));
+    Vector<u64> taken(moments.nodes.size());
+    Vector<u64> freed(taken.size());
+    for (u32 value = 0; value < count(buffers); ++value) {
+      if (buffers[value].owner != value || uses[value].empty()) continue;
+      if (first_memory(value) == arena.memory && is_inner(value, uses[value])) continue;
+      const u64 bytes = arena.value_bytes[value] * (buffers[value].is_carried ? 2 : 1);
+      const bool stays = buffers[value].is_carried || problem_.values[value].lasts;
+      taken[stays ? 0 : uses[value][0]] += bytes;
+      if (!stays) freed[buffers[value].last] += bytes;
+    }
+    u64 peak = 0;
+    u64 alive = 0;
+    for (u32 moment = 0; moment < count(taken); alive -= freed[moment++]) {
+      alive += taken[moment];
+      u64 extra = 0;
+      u64 saved = 0;
+      for (const u32 node : moments.nodes[moment]) {
+        if (problem_.devices[device_of(node)].is_barrier && !arena.nested_bytes.empty())
+          extra = arena.nested_bytes[node];
+        const PlacementProblem::Footprint& own = problem_.footprints[cell(node, device_of(node))];
+        if (memory_of(node) != arena.memory) continue;
+        if (own.scratch > extra) extra = own.scratch;
+        if (own.is_view || !may_share(buffers, own)) continue;
+        const u32 owner = buffers[own.source].owner;
+        if (buffers[owner].last == moment && !problem_.values[owner].lasts) saved = own.shared;
+      }
+      if (alive + extra - saved > peak) peak = alive + extra - saved;
+    }
+    return peak;
   }
 
   constexpr u64 cost() const {
@@ -180,6 +317,7 @@ class PlacementValidator {
   const PlacementProblem& problem_;
   const PlacementSolution& solution_;
   Vector<u32> step_of_;
+  Vector<u32> turn_;  // For each node, how many run before it.
 };
 
 /// Succeeds if the solution can run, keeps every constraint, and costs what it says.

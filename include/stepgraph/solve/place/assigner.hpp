@@ -32,6 +32,11 @@ class Assigner {
       }
       if (!narrow(node, able) || !propagate()) stuck_ = failed_;
     }
+    // A node with nowhere else to go stays, so that the answer can tell how much room is missing.
+    for (u32 node = 0; node < count(graph.too_small) && stuck_ == none; ++node) {
+      const std::size_t length = trail_.size();
+      if (!narrow(node, ~graph.too_small[node]) || !propagate()) undo(length);
+    }
     trail_.clear();
     spread_ = 0;
   }
@@ -55,9 +60,10 @@ class Assigner {
   constexpr u64 work() const { return work_; }
 
   /// Decides the nodes in `order`, or in their own order if that is empty. Backtracks only so far.
-  /// `node_device` gets the answer, and is left alone on failure.
+  /// `node_device` gets the answer, and is left alone on failure. With `hinted`, a node takes one
+  /// of its `avoided` devices only if it must.
   constexpr bool complete(Rule rule, u64 seed, std::span<const u32> order,
-                          Vector<u32>& node_device) {
+                          Vector<u32>& node_device, std::span<const u64> avoided = {}) {
     const auto node_at = [&](u32 position) { return order.empty() ? position : order[position]; };
     Vector<u32> choices;  // Three numbers each: position, device and length of the trail.
     u64 patience = overweight_ ? 0 : 20'000;
@@ -70,7 +76,7 @@ class Assigner {
         continue;
       }
       const u32 device =
-          rule == Rule::hinted ? follow(node, node_device[node]) : choose(node, rule, seed);
+          rule == Rule::hinted ? follow(node, node_device[node], avoided.empty() ? 0 : avoided[node]) : choose(node, rule, seed);
       choices.push_back(position);
       choices.push_back(device);
       choices.push_back(count(trail_));
@@ -140,8 +146,10 @@ class Assigner {
     return choice;
   }
 
-  constexpr u32 follow(u32 node, u32 hint) const {
-    const u64 open = (left_[node] & ~full_) != 0 ? left_[node] & ~full_ : left_[node];
+  constexpr u32 follow(u32 node, u32 hint, u64 avoided) const {
+    u64 open = left_[node];
+    if ((open & ~avoided) != 0) open &= ~avoided;
+    if ((open & ~full_) != 0) open &= ~full_;
     return (open & bit(hint)) != 0 ? hint : lowest(open);
   }
 

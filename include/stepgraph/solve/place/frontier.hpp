@@ -16,13 +16,15 @@ struct Beam {
   u32 width = 0;             ///< About how many states a layer keeps.
   bool long_memory = false;  ///< Tells states apart by steps that only a new branch could join.
   bool late_steps = false;   ///< Puts a new step last, instead of as early as it can go.
+  bool in_order = false;     ///< A node joins only the latest step.
   /// Placements, end to end, whose paths are kept. The first is the guess at what is not tracked.
   Vector<u32> placements;
 };
 
 /// Works on states. A state is a row of words that ends with the visit order's slots. A node joins
 /// the first step of its device that is late enough, or else gets a new step, so parallel branches
-/// share launches. Only the last eight steps are remembered.
+/// share launches. Only the last eight steps are remembered. Arenas are filled as if the nodes ran
+/// in the visit order.
 class Frontier {
  public:
   static constexpr u32 cost_at = 0;  ///< Of the cheapest way here, with its prices.
@@ -37,13 +39,21 @@ class Frontier {
         prices_(prices),
         beam_(beam),
         known_(beam.placements.data()),
-        stride_(slots_at + visit_order.slots) {}
+        stride_(slots_at + visit_order.slots),
+ idle_(graph.arenas == 0 ? 0 : visit_order.slots - 1, none) {}
 
   /// Makes the node at `position` the current one. Returns the work of one `advance()`.
   constexpr u64 visit(u32 position) {
+    for (const Touch* touch = begin_; touch != end_ && graph_.arenas != 0; ++touch) {
+      if (holds_value(*touch) && touch->next != none) idle_[touch->slot] = touch->item;
+    }
+    node_ = visit_order_.nodes[position];
     begin_ = visit_order_.touches.data() + visit_order_.starts[position];
     end_ = visit_order_.touches.data() + visit_order_.starts[position + 1];
-    return 16 + stride_ + (4 * static_cast<u64>(end_ - begin_));
+    for (const Touch* touch = begin_; touch != end_ && graph_.arenas != 0; ++touch) {
+      if (holds_value(*touch)) idle_[touch->slot] = none;
+    }
+    return 16 + stride_ + (2 * idle_.size()) + (4 * static_cast<u64>(end_ - begin_));
   }
 
   /// The part of an arc's cost that no state changes. Its lowest bits break ties.
@@ -57,7 +67,8 @@ class Frontier {
 
   /// Puts the current node on `device`. Returns the launch and the copies, or `impossible`.
   constexpr u64 advance(u64* row, u32 device) const {
-    u64 age = window;
+    const u64 crowding = graph_.arenas == 0 ? 0 : fill_arena(row, device);
+    u64 age = beam_.in_order ? 1 : window;
     for (const Touch* touch = begin_; touch != end_; ++touch) {
       if (!touch->waits) continue;
       const u64 made = row[slots_at + touch->slot] >> age_shift;
@@ -79,7 +90,7 @@ class Frontier {
       }
       if (touch->next == none) slot = 0;
     }
-    return cost;
+    return cost + crowding;
   }
 
   /// Steps older than every awaited value are left out, so that states merge again after a branch.
@@ -107,6 +118,7 @@ class Frontier {
 
  private:
   static constexpr u64 window = 8;
+  static constexpr u64 too_full = CapacityPrices::whole;
 
   // A group's slot is `taken` or `declined`. A value's is `alone` with a device, or `shared` with
   // a bit for each device that has it, and above those its step's age: 1 for the latest step.
@@ -115,6 +127,7 @@ class Frontier {
   static constexpr u32 memory_bits = 56;  // Later devices share a bit, and may miss a copy's cost.
   static constexpr u64 alone = bit(56);
   static constexpr u64 shared = bit(57);
+  static constexpr u64 dropped = bit(58);  // It had to leave an arena, and cannot come back.
   static constexpr u32 age_shift = 60;
   static constexpr u64 memories = bit(age_shift) - 1;
 
@@ -126,7 +139,8 @@ class Frontier {
   }
 
   /// Makes a value available to a device, and returns what that costs.
-  constexpr u64 ensure_in(u64& slot, u32 value, u32 device) const {
+  constexpr u64 ensure_in(u64& slot, u32 value, u32 reader) const {
+    const u32 device = graph_.memory[reader];
     const bool own = (graph_.own_memory & bit(device)) != 0;
     if ((slot & memories) == 0) slot |= own ? alone | device : shared;
     u64 cost = 0;
@@ -139,6 +153,96 @@ class Frontier {
     if (!own || (slot & bit(device % memory_bits)) != 0) return cost;
     slot |= bit(device % memory_bits);
     return cost + link(value, device);
+  }
+
+  constexpr bool holds_value(const Touch& touch) const {
+    return touch.slot != none && touch.item < graph_.values;
+  }
+
+  /// Whether a value is in a device's memory, and whether it is nowhere else.
+  constexpr bool is_in(u64 slot, u32 device) const {
+    if ((slot & alone) != 0) return slot % 64 == graph_.memory[device];
+    return (graph_.own_memory & bit(device)) == 0 ||
+           (slot & bit(graph_.memory[device] % memory_bits)) != 0;
+  }
+  constexpr bool is_only_in(u64 slot, u32 device) const {
+    return is_in(slot, device) && ((slot & alone) != 0 || slot % alone == 0);
+  }
+
+  /// The bytes of the values that are only in a device's memory, and that a later node reads, or
+  /// `with_reads`, the current one.
+  constexpr u64 bound_to(const u64* row, u32 device, bool with_reads) const {
+    const u32 arena = graph_.arena_of[device];
+    u64 bytes = 0;
+    for (u32 slot = 0; slot < count(idle_); ++slot) {
+      if (idle_[slot] != none && is_only_in(row[slots_at + slot], device))
+        bytes += graph_.bytes(arena, idle_[slot]);
+    }
+    for (const Touch* touch = begin_; touch != end_ && with_reads; ++touch) {
+      if (holds_value(*touch) && !touch->first && is_only_in(row[slots_at + touch->slot], device))
+        bytes += graph_.bytes(arena, touch->item);
+    }
+    return bytes;
+  }
+
+  /// Keeps the copies that a device may read again while they fit beside `need`, and drops the rest.
+  constexpr u64 keep_copies(u64* row, u32 device, u64 need) const {
+    const u32 arena = graph_.arena_of[device];
+    for (u32 index = 0; index < count(idle_) && arena != graph_.host_arena; ++index) {
+      u64& slot = row[slots_at + index];
+      if (idle_[index] == none || (slot & alone) != 0 || !is_in(slot, device)) continue;
+      if (need + graph_.bytes(arena, idle_[index]) <= graph_.capacity(arena)) {
+        need += graph_.bytes(arena, idle_[index]);
+      } else {
+        slot = (slot & ~bit(graph_.memory[device] % memory_bits)) | dropped;
+      }
+    }
+    return need;
+  }
+
+  /// Returns a launch if the node's inputs fit only in a new step, and more than any placement
+  /// costs if it does not fit. The last slot has the latest node's device in its lowest byte, and
+  /// above that its step's peak, or for a whole step, its inputs.
+  constexpr u64 fill_arena(u64* row, u32 device) const {
+    u64& step = row[stride_ - 1];
+    const auto former = static_cast<u32>(step & 0xffU) - 1;
+    u64 peak = step >> 8U;
+    u64 cost = 0;
+    if (former != device && former != none && graph_.problem.devices[former].takes_whole_steps &&
+        peak + bound_to(row, former, true) > graph_.capacity(graph_.arena_of[former])) {
+      cost = too_full;
+    }
+    const u32 arena = graph_.arena_of[device];
+    step = 0;
+    if (arena == none) return cost;
+    const PlacementProblem::Footprint& footprint = graph_.footprint(node_, device);
+    const bool is_whole = graph_.problem.devices[device].takes_whole_steps;
+    u64 need = footprint.scratch;
+    u64 arriving = 0;
+    for (const Touch* touch = begin_; touch != end_; ++touch) {
+      if (touch->item >= graph_.values) continue;
+      const u64 bytes = graph_.bytes(arena, touch->item);
+      const bool is_made = graph_.problem.values[touch->item].producer == node_;
+      const u64 slot = touch->slot == none ? shared : row[slots_at + touch->slot];
+      if (is_made ? is_whole && graph_.visits_host(touch->item)
+                  : !is_in(slot, device) || (is_whole && former != device)) {
+        arriving += bytes;
+        if ((slot & dropped) != 0) cost = too_full;
+      }
+      const bool is_reused = footprint.is_view || touch->next == none;
+      need += bytes - (touch->item == footprint.source && is_reused ? footprint.shared : 0);
+    }
+    if (former != device) peak = 0;
+    if (is_whole) {
+      need = peak += arriving;
+    } else {
+      need = keep_copies(row, device, need + bound_to(row, device, false));
+      const bool cuts = peak != 0 && arriving != 0 && peak + arriving > graph_.capacity(arena);
+      if (cuts) cost += launch(device);
+      peak = cuts || peak + arriving < need ? need : peak + arriving;
+    }
+    step = (peak % bit(50) << 8U) | (device + 1);
+    return need > graph_.capacity(arena) ? too_full : cost;
   }
 
   /// For an item without a slot, assumes that its other users stay where they are known to be.
@@ -193,6 +297,8 @@ class Frontier {
   const Beam& beam_;
   const u32* known_;
   u32 stride_;
+  Vector<u32> idle_;  // With arenas, each slot's value, unless the current node touches it.
+  u32 node_ = 0;
   const Touch* begin_ = nullptr;  // The touches of the current node.
   const Touch* end_ = nullptr;
 };

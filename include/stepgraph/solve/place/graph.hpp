@@ -28,6 +28,7 @@ struct Graph {
         nodes(source.reads.size()),
         devices(count(source.devices)),
         values(count(source.values)),
+        arenas(count(source.arenas)),
         groups_of(source.groups.inverted(nodes)) {
     for (u32 node = 0; node < nodes; ++node) {
       for (const u32 value : problem.reads[node]) {
@@ -47,8 +48,12 @@ struct Graph {
       if (problem.devices[device].own_memory) own_memory |= bit(device);
       const u32 shared = problem.devices[device].queue;
       queue.push_back(shared == none ? device : shared);
+      const u32 copier = problem.devices[device].memory;
+      memory.push_back(copier == none ? device : copier);
+      if (memory[device] != device) shared_memory |= bit(copier);
     }
     weigh();
+    if (arenas != 0) find_arenas();
   }
 
   constexpr u64 node_cost(u32 node, u32 device) const {
@@ -57,6 +62,16 @@ struct Graph {
   constexpr u64 copy_cost(u32 value, u32 device) const {
     return problem.copy_cost[(std::size_t{value} * devices) + device];
   }
+
+  constexpr u64 capacity(u32 arena) const { return problem.arenas[arena].capacity; }
+  constexpr u64 bytes(u32 arena, u32 value) const {
+    return problem.arenas[arena].value_bytes[value];
+  }
+  constexpr const PlacementProblem::Footprint& footprint(u32 node, u32 device) const {
+    return problem.footprints[(std::size_t{node} * devices) + device];
+  }
+  /// For a value that has a producer.
+  constexpr bool is_unread(u32 value) const { return users[value].size() == 1; }
 
   /// The node in whose memory the value starts, or `none` for the host.
   constexpr u32 origin(u32 value) const {
@@ -75,7 +90,7 @@ struct Graph {
     u64 memories = 0;
     for (const u32 node : users[value]) {
       if ((own_memory & bit(node_device[node])) != 0) {
-        memories |= bit(node_device[node]);
+        memories |= bit(memory[node_device[node]]);
       } else {
         on_host = true;
       }
@@ -118,9 +133,12 @@ struct Graph {
   u32 nodes;
   u32 devices;
   u32 values;
+  u32 arenas;
   u64 size =
       u64{1} + nodes + values;  ///< Nodes, values and reads: the work of one look at everything.
   u64 own_memory = 0;
+  u64 shared_memory = 0;  ///< The devices that make copies for others too.
+  Vector<u32> memory;  ///< For each device: the one that makes its copies, or else itself.
   Vector<u32> queue;      ///< For each device.
   JaggedArray groups_of;  ///< For each node.
   JaggedArray before;     ///< For each node, the producers of what it reads. One may repeat.
@@ -130,7 +148,47 @@ struct Graph {
   u64 total_weight = 0;
   bool has_limits = false;  ///< Some device cannot hold all the weights.
 
+  // Only if there are arenas.
+  u32 host_arena = none;
+  Vector<u32> arena_of;    ///< For each device, or `none`.
+  Vector<u64> devices_in;  ///< For each arena.
+  JaggedArray made;        ///< For each node, values.
+  Vector<u64> too_small;   ///< For each node, the devices whose arenas cannot hold even it alone.
+
  private:
+  constexpr void find_arenas() {
+    JaggedArray producers;
+    for (const PlacementProblem::Value& value : problem.values) producers.add({&value.producer, 1});
+    made = producers.inverted(nodes);
+    arena_of.resize(devices, none);
+    devices_in.resize(arenas);
+    too_small.resize(nodes);
+    for (u32 arena = 0; arena < arenas; ++arena) {
+      if (problem.arenas[arena].memory == none) host_arena = arena;
+      for (u32 device = 0; device < devices; ++device) {
+        const bool own = problem.devices[device].own_memory;
+        if ((own ? memory[device] : none) != problem.arenas[arena].memory) continue;
+        arena_of[device] = arena;
+        devices_in[arena] |= bit(device);
+        if (!problem.devices[device].takes_whole_steps) find_too_large(device, arena);
+      }
+    }
+  }
+
+  constexpr void find_too_large(u32 device, u32 arena) {
+    Vector<u32> counted_for(values, none);
+    for (u32 node = 0; node < nodes; ++node) {
+      u64 need = footprint(node, device).scratch;
+      for (const std::span<const u32> side : {problem.reads[node], made[node]}) {
+        for (const u32 value : side) {
+          if (counted_for[value] != node) need += bytes(arena, value);
+          counted_for[value] = node;
+        }
+      }
+      if (need - footprint(node, device).shared > capacity(arena)) too_small[node] |= bit(device);
+    }
+  }
+
   constexpr void weigh() {
     weight = problem.node_weight;
     for (const u64 own : weight) total_weight = add(total_weight, own);

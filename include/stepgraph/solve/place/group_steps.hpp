@@ -4,7 +4,7 @@
 #include <span>
 
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/solve/place/simulator.hpp"
+#include "stepgraph/solve/place/listing.hpp"
 
 namespace stepgraph::detail::placing {
 

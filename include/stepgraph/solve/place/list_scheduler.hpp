@@ -3,7 +3,7 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
-#include "stepgraph/solve/place/simulator.hpp"
+#include "stepgraph/solve/place/listing.hpp"
 #include "stepgraph/solve/sorted_indexes.hpp"
 
 namespace stepgraph::detail::placing {
@@ -55,7 +55,7 @@ class ListScheduler {
         step.awaited = step.awaited || step.device != best.device;
       }
     }
-    return to_listing(to_solution(result, 0), graph_.nodes);
+    return to_listing(result);
   }
 
  private:
@@ -93,9 +93,10 @@ class ListScheduler {
       }
       const Step& source = steps_[step_of[producer]];
       if (source.device == device) continue;
-      const u64 arrives = add(source.end, copy_cost(value, source.device));
+      const bool copies = graph_.memory[source.device] != graph_.memory[device];
+      const u64 arrives = add(source.end, copies ? copy_cost(value, source.device) : 0);
       if (arrives > ready) ready = arrives;
-      duration = add(duration, copy_cost(value, device));
+      if (copies) duration = add(duration, copy_cost(value, device));
       joins = joins && step_of[producer] < last && arrives <= before.start;
     }
     if (joins) return {device, true, before.start, add(before.end, duration)};

@@ -3,7 +3,7 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/annealing.hpp"
-#include "stepgraph/solve/place/simulator.hpp"
+#include "stepgraph/solve/place/listing.hpp"
 
 namespace stepgraph::detail::placing {
 

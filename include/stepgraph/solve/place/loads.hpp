@@ -48,7 +48,8 @@ class Loads {
       holdings_.put(node, device);
       charge(device, node_cost_[at(node, device)]);
       for (const u32 value : values_of_[node]) {
-        if (users_[at(value, device)]++ == 0) set_users(value, values_[value].users | bit(device));
+        const u32 memory = graph.memory[device];
+if (users_[at(value, memory)]++ == 0) set_users(value, values_[value].users | bit(memory));
       }
     }
     count_steps();
@@ -78,10 +79,12 @@ class Loads {
     charge(from, 0 - node_cost_[at(node, from)]);
     charge(to, node_cost_[at(node, to)]);
     const std::span<const u32> values = values_of_[node];
+    const u32 source = graph_.memory[from];
+    const u32 target = graph_.memory[to];
     for (const u32 value : values) {
-      u64 users = values_[value].users | bit(to);
-      ++users_[at(value, to)];
-      if (--users_[at(value, from)] == 0) users &= ~bit(from);
+      u64 users = values_[value].users | bit(target);
+      ++users_[at(value, target)];
+      if (--users_[at(value, source)] == 0) users &= ~bit(source);
       set_users(value, users);
     }
     work_ += 2 + values.size();
@@ -121,7 +124,7 @@ class Loads {
 
  private:
   struct Value {
-    u64 users = 0;  // Devices.
+    u64 users = 0;  // Devices. One stands for all that share its own memory.
     u64 links = 0;  // Those that copy it.
     bool visits_host = false;
   };

@@ -138,6 +138,16 @@ class LowerBounds {
     return made_[(std::size_t{node} * graph_.devices) + device];
   }
 
+  /// By any device that shares this one's own memory.
+  constexpr double made_beside(u32 node, u32 device) {
+    double earliest = never;
+    if ((graph_.shared_memory & bit(graph_.memory[device])) == 0) return earliest;
+    for (u32 other = 0; other < graph_.devices; ++other) {
+      if (graph_.memory[other] == graph_.memory[device]) earliest = least(earliest, made(node, other));
+    }
+    return earliest;
+  }
+
   /// With its launches and copies, as if each path could choose its own devices. With `excess`, a
   /// node counts only for what it costs above its cheapest.
   constexpr double longest_path(double rate, bool excess) {
@@ -151,7 +161,9 @@ class LowerBounds {
         for (const u32 value : graph_.problem.reads[node]) {
           const u32 producer = graph_.problem.values[value].producer;
           if (producer != graph_.origin(value)) continue;
-          const double copied = on_host(value) + copy(value, device) + launch(device);
+          double copied = on_host(value) + copy(value, device);
+          if (producer != none) copied = least(copied, made_beside(producer, device));
+          copied += launch(device);
           start = most(start, producer == none ? copied : least(copied, made(producer, device)));
         }
         made(node, device) = start + (cost(node, device, rate) - counted);

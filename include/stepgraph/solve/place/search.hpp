@@ -6,10 +6,12 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/form_steps.hpp"
+#include "stepgraph/solve/place/arena_steps.hpp"
 #include "stepgraph/solve/place/assigner.hpp"
 #include "stepgraph/solve/place/capacity_prices.hpp"
 #include "stepgraph/solve/place/contiguous_split.hpp"
 #include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/place/listing_search.hpp"
 #include "stepgraph/solve/place/load_search.hpp"
 #include "stepgraph/solve/place/paths.hpp"
 #include "stepgraph/solve/place/trellis.hpp"
@@ -19,34 +21,49 @@ namespace stepgraph::detail::placing {
 
 class Search {
  public:
-  constexpr Search(const Graph& graph, Assigner& assigner) : graph_(graph), assigner_(assigner) {}
+  constexpr Search(const Graph& graph, Assigner& assigner) : graph_(graph), assigner_(assigner), arenas_(graph, assigner) {
+    if (graph.arenas != 0) order_ = low_peak_order(graph);
+  }
 
   constexpr bool found() const { return found_; }
   constexpr PlacementSolution solution() const { return to_solution(steps_, cost_); }
 
-  /// Keeps a placement if it is feasible, and cheaper than the best, or as cheap and on more
-  /// preferred devices, or else in fewer steps.
-  constexpr bool consider(const Vector<u32>& node_device) {
+  /// Keeps a placement if it is feasible and better than the best: see `keep()`. One that `moves`
+  /// first loses the nodes that the arenas have no room for.
+  constexpr bool consider(const Vector<u32>& node_device, bool moves = true) {
     work_ += graph_.size;
-    if ((found_ && node_device == best_) || !feasible(node_device.data())) return false;
+    const bool is_known = found_ && node_device == best_ && (graph_.arenas == 0 || !moves);
+    if (is_known || !feasible(node_device.data())) return false;
     const u64 base = graph_.cost_without_launches(node_device.data());
-    if (base > cost_) return false;
-    work_ += graph_.size * (graph_.devices > 2 ? 8 : 2);
-    Steps steps = sequence(graph_, node_device.data());
-    const u64 cost = add(base, steps.launches);
-    if (cost > cost_) return false;
-    u64 rank = 0;
-    for (const u32 device : node_device) rank += device;
-    if (found_ && cost == cost_ &&
-        (rank != rank_ ? rank > rank_ : steps.device.size() >= steps_.device.size())) {
-      return false;
+    if (base > cost_ && excess_ == 0) return false;
+    if (graph_.arenas != 0) {
+      const u64 start = arenas_.work();
+      const MeasuredListing found =
+          moves ? arenas_.repair(node_device, order_) : arenas_.arrange(node_device, order_);
+      work_ += arenas_.work() - start;
+      return keep(found);
     }
-    best_ = node_device;
-    steps_ = std::move(steps);
-    cost_ = cost;
-    rank_ = rank;
-    found_ = true;
-    return true;
+    work_ += graph_.size * (graph_.devices > 2 ? 8 : 2);
+    return keep(node_device, sequence(graph_, node_device.data()), base, 0);
+  }
+
+  /// Anneals the order and the ends of steps too, which only arenas need: for the least sum, or
+  /// else only if they are over their capacities.
+  constexpr void reorder(u64 effort, bool keep_devices, bool for_sum) {
+    for (u32 round = 0; round < 2 && graph_.arenas != 0 && graph_.nodes != 0; ++round) {
+      const u64 share = annealing_effort(graph_, effort / 4) / 2;
+      if (share <= graph_.size || (excess_ == 0 && (!for_sum || is_unbeatable()))) return;
+      const Listing start = to_listing(steps_);
+      GroupSteps groups(graph_, start);
+      const u32 window = round == 0 || graph_.nodes > 512 ? 96 : graph_.nodes;
+      const u64 temperature = cost_ / graph_.nodes / (round == 0 ? 1 : 4);
+      Random random;
+      MeasuredListing found{ListingSearch(graph_, assigner_, start, Goal::sum, groups,
+                                          keep_devices || groups.any_cut(), random)
+                                .run(window, temperature, share)};
+      found.excess = arenas_.excess(found.listing);
+      if (groups.are_whole(found.listing, 0, graph_.nodes, graph_.nodes)) keep(found);
+    }
   }
 
   /// Needs a placement to start from. Makes one narrow pass however small `effort` is. Unless
@@ -58,10 +75,10 @@ class Search {
     const u64 enough = multiply(multiply(graph_.nodes + 20, graph_.nodes + 20), 1000);
     effort_ = add(work_, effort < enough ? effort : enough);
     CapacityPrices prices(graph_, assigner_);
-    const Vector<u32> order = depth_first_order(graph_);
+    const Vector<u32> order = graph_.arenas != 0 ? order_ : depth_first_order(graph_);
     low_effort_ = effort / graph_.size < 1000;
     if (!prices.limits.empty()) start_with_limits(order, prices);
-    Beam beam{.width = low_effort_ ? 4U : 8U, .placements = {}};
+    Beam beam{.width = low_effort_ ? 4U : 8U, .in_order = graph_.arenas != 0, .placements = {}};
     widen(order, prices, beam);
     if (work_ < effort_) vary(order, prices, beam);
     if (work_ < effort_) search_locally();
@@ -73,6 +90,32 @@ class Search {
 
  private:
   static constexpr u32 widest = 512;
+
+  /// The better is the one with less excess in the arenas, then the cheaper, then the one on more
+  /// preferred devices, and then the one with fewer steps.
+  constexpr bool keep(const Vector<u32>& node_device, Steps steps, u64 base, u64 excess) {
+    const u64 cost = add(base, steps.launches);
+    u64 rank = 0;
+    for (const u32 device : node_device) rank += device;
+    const bool is_better = excess != excess_ ? excess < excess_
+                           : cost != cost_   ? cost < cost_
+                           : rank != rank_   ? rank < rank_
+                                             : steps.device.size() < steps_.device.size();
+    if (found_ && !is_better) return false;
+    best_ = node_device;
+    steps_ = std::move(steps);
+    excess_ = excess;
+    cost_ = cost;
+    rank_ = rank;
+    found_ = true;
+    return true;
+  }
+
+  constexpr bool keep(const MeasuredListing& found) {
+    const Vector<u32>& node_device = found.listing.device;
+    return keep(node_device, to_steps(graph_, found.listing),
+                graph_.cost_without_launches(node_device.data()), found.excess);
+  }
 
   constexpr bool feasible(const u32* node_device) const {
     const PlacementProblem& problem = graph_.problem;
@@ -93,7 +136,7 @@ class Search {
   /// Whether the best placement is one step with no copies, each node costs more anywhere else, and
   /// all of them together cost more than its launch would save.
   constexpr bool is_unbeatable() const {
-    if (steps_.device.size() != 1) return false;
+    if (steps_.device.size() != 1 || excess_ != 0) return false;
     const u32 device = steps_.device[0];
     u64 here = steps_.launches;
     u64 elsewhere = 0;
@@ -152,15 +195,21 @@ class Search {
   }
 
   /// A trellis only estimates how branches share launches, so try other ways of estimating that.
+  /// What fits an arena also depends on which branch comes first.
   constexpr void vary(const Vector<u32>& order, CapacityPrices& prices, Beam& beam) {
-    Vector<u32> given(graph_.nodes);
-    for (u32 node = 0; node < graph_.nodes; ++node) given[node] = node;
+    Vector<Vector<u32>> orders{order, Vector<u32>(graph_.nodes)};
+    for (u32 node = 0; node < graph_.nodes; ++node) orders[1][node] = node;
+    if (graph_.arenas != 0) {
+      for (const bool short_first : {false, true}) orders.push_back(depth_first_order(graph_, short_first));
+    }
     beam.width = beam.width < 64 ? beam.width : 64;
     beam.long_memory = true;
-    for (u32 variant = 0; variant < 4 && work_ < effort_; ++variant) {
-      beam.late_steps = variant / 2 == 1;
-      const VisitOrder visit_order(graph_, variant % 2 == 0 ? order : given, slots());
-      pass(visit_order, prices, beam);
+    for (u32 variant = graph_.arenas != 0 ? 0 : 1; variant < 3; ++variant) {
+      beam.in_order = variant == 0;
+      beam.late_steps = variant == 2;
+      for (const Vector<u32>& each : orders) {
+        if (work_ < effort_) pass(VisitOrder(graph_, each, slots()), prices, beam);
+      }
     }
   }
 
@@ -169,6 +218,7 @@ class Search {
   /// Returns whether the trellis held every placement.
   constexpr bool pass(const VisitOrder& visit_order, CapacityPrices& prices, Beam& beam) {
     prices.fit(cost_);
+    if (graph_.arenas != 0) order_ = Vector<u32>(visit_order.nodes);
     remember(beam, 0, best_);
     Trellis trellis;
     TrellisBuilder(graph_, visit_order, prices, beam).build(trellis);
@@ -253,7 +303,7 @@ class Search {
         if (assigner_.move(node, lowest(rest), trial, changes) &&
             local_cost(values_of, changes, trial) <=
                 add(local_cost(values_of, changes, best_), slack)) {
-          improved = consider(trial) || improved;
+          improved = consider(trial, false) || improved;
         }
         for (const u32 changed : changes) trial[changed] = best_[changed];
         work_ += 8 * (1 + assigner_.work() - start);
@@ -271,7 +321,7 @@ class Search {
         for (u32 node = 0; node < graph_.nodes; ++node) {
           if (steps_.step_of[node] == step) trial[node] = device;
         }
-        improved = consider(trial) || improved;
+        improved = consider(trial, false) || improved;
         trial = best_;
       }
     }
@@ -293,9 +343,12 @@ class Search {
 
   const Graph& graph_;
   Assigner& assigner_;
+  ArenaSteps arenas_;
+  Vector<u32> order_;  // With arenas: the one in which placements are tried.
   bool found_ = false;
   Vector<u32> best_;
   Steps steps_;
+  u64 excess_ = 0;
   u64 cost_ = unlimited;
   u64 rank_ = 0;
   bool low_effort_ = false;  // There is little effort for each node.

@@ -2,47 +2,11 @@
 #pragma once
 
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/solve/form_steps.hpp"
 #include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/place/listing.hpp"
 #include "stepgraph/solve/timeline.hpp"
 
 namespace stepgraph::detail::placing {
-
-/// Steps as one list of nodes. A step ends where the device changes, and before a node that is cut.
-struct Listing {
-  Vector<u32> order;   ///< Runnable.
-  Vector<u32> device;  ///< For each node.
-  Vector<u8> cut;      ///< For each node.
-
-  constexpr bool starts_step(u32 position) const {
-    return position == 0 || cut[order[position]] != 0 ||
-           device[order[position]] != device[order[position - 1]];
-  }
-};
-
-constexpr Listing to_listing(const PlacementSolution& solution, u32 nodes) {
-  Listing listing{{}, Vector<u32>(nodes), Vector<u8>(nodes)};
-  for (u32 step = 0; step < solution.steps.size(); ++step) {
-    for (const u32 node : solution.steps[step]) {
-      listing.order.push_back(node);
-      listing.device[node] = solution.step_device[step];
-    }
-    if (step != 0 && solution.step_device[step] == solution.step_device[step - 1]) {
-      listing.cut[solution.steps[step][0]] = 1;
-    }
-  }
-  return listing;
-}
-
-constexpr PlacementSolution to_solution(const Listing& listing, u64 cost) {
-  Steps steps{{}, Vector<u32>(listing.order.size()), 0};
-  for (u32 position = 0; position < count(listing.order); ++position) {
-    const u32 node = listing.order[position];
-    if (listing.starts_step(position)) steps.device.push_back(listing.device[node]);
-    steps.step_of[node] = count(steps.device) - 1;
-  }
-  return to_solution(steps, cost);
-}
 
 /// A copy is a step of the device that is not the host. It comes just before the first step that
 /// needs it, and the copies of the outputs come last.
@@ -53,7 +17,8 @@ class Simulator {
         timeline_(graph.devices),
         settled_(graph.devices),
         values_(graph.values),
-        end_(graph.nodes) {
+        end_(graph.nodes),
+        arrived_(graph.shared_memory == 0 ? 0 : std::size_t{graph.values} * graph.devices) {
     for (u32 value = 0; value < graph.values; ++value) {
       values_[value].producer = graph.problem.values[value].producer;
       values_[value].origin = graph.origin(value);
@@ -139,7 +104,7 @@ class Simulator {
     if (time != unlimited) return time;
     time = state.producer == none ? 0 : end_[state.producer];
     if (state.origin != none && (graph_.own_memory & bit(listing.device[state.origin])) != 0) {
-      time = add_copy(value, listing.device[state.origin], time);
+      time = add_copy(value, graph_.memory[listing.device[state.origin]], time);
     }
     return time;
   }
@@ -148,11 +113,19 @@ class Simulator {
   constexpr u64 ensure_in(const Listing& listing, u32 value, u32 device) {
     Value& state = values_[value];
     if (state.origin != none && listing.device[state.origin] == device) return 0;
+    const u32 memory = graph_.memory[device];
+    const bool is_shared = (graph_.shared_memory & bit(memory)) != 0;
+    if (is_shared && state.origin != none && graph_.memory[listing.device[state.origin]] == memory)
+      return state.producer == none ? 0 : end_[state.producer];
     const u64 on_host = ensure_on_host(listing, state, value);
     if ((graph_.own_memory & bit(device)) == 0) return on_host;
-    if ((state.copies.memories & bit(device)) == 0) add_copy(value, device, on_host);
-    state.copies.memories |= bit(device);
-    return 0;
+    const std::size_t cell = (std::size_t{value} * graph_.devices) + memory;
+    if ((state.copies.memories & bit(memory)) == 0) {
+      const u64 arrived = add_copy(value, memory, on_host);
+      if (is_shared) arrived_[cell] = arrived;
+    }
+    state.copies.memories |= bit(memory);
+    return is_shared ? arrived_[cell] : 0;
   }
 
   const Graph& graph_;
@@ -161,6 +134,7 @@ class Simulator {
   u32 begin_ = 0;
   Vector<Value> values_;
   Vector<u64> end_;  // For each node, of its step.
+  Vector<u64> arrived_;  // [value * devices + memory], for those that devices share.
   Vector<u32> outputs_;
   u64 run_ = 0;
   u32 steps_ = 0;

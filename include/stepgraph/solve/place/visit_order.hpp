@@ -9,8 +9,8 @@
 namespace stepgraph::detail::placing {
 
 /// Finishes one branch before it starts the next, and makes a constant just before its use, so
-/// that few values are alive at once.
-constexpr Vector<u32> depth_first_order(const Graph& graph) {
+/// that few values are alive at once. The deepest branch comes first, unless `short_first`.
+constexpr Vector<u32> depth_first_order(const Graph& graph, bool short_first = false) {
   enum Mark : u8 { fresh, expanded, listed };
   Vector<u32> depth(graph.nodes);
   Vector<u32> mark(graph.nodes, fresh);
@@ -33,7 +33,7 @@ constexpr Vector<u32> depth_first_order(const Graph& graph) {
       u32 deepest = none;
       for (const u32 producer : graph.before[node]) {
         if (mark[producer] != fresh) continue;
-        const bool deeper = deepest == none || depth[producer] > depth[deepest];
+        const bool deeper = deepest == none || (short_first ? depth[producer] < depth[deepest] : depth[producer] > depth[deepest]);
         if (deepest != none) stack.push_back(deeper ? deepest : producer);
         if (deeper) deepest = producer;
       }
@@ -62,12 +62,13 @@ class VisitOrder {
     link_touches();
     give_slots();
     time_values();
+    if (graph.arenas != 0) ++slots;
   }
 
   std::span<const u32> nodes;
   Vector<Touch> touches;  ///< Of each node, those that are not `first` come first.
   Vector<u32> starts;     ///< For each position and the end, an index into `touches`.
-  u32 slots = 0;
+  u32 slots = 0;  ///< If there are arenas, the last is for the step that is being filled.
   bool overflowed = false;
 
  private:

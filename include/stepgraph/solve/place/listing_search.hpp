@@ -1,4 +1,4 @@
-// Simulated annealing over the devices and the order of the nodes, for the least latency.
+// Simulated annealing over the devices and the order of the nodes, for any of the three prices.
 #pragma once
 
 #include "stepgraph/core/vector.hpp"
@@ -6,21 +6,24 @@
 #include "stepgraph/solve/place/group_steps.hpp"
 #include "stepgraph/solve/place/holdings.hpp"
 #include "stepgraph/solve/place/listing_moves.hpp"
+#include "stepgraph/solve/place/occupancy.hpp"
 #include "stepgraph/solve/place/simulator.hpp"
 
 namespace stepgraph::detail::placing {
 
 /// Trying a change takes a simulation, so a large graph is improved one window of its order at a
 /// time, judged by when a few nodes past the window end. The answer may then be worse, or cut a
-/// group.
-class LatencySearch {
+/// group. No change is taken that adds to the arenas' excess, and any that lowers it is.
+class ListingSearch {
  public:
-  constexpr LatencySearch(const Graph& graph, const Assigner& assigner, const Listing& start,
+  constexpr ListingSearch(const Graph& graph, const Assigner& assigner, const Listing& start, Goal goal,
                           const GroupSteps& groups, bool keep_devices, Random& random)
       : graph_(graph),
+        goal_(goal),
         keep_devices_(keep_devices),
         random_(random),
         simulator_(graph),
+        occupancy_(graph),
         groups_(groups),
         holdings_(graph),
         present_(start),
@@ -32,6 +35,9 @@ class LatencySearch {
 
   /// `window` is a count of nodes. `temperature` is the one at the start.
   constexpr Listing run(u32 window, u64 temperature, u64 effort) {
+    // Arenas are measured over the whole graph, several times for each window.
+    if (graph_.arenas != 0 && multiply(graph_.nodes, occupancy_.work()) / 2 > effort) return present_;
+    excess_ = occupancy_.measure(present_);
     step_price_ = temperature / 256;
     const u32 stride = window - (window / 4);
     const u64 windows = graph_.nodes <= window ? 1 : 2 + ((graph_.nodes - window - 1) / stride);
@@ -58,14 +64,15 @@ class LatencySearch {
   }
 
   struct Score {
-    u64 price = 0;   ///< The latency, and a little for each step.
+    u64 price = 0;   ///< The goal, and a little for each step.
     u64 energy = 0;  ///< With a part of the sum, which rewards a gain off the critical path too.
   };
 
   constexpr Score score(const Listing& listing) {
     const Prices prices = simulator_.run(listing, horizon_).prices();
     work_ += (graph_.size * (horizon_ - begin_) / graph_.nodes / 3) + simulator_.steps();
-    const u64 price = add(prices.latency, multiply(step_price_, simulator_.steps()));
+    const u64 price = add(prices.of(goal_), multiply(step_price_, simulator_.steps()));
+    if (goal_ == Goal::sum) return {price, price};
     return {add(price, prices.sum / 1024), add(price, prices.sum / 8)};
   }
 
@@ -89,6 +96,12 @@ class LatencySearch {
     return fits;
   }
 
+  constexpr u64 excess_of(const Listing& listing) {
+    if (graph_.arenas == 0) return 0;
+    work_ += occupancy_.work();
+    return graph_.problem.keeps_order && !listing.ascends() ? unlimited : occupancy_.measure(listing);
+  }
+
   constexpr void adopt(const Listing& listing) {
     move_weights(present_, listing);
     copy_window(listing, present_);
@@ -105,10 +118,14 @@ class LatencySearch {
         if (!moves_.change(keep_devices_) || !trial_fits()) continue;
         if (!groups_.are_whole(trial_, begin_, end_, horizon_)) continue;
         const Score next = score(trial_);
-        if (next.energy > add(now.energy, random_.tolerance(temperature))) continue;
+        const bool is_dear = next.energy > add(now.energy, random_.tolerance(temperature));
+        if (is_dear && excess_ == 0) continue;
+        const u64 excess = excess_of(trial_);
+        if (excess > excess_ || (is_dear && excess == excess_)) continue;
         adopt(trial_);
         now = next;
-        if (now.price >= least) continue;
+        if (excess == excess_ && now.price >= least) continue;
+        excess_ = excess;
         least = now.price;
         copy_window(present_, best_);
       }
@@ -125,17 +142,22 @@ class LatencySearch {
       if (cut == 0) continue;
       cut = 0;
       const u64 next = present_.starts_step(position) ? now : score(present_).price;
-      cut = next > now ? 1 : 0;
-      if (next < now) now = next;
+      const u64 excess = next > now || present_.starts_step(position) ? excess_ : excess_of(present_);
+      cut = next > now || excess > excess_ ? 1 : 0;
+      if (cut != 0) continue;
+      now = next;
+      excess_ = excess;
     }
     copy_window(present_, best_);
     copy_window(present_, trial_);
   }
 
   const Graph& graph_;
+  Goal goal_;
   bool keep_devices_;
   Random& random_;
   Simulator simulator_;
+  Occupancy occupancy_;
   GroupSteps groups_;
   Holdings holdings_;  // Of `present_`.
   Listing present_;
@@ -145,6 +167,7 @@ class LatencySearch {
   u32 begin_ = 0;
   u32 end_ = 0;
   u32 horizon_ = 0;
+  u64 excess_ = 0;  // Of `present_`, and of `best_`.
   u64 step_price_ = 0;
   u64 work_ = 0;
 };
