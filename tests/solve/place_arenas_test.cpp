@@ -63,25 +63,27 @@ PlacementProblem random_arenas(u64 seed, u32 nodes, bool groups) {
   }
   if (seed % 3 == 0) problem.devices[1].memory = 0;
   problem.values[0].lasts = dice.below(4) == 0;
-  for (const u32 memory : {0U, 1U, none}) {
-    if (memory == none ? !problem.devices[2].own_memory : memory == problem.devices[1].memory + 1 && memory != 0)
-      continue;
-    add_arena(problem, memory, 8 + dice.below(16), {});
-    for (u32 value = 0; value < nodes + 2; ++value) {
-      const bool is_argument = memory == none && (value < 2 || problem.values[value].ends_on_host);
-      problem.arenas.back().value_bytes.push_back(is_argument ? 0 : 2 + dice.below(8));
-    }
-  }
+  problem.footprints.resize(problem.node_cost.size());
+  Vector<u64> bytes{2 + dice.below(8), 2 + dice.below(8)};
   for (u32 node = 0; node < nodes; ++node) {
     problem.node_cost[(node * 3) + 2] = 60 + dice.below(60);
+    const u32 source = problem.reads[node].empty() ? none : problem.reads[node][0];
+    const bool is_carried = problem.values[1].follows == node + 2;
+    const bool is_view = source != none && !is_carried && dice.below(4) == 0;
+    bytes.push_back(is_view ? bytes[source] : is_carried ? bytes[1] : 2 + dice.below(8));
     for (u32 device = 0; device < 2; ++device) {
       PlacementProblem::Footprint& footprint = problem.footprints[(node * 3) + device];
       if (dice.below(4) == 0) footprint.scratch = dice.below(6);
-      if (problem.devices[device].takes_whole_steps || problem.reads[node].empty()) continue;
-      if (dice.below(3) != 0) continue;
-      footprint = {footprint.scratch, problem.reads[node][0], node + 2, 2, dice.below(2) == 0};
+      if (problem.devices[device].takes_whole_steps || source == none || dice.below(2) == 0) continue;
+      footprint = {footprint.scratch, source, node + 2, is_view ? bytes[source] : 2, is_view};
     }
   }
+  add_arena(problem, 0, 8 + dice.below(16), bytes);
+  if (seed % 3 != 0) add_arena(problem, 1, 8 + dice.below(16), bytes);
+  for (u32 value = 0; value < nodes + 2; ++value) {
+    if (value < 2 || problem.values[value].ends_on_host) bytes[value] = 0;
+  }
+  if (problem.devices[2].own_memory) add_arena(problem, none, 8 + dice.below(16), bytes);
   return problem;
 }
 

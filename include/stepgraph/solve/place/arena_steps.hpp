@@ -106,7 +106,7 @@ class ArenaSteps {
       if (!moves && round < last_round) round = last_round - 1;
       if (!moves && round >= last_round) break;
       if (!moves) continue;
-      if (!assigner_.complete(Rule::hinted, 0, order, node_device, avoided_)) break;
+      if (!assigner_.complete(Rule::hinted, 0, leavers_first(order), node_device, avoided_)) break;
       now = arrange(node_device, order);
       if (now.excess < best.excess) best = now;
     }
@@ -132,6 +132,17 @@ class ArenaSteps {
         if (seen[group] == graph_.problem.groups[group].size()) --open;
       }
     }
+  }
+
+  /// So that the others' groups and weights give way to them.
+  constexpr Vector<u32> leavers_first(std::span<const u32> order) const {
+    Vector<u32> result;
+    for (const bool leaves : {true, false}) {
+      for (const u32 node : order) {
+        if ((avoided_[node] != 0) == leaves) result.push_back(node);
+      }
+    }
+    return result;
   }
 
   /// Whether a node is in the arena, and has a device outside it that it has not had to leave.

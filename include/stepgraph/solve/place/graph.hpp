@@ -170,22 +170,34 @@ struct Graph {
         if ((own ? memory[device] : none) != problem.arenas[arena].memory) continue;
         arena_of[device] = arena;
         devices_in[arena] |= bit(device);
-        if (!problem.devices[device].takes_whole_steps) find_too_large(device, arena);
       }
+      find_too_small(arena);
     }
   }
 
-  constexpr void find_too_large(u32 device, u32 arena) {
+  /// Values that may be views of one another count once.
+  constexpr void find_too_small(u32 arena) {
+    Vector<u32> root(values);
+    for (u32 value = 0; value < values; ++value) root[value] = value;
     Vector<u32> counted_for(values, none);
     for (u32 node = 0; node < nodes; ++node) {
-      u64 need = footprint(node, device).scratch;
+      for (u64 rest = devices_in[arena]; rest != 0; rest &= rest - 1) {
+        const PlacementProblem::Footprint& own = footprint(node, lowest(rest));
+        if (own.is_view) root[own.result] = root[own.source];
+      }
+      u64 need = 0;
       for (const std::span<const u32> side : {problem.reads[node], made[node]}) {
         for (const u32 value : side) {
-          if (counted_for[value] != node) need += bytes(arena, value);
-          counted_for[value] = node;
+          if (counted_for[root[value]] != node) need += bytes(arena, value);
+          counted_for[root[value]] = node;
         }
       }
-      if (need - footprint(node, device).shared > capacity(arena)) too_small[node] |= bit(device);
+      for (u64 rest = devices_in[arena]; rest != 0; rest &= rest - 1) {
+        const PlacementProblem::Footprint& own = footprint(node, lowest(rest));
+        const u64 held = problem.devices[lowest(rest)].takes_whole_steps ? 0 : need;
+        if (held + own.scratch > add(capacity(arena), own.is_view ? 0 : own.shared))
+          too_small[node] |= bit(lowest(rest));
+      }
     }
   }
 
