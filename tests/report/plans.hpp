@@ -10,7 +10,7 @@
 
 #include "stepgraph/model/model_builder.hpp"
 #include "stepgraph/report/plan_view.hpp"
-#include "stepgraph/schedule/lay_out.hpp"
+#include "stepgraph/schedule/fit.hpp"
 
 namespace plans {
 

@@ -7,7 +7,7 @@
 
 #include "stepgraph/device/ask.hpp"
 #include "stepgraph/model/excerpt.hpp"
-#include "stepgraph/schedule/lay_out.hpp"
+#include "stepgraph/schedule/fit.hpp"
 #include "support/catch.hpp"
 #include "support/counting.hpp"
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "stepgraph/device/ask.hpp"
-#include "stepgraph/schedule/lay_out.hpp"
+#include "stepgraph/schedule/fit.hpp"
 #include "stepgraph/schedule/validate.hpp"
 #include "support/catch.hpp"
 #include "support/counting.hpp"

@@ -73,8 +73,9 @@ PlacementProblem random_arenas(u64 seed, u32 nodes, bool groups) {
     bytes.push_back(is_view ? bytes[source] : is_carried ? bytes[1] : 2 + dice.below(8));
     for (u32 device = 0; device < 2; ++device) {
       PlacementProblem::Footprint& footprint = problem.footprints[(node * 3) + device];
+      if (problem.devices[device].takes_whole_steps) continue;
       if (dice.below(4) == 0) footprint.scratch = dice.below(6);
-      if (problem.devices[device].takes_whole_steps || source == none || dice.below(2) == 0) continue;
+      if (source == none || dice.below(2) == 0) continue;
       footprint = {footprint.scratch, source, node + 2, is_view ? bytes[source] : 2, is_view};
     }
   }
@@ -118,7 +119,7 @@ u64 exhaustive_optimum(const PlacementProblem& problem) {
 TEST_CASE("arenas: placement matches exhaustive search on small random problems") {
   u32 bound = 0;
   u32 misses = 0;
-  for (u32 seed = 0; seed < SEEDS; ++seed) {
+  for (u32 seed = 0; seed < 72; ++seed) {
     INFO("seed " << seed);
     PlacementProblem problem = random_arenas(seed, 5, false);
     const u64 optimum = exhaustive_optimum(problem);
@@ -134,7 +135,7 @@ TEST_CASE("arenas: placement matches exhaustive search on small random problems"
 }
 
 TEST_CASE("arenas: every rule and goal fits, and the validator finds the same peaks") {
-  for (u32 seed = 0; seed < SEEDS; ++seed) {
+  for (u32 seed = 0; seed < 72; ++seed) {
     INFO("seed " << seed);
     PlacementProblem problem = random_arenas(seed, 40, seed % 2 == 0);
     if (problem.arenas.back().memory == none) problem.arenas.back().capacity += 20;

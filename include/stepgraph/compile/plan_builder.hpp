@@ -19,6 +19,14 @@ inline void mark_redone_devices(const CompileInput& input, CostTable& costs) {
         input.options.fallback && device != input.fallback_device();
 }
 
+/// What the devices can tell before they prepare. It refers to `input`.
+inline Needs declared_needs(const CompileInput& input) {
+  const auto stored_size = [](const void* job, u32 device, ElementType element, ShapeView shape) {
+    return static_cast<const CompileInput*>(job)->devices[device]->stored_size(element, shape);
+  };
+  return {.stored_size = stored_size, .context = &input};
+}
+
 class PlanBuilder {
  public:
   [[gnu::cold]] PlanBuilder(const CompileInput& input, const CostTable& costs,
@@ -38,10 +46,9 @@ class PlanBuilder {
     Result<Boundaries> boundaries = boundaries_of(plan.data(), costs(), parts);
     if (!boundaries) return std::move(boundaries).error();
     plan.boundaries = std::move(*boundaries);
-    Needs needs{.stored_size = &stored_size,
-                .context = &plan,
-                .known_offsets = options_.known_offsets,
-                .known_banks = options_.known_banks};
+    Needs needs = declared_needs(plan.input);
+    needs.known_offsets = options_.known_offsets;
+    needs.known_banks = options_.known_banks;
     plan.kernels.resize(parts.size());
     for (u32 part = 0; part < parts.size(); ++part) {
       if (parts.device(part) != interpreted) STEPGRAPH_TRY(prepare(part));
@@ -50,9 +57,12 @@ class PlanBuilder {
     }
     watch_for_fork(plan.input.fallback_device());
     Result<Schedule> laid =
-        lay_out(plan.data(), costs(), parts, plan.boundaries, needs, plan.input.options.schedule);
+        lay_out_unchecked(plan.data(), costs(), parts, plan.boundaries, needs, plan.input.options.schedule);
     if (!laid) return std::move(laid).error();
     plan.text->schedule = std::move(*laid);
+    Status fits = check_capacities(plan.data(), costs(), plan.text->schedule);
+    is_over_ = !fits;
+    STEPGRAPH_TRY(fits);
     describe_operands();
     find_routes();
     STEPGRAPH_TRY(check_arenas());
@@ -62,13 +72,11 @@ class PlanBuilder {
 
   /// After a failure: the device whose fault it was, or `none`.
   u32 failed_device() const { return failed_device_; }
+  /// After a failure: the schedule, if that is over a capacity.
+  const ScheduleData* over_capacity() const { return is_over_ ? &plan_->records() : nullptr; }
 
  private:
   const CostTable& costs() const { return plan_->text->costs; }
-
-  static u64 stored_size(const void* plan, u32 device, ElementType element, ShapeView shape) {
-    return static_cast<const PlanData*>(plan)->device(device).stored_size(element, shape);
-  }
 
   template <class... Parts>
   Error blame(u32 device, ErrorCode code, const Parts&... parts) {
@@ -210,6 +218,7 @@ class PlanBuilder {
   const PrepareOptions& options_;
   std::shared_ptr<PlanData> plan_ = std::make_shared<PlanData>();
   u32 failed_device_ = none;
+  bool is_over_ = false;
 };
 
 }  // namespace stepgraph::detail

@@ -13,7 +13,7 @@
 #include "stepgraph/compile/compile.hpp"
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/remote/read_model.hpp"
-#include "stepgraph/schedule/partition.hpp"
+#include "stepgraph/schedule/fit.hpp"
 
 namespace stepgraph::detail::rpc {
 
@@ -91,7 +91,7 @@ inline Result<std::shared_ptr<const PlanData>> prepare_step(const CompileInput& 
   Result<Partition> parts = partition(Graph(job.data()), *costs, job.options.schedule);
   if (!parts) return std::move(parts).error();
   const PrepareOptions options{.store = parts->size() == 1 ? store : nullptr};
-  return prepare_plan(job, std::move(*costs), std::move(*parts), options, {});
+  return prepare_plan(job, std::move(*costs), &*parts, options, {});
 }
 
 /// One of the client's executions, for one step. Every run binds every argument afresh, so it

@@ -18,7 +18,7 @@
 #include <range/v3/view/map.hpp>
 
 #include "stepgraph/report/verdicts.hpp"
-#include "stepgraph/schedule/lay_out.hpp"
+#include "stepgraph/schedule/fit.hpp"
 
 namespace stepgraph {
 
@@ -35,18 +35,13 @@ namespace detail::report {
 class Trials {
  public:
   Trials(const PlanView& plan, Duration time_limit)
-      : plan_(plan),
-        time_limit_(time_limit),
-        options_{.placement = plan.placement(),
-                 .objective = plan.objective(),
-                 .pinned = plan.pinned(),
-                 .forbidden = plan.forbidden(),
-                 .overlap = plan.goal() == Goal::latency,
-                 .views = false,
-                 .in_place = false,
-                 .reorder = false,
-                 .placement_effort = least_effort,
-                 .packing_effort = 0} {}
+      : plan_(plan), time_limit_(time_limit), options_(options_of(plan)) {
+    options_.placement_effort = least_effort;
+    // Only the estimate matters, unless the arenas have to fit.
+    const bool fits = has_capacity(plan.costs(), options_);
+    options_.packing_effort = fits ? 1'000'000 : 0;
+    if (!fits) options_.views = options_.in_place = options_.reorder = false;
+  }
 
   /// The step count and the estimate.
   std::optional<MissingOperations> run(const CostTable& costs) {

@@ -32,10 +32,7 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
 
 /// The dearest first.
 [[gnu::cold]] inline std::vector<Reason> reasons_of(const PlanView& plan, const Usage& usage) {
-  std::vector<std::vector<Verdict>> verdicts;
-  for (u32 device = 0; device < plan.costs().device_count(); ++device) {
-    verdicts.push_back(Judge(plan, usage, device).verdicts());
-  }
+  const std::vector<std::vector<Verdict>> verdicts = verdicts_of(plan, usage);
   std::vector<Reason> reasons;
   std::map<std::string, std::size_t> known;
   for (u32 id = 0; id < plan.graph().operation_count(); ++id) {
@@ -58,7 +55,7 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
     for (std::size_t device = 0; device < verdicts.size(); ++device) {
       const Verdict& one = verdicts[device][id];
       Verdict& sum = reason.verdicts[device];
-      sum = {one.cause, one.detail, sum.there + one.there, sum.overhead + one.overhead};
+      sum = {one.cause, one.detail, sum.there + one.there, sum.overhead + one.overhead, one.shortage};
     }
   }
   std::ranges::sort(reasons, {},
@@ -67,9 +64,9 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
 }
 
 inline std::string_view cause_name(Cause cause) {
-  constexpr std::array<std::string_view, 12> names{
+  constexpr std::array<std::string_view, 13> names{
       "chosen",   "unsupported", "pinned",   "group",  "no_room",     "slower",
-      "overhead", "passed_over", "priority", "random", "interpreted", "balance"};
+      "overhead", "passed_over", "priority", "random", "interpreted", "balance", "capacity"};
   return names[static_cast<std::size_t>(cause)];
 }
 
@@ -104,6 +101,8 @@ inline std::string verdict_words(const PlanView& plan, const Usage& usage, const
       return words("no room: ", size_words(usage.weights.extra(reason.operations, device)),
                    " of weights, and it holds ", size_words(usage.devices[device].weight_bytes),
                    " of its ", size_words(plan.costs().device(device).weight_capacity));
+    case Cause::capacity:
+      return shortage_words(*verdict.shortage);
     case Cause::slower:
       if (verdict.there <= reason.price) return words("no better: ", there, " there too");
       return words(energy ? "takes more energy: " : "slower: ", there, " there");

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
+#include <memory>
 #include <numeric>
 #include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "stepgraph/report/shortage.hpp"
 #include "stepgraph/report/usage.hpp"
 
 namespace stepgraph::detail::report {
@@ -17,7 +20,7 @@ enum class Cause : u8 {
   unsupported,  // The device said so.
   pinned,       // The caller said so.
   group,        // It is tied to an operation that cannot go there.
-  no_room,
+  no_room,  // For its weights.
   slower,
   overhead,     // Faster, by less than its copies and launches would cost.
   passed_over,  // Faster even so, by this estimate.
@@ -25,6 +28,7 @@ enum class Cause : u8 {
   random,
   interpreted,
   balance,  // The plan spreads work over queues, so that less work is not what it is after.
+  capacity,  // It would run there if the space had room for the operands.
 };
 
 /// Prices are for one run of the plan.
@@ -33,6 +37,7 @@ struct Verdict {
   std::string_view detail{};  // The device's reason, or the label of the operation in the way.
   double there = 0;
   double overhead = 0;  // This operation's share.
+  std::shared_ptr<const Shortage> shortage{};  // For `Cause::capacity`.
 };
 
 /// Whether a refusal in a cost table is one that `apply_pins()` made.
@@ -270,5 +275,28 @@ class Judge {
   std::vector<u32> seen_by_;
   std::vector<u32> own_steps_;
 };
+
+/// For each device, and each operation that has a step.
+inline std::vector<std::vector<Verdict>> verdicts_of(const PlanView& plan, const Usage& usage) {
+  std::vector<std::vector<Verdict>> verdicts;
+  std::map<SpaceId, std::shared_ptr<const Shortage>> shortages;
+  for (u32 device = 0; device < plan.costs().device_count(); ++device) {
+    verdicts.push_back(Judge(plan, usage, device).verdicts());
+    const SpaceId space = plan.costs().space_of(device);
+    for (u32 id = 0; id < plan.graph().operation_count(); ++id) {
+      Verdict& verdict = verdicts[device][id];
+      const bool is_wanted = verdict.cause == Cause::overhead || verdict.cause == Cause::passed_over ||
+          verdict.cause == Cause::balance || (verdict.cause == Cause::slower && plan.goal() != Goal::sum) ||
+          (verdict.cause == Cause::priority && device < usage.device_of[id]);
+      if (!is_wanted || plan.costs().space_of(usage.device_of[id]) == space) continue;
+      const auto [entry, is_new] = shortages.try_emplace(space);
+      if (is_new) entry->second = shortage_of(plan, space);
+      if (!entry->second || entry->second->device_of[id] != device) continue;
+      verdict.cause = Cause::capacity;
+      verdict.shortage = entry->second;
+    }
+  }
+  return verdicts;
+}
 
 }  // namespace stepgraph::detail::report

@@ -74,15 +74,13 @@ constexpr Status pack_spaces(const GraphData& data, const CostTable& costs, cons
   return Schedule(std::move(out));
 }
 
-constexpr Result<Schedule> lay_out(const GraphData& data, const CostTable& costs,
-                                   const Partition& parts, const Boundaries& boundaries,
-                                   const Needs& needs, const ScheduleOptions& options) {
-  Result<Schedule> laid = lay_out_unchecked(data, costs, parts, boundaries, needs, options);
-  for (u32 space = 0; laid && space < count(laid->records().spaces); ++space) {
-    if (!laid->records().spaces[space].fits)
-      return over_capacity(data, costs, laid->view().records(), SpaceId(space));
+constexpr Status check_capacities(const GraphData& data, const CostTable& costs,
+                                  const Schedule& laid) {
+  for (u32 space = 0; space < count(laid.records().spaces); ++space) {
+    if (!laid.records().spaces[space].fits)
+      return over_capacity(data, costs, laid.view().records(), SpaceId(space));
   }
-  return laid;
+  return {};
 }
 
 }  // namespace detail
@@ -92,15 +90,9 @@ constexpr Result<Schedule> lay_out(Graph graph, const CostTable& costs, const Pa
                                    const Needs& needs = {}, const ScheduleOptions& options = {}) {
   const Result<detail::Boundaries> boundaries = detail::boundaries_of(graph.data(), costs, parts);
   if (!boundaries) return boundaries.error();
-  return detail::lay_out(graph.data(), costs, parts, *boundaries, needs, options);
-}
-
-/// `partition()`, then `lay_out()`, for devices that have declared all their needs in `costs`.
-constexpr Result<Schedule> schedule(Graph graph, const CostTable& costs,
-                                    const ScheduleOptions& options = {}) {
-  const Result<Partition> parts = partition(graph, costs, options);
-  if (!parts) return parts.error();
-  return lay_out(graph, costs, *parts, Needs(), options);
+  Result<Schedule> laid = detail::lay_out_unchecked(graph.data(), costs, parts, *boundaries, needs, options);
+  if (laid) STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, *laid));
+  return laid;
 }
 
 }  // namespace stepgraph

@@ -34,6 +34,7 @@ class PlacementProblemBuilder {
       const DeviceProfile& profile = costs_.device(device);
       problem.devices.push_back(
           {profile.launch.in(objective_), bool(profile.link), unlimited, costs_.queue(device)});
+      if (profile.link) problem.devices.back().memory = space_of(device).device.value_or(none);
     }
     if (has_control) problem.devices.push_back({.is_barrier = true});
     add_values(problem);
@@ -48,6 +49,8 @@ class PlacementProblemBuilder {
   constexpr u32 node_of(u32 operation) const {
     return node_of_[operation - graph_.first_operation];
   }
+
+  constexpr SpaceProfile space_of(u32 device) const { return costs_.space(costs_.space_of(device)); }
 
   constexpr const OperationRecord* loop() const {
     if (graph_.parent == none) return nullptr;
@@ -73,6 +76,8 @@ class PlacementProblemBuilder {
         problem.values[value_of(graph_.outputs[i])].ends_on_host = true;
       }
     }
+    for (u32 i = loop() == nullptr ? none : loop()->carried; i < count(graph_.inputs); ++i)
+      problem.values[value_of(graph_.inputs[i])].lasts = true;
     if (index_ != 0) return;
     for (const StateRecord& state : data_.states) carry(state.current, state.next);
   }
@@ -116,11 +121,11 @@ class PlacementProblemBuilder {
     const std::size_t devices = problem.devices.size();
     problem.copy_cost.resize(problem.values.size() * devices);
     for (u32 device = 0; device < costs_.device_count(); ++device) {
-      const std::optional<Link>& link = costs_.device(device).link;
-      if (!link) continue;
+      if (!costs_.device(device).link) continue;
+      const Link link = costs_.device(problem.devices[device].memory).link.value_or(Link());
       for (u32 value = 0; value < graph_.operand_count; ++value) {
         const u64 bytes = data_.operands[graph_.first_operand + value].type.nominal_bytes();
-        problem.copy_cost[(value * devices) + device] = link->copy_cost(bytes).in(objective_);
+        problem.copy_cost[(value * devices) + device] = link.copy_cost(bytes).in(objective_);
       }
       if (loop() == nullptr || loop()->expected_trips == 0) continue;
       // An invariant is copied once, before the loop.
@@ -173,7 +178,7 @@ class PlacementProblemBuilder {
 
 /// `nodes` are the graph's `nodes_of()`. Values are the graph's operands, counted from its first,
 /// then one for each side effect. The device after the real ones is the library, which can run
-/// nothing yet. Nor are there weights yet.
+/// nothing yet. Nor are there weights or arenas yet.
 constexpr PlacementProblem make_placement_problem(const GraphData& data, const CostTable& costs,
                                                   Objective objective, u32 graph,
                                                   const JaggedArray& nodes) {

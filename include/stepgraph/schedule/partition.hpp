@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <span>
 
-#include "stepgraph/core/limits.hpp"
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/schedule/arena_room.hpp"
 #include "stepgraph/schedule/make_placement_problem.hpp"
 #include "stepgraph/schedule/options.hpp"
 #include "stepgraph/schedule/parts.hpp"
@@ -14,8 +14,7 @@
 #include "stepgraph/schedule/weights.hpp"
 #include "stepgraph/solve/place.hpp"
 
-namespace stepgraph {
-namespace detail {
+namespace stepgraph::detail {
 
 /// The library's own work for one test of a condition.
 inline constexpr Cost control_cost = Duration::from_picoseconds(20'000);
@@ -41,11 +40,13 @@ constexpr Goal goal_of(const CostTable& costs, const ScheduleOptions& options) {
 /// around them, which competes with any device that would take it whole.
 class Partitioner {
  public:
+  /// `arenas` is null if no space is limited.
   constexpr Partitioner(const GraphData& data, const CostTable& costs,
-                        const ScheduleOptions& options)
+                        const ScheduleOptions& options, Goal goal, ArenaRoom* arenas)
       : data_(data),
         costs_(costs),
         options_(options),
+ goal_(goal), arenas_(arenas),
         placed_(data.graphs.size()),
         weights_(data, costs),
         orderer_(data) {}
@@ -105,6 +106,7 @@ class Partitioner {
     PlacementProblem problem =
         make_placement_problem(data_, costs_, options_.objective, graph, nodes);
     weights_.describe(nodes, problem);
+    if (arenas_ != nullptr) arenas_->describe(graph, nodes, problem);
     for (u32 node = 0; node < nodes.size(); ++node) {
       if (nodes[node].size() == 1) offer_to_interpret(problem, node, nodes[node][0]);
     }
@@ -113,6 +115,7 @@ class Partitioner {
       placed.failure = explain_failure(nodes[outcome.stuck_node]);
     } else {
       keep(placed, nodes, outcome.solution);
+      if (arenas_ != nullptr) arenas_->note(graph, outcome.peaks);
     }
   }
 
@@ -120,7 +123,7 @@ class Partitioner {
     PlaceOptions result{.seed = options_.seed + graph, .effort = options_.placement_effort};
     if (options_.placement == Placement::priority) result.rule = PlacementRule::priority;
     if (options_.placement == Placement::random) result.rule = PlacementRule::random;
-    result.goal = goal_of(costs_, options_);
+    result.goal = goal_;
     result.devices_by_sum = options_.objective == Objective::energy;
     // The nested graphs share one effort between them.
     if (graph != 0 && result.effort != 0) result.effort = 1 + (result.effort / placed_.size());
@@ -170,7 +173,9 @@ class Partitioner {
         }
         continue;
       }
-      if (options_.reorder && !costs_.device(device).takes_whole_steps) orderer_.reorder(members);
+      // With arenas, placement has counted on its own order.
+      if (options_.reorder && arenas_ == nullptr && !costs_.device(device).takes_whole_steps)
+        orderer_.reorder(members);
       placed.parts.add(device, members);
       uses(device);
       if (weights_.room(device) != unlimited) weights_.hold(members, device);
@@ -213,31 +218,11 @@ class Partitioner {
   const GraphData& data_;
   const CostTable& costs_;
   const ScheduleOptions& options_;
+  Goal goal_;
+  ArenaRoom* arenas_;
   Vector<Placed> placed_;
   Weights weights_;
   StepOrderer orderer_;
 };
 
-}  // namespace detail
-
-/// Places every operation and forms the steps. Pure and deterministic. When nothing is feasible,
-/// the error names an operation and every device's reason.
-constexpr Result<Partition> partition(Graph graph, const CostTable& costs,
-                                      const ScheduleOptions& options = {}) {
-  if (costs.device_count() == 0 || costs.device_count() > limits::devices) {
-    return Error(ErrorCode::invalid_argument, "a plan needs from 1 to ", limits::devices,
-                 " devices, but has ", costs.device_count());
-  }
-  if (costs.operation_count() != graph.operation_count()) {
-    return Error(ErrorCode::invalid_argument, "the costs are those of another model");
-  }
-  const bool has_pins = !options.pinned.empty() || !options.forbidden.empty();
-  CostTable pinned;
-  if (has_pins) {
-    pinned = costs;
-    STEPGRAPH_TRY(detail::apply_pins(graph.data(), options, pinned));
-  }
-  return detail::Partitioner(graph.data(), has_pins ? pinned : costs, options).run();
-}
-
-}  // namespace stepgraph
+}  // namespace stepgraph::detail

@@ -21,7 +21,7 @@ struct PlacementProblem {
     bool is_barrier = false;  ///< Its steps take the time of every queue.
     /// If it shares its own memory: the device whose queue makes the copies, which may be itself.
     u32 memory = none;
-    bool takes_whole_steps = false;  ///< An arena holds only a step's inputs, outputs and scratch.
+    bool takes_whole_steps = false;  ///< An arena holds only a step's inputs and outputs, all at once.
   };
   struct Value {
     u32 producer = none;  ///< A node. A value without one starts on the host, unless...
@@ -43,10 +43,10 @@ struct PlacementProblem {
     Vector<u64> value_bytes{};   ///< All bytes of an arena add up to less than 2 to the 55.
     Vector<u64> nested_bytes{};  ///< If not empty, what each node holds while a barrier runs it.
   };
-  /// What a node takes of its device's arena besides its values, and what it saves. It saves
-  /// nothing in a whole step, and has no scratch on a barrier.
+  /// What a node takes of its device's arena besides its values, and what it saves. A barrier
+  /// has none, and nor has a device that takes whole steps.
   struct Footprint {
-    u64 scratch = 0;    ///< A whole step needs the most that one of its nodes does.
+    u64 scratch = 0;
     u32 source = none;  ///< A value that it reads, and whose bytes...
     u32 result = none;  ///< ...this one, which it makes, may use. Neither is smaller than `shared`.
     u64 shared = 0;     ///< Saved while it runs, if the source and its views die there.

@@ -10,7 +10,7 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/ask.hpp"
-#include "stepgraph/schedule/lay_out.hpp"
+#include "stepgraph/schedule/fit.hpp"
 
 namespace stepgraph::detail {
 

@@ -5,7 +5,8 @@
 #include <utility>
 
 #include "stepgraph/compile/compile.hpp"  // NOLINT(misc-header-include-cycle)
-#include "stepgraph/schedule/partition.hpp"
+#include "stepgraph/compile/plan_builder.hpp"
+#include "stepgraph/schedule/fit.hpp"
 
 namespace stepgraph {
 namespace detail {
@@ -26,7 +27,7 @@ STEPGRAPH_DECL Result<CostTable> Compiler::ask() const {
 
 STEPGRAPH_DECL Result<Partition> Compiler::partition(const CostTable& costs) const {
   return detail::guarded(ErrorCode::device_failed, [&] {
-    return stepgraph::partition(graph(), costs, input_.options.schedule);
+    return detail::Fitter(input_.data(), costs, input_.options.schedule, costs.device_count() == input_.devices.size() ? detail::declared_needs(input_) : Needs()).place();
   });
 }
 
@@ -37,7 +38,7 @@ STEPGRAPH_DECL Result<ExecutionPlan> Compiler::prepare(const CostTable& costs,
     return Error(ErrorCode::invalid_argument, "the costs are those of other devices");
   }
   return detail::plan_of(detail::guarded(ErrorCode::device_failed, [&] {
-    return detail::prepare_plan(input_, costs, parts, options, {});
+    return detail::prepare_plan(input_, costs, &parts, options, {}, true);
   }));
 }
 

@@ -1,12 +1,15 @@
 // The definitions for compile/phases.hpp.
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "stepgraph/compile/fallback_plan.hpp"
 #include "stepgraph/compile/phases.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/compile/plan_builder.hpp"
 #include "stepgraph/host/cores.hpp"
+#include "stepgraph/schedule/fit.hpp"
 
 namespace stepgraph::detail {
 
@@ -59,6 +62,7 @@ inline void refuse_oversized(const GraphData& data, CostTable& costs, u32 device
     refuse_all(costs, device, error.cause());
     fallbacks.push_back({Fallback::Scope::preparation, device, error});
   }
+  refuse_unbounded(input.data(), input.options.schedule, costs);
   STEPGRAPH_TRY(apply_pins(input.data(), input.options.schedule, costs));
   return costs;
 }
@@ -69,23 +73,52 @@ inline Result<std::shared_ptr<const PlanData>> compile_fallback(const PlanData& 
   return compile_plan(*input);
 }
 
+/// So that a report can tell what capacity these steps would have needed.
+inline void note_scratch(const ScheduleData& prepared, CostTable& costs) {
+  for (const CallRecord& call : prepared.calls) {
+    if (call.kind != CallKind::step || call.scratch == none) continue;
+    for (const u32 id : prepared.steps[call.step].operations.of<u32>(prepared.ids)) {
+      const u64 known = costs.scratch_bytes(id, call.device);
+      costs.set_scratch_bytes(id, call.device, std::max(known, prepared.slots[call.scratch].bytes));
+    }
+  }
+}
+
 [[gnu::cold]] STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(
-    const CompileInput& input, CostTable costs, Partition parts, const PrepareOptions& options,
-    Vector<Fallback> fallbacks) {
+    const CompileInput& input, CostTable costs, const Partition* given, const PrepareOptions& options,
+    Vector<Fallback> fallbacks, bool keeps_given) {
+  std::optional<Fitter> fitter;
+  const auto place = [&] {
+    return fitter.emplace(input.data(), costs, input.options.schedule, declared_needs(input)).place();
+  };
+  Result<Partition> parts = given != nullptr ? *given : place();
+  if (!parts) return std::move(parts).error();
   for (;;) {
     PlanBuilder builder(input, costs, options);
-    Result<std::shared_ptr<PlanData>> plan = builder.build(parts);
+    Result<std::shared_ptr<PlanData>> plan = builder.build(*parts);
     if (plan) {
       (*plan)->compile_fallback = &compile_fallback;
       (*plan)->fallbacks = std::move(fallbacks);
       return std::move(*plan);
     }
-    if (builder.failed_device() == none || !input.options.fallback) return std::move(plan).error();
-    refuse_all(costs, builder.failed_device(), plan.error().cause());
-    fallbacks.push_back({Fallback::Scope::preparation, builder.failed_device(), plan.error()});
-    Result<Partition> without = partition(Graph(input.data()), costs, input.options.schedule);
-    if (!without) return std::move(plan).error();
-    parts = std::move(*without);
+    Result<Partition> next = plan.error();
+    if (const ScheduleData* over = builder.over_capacity()) {
+      note_scratch(*over, costs);
+      next = fitter ? *parts : place();
+      if (next && *next == *parts) {
+        fitter->reject(*over);
+        next = fitter->place();
+        if (next && *next == *parts) return std::move(plan).error();
+      } else if (keeps_given) {
+        return std::move(plan).error();
+      }
+    } else if (builder.failed_device() != none && input.options.fallback) {
+      refuse_all(costs, builder.failed_device(), plan.error().cause());
+      fallbacks.push_back({Fallback::Scope::preparation, builder.failed_device(), plan.error()});
+      next = place();
+    }
+    if (!next) return std::move(plan).error();
+    parts = std::move(next);
   }
 }
 
@@ -95,9 +128,7 @@ inline Result<std::shared_ptr<const PlanData>> compile_fallback(const PlanData& 
     Vector<Fallback> fallbacks;
     Result<CostTable> costs = ask_all(input, fallbacks);
     if (!costs) return std::move(costs).error();
-    Result<Partition> parts = partition(Graph(input.data()), *costs, input.options.schedule);
-    if (!parts) return std::move(parts).error();
-    return prepare_plan(input, std::move(*costs), std::move(*parts), {}, std::move(fallbacks));
+    return prepare_plan(input, std::move(*costs), nullptr, {}, std::move(fallbacks));
   });
 }
 

@@ -106,7 +106,7 @@ class ArenaSteps {
       if (!moves && round < last_round) round = last_round - 1;
       if (!moves && round >= last_round) break;
       if (!moves) continue;
-      if (!assigner_.complete(Rule::hinted, 0, leavers_first(order), node_device, avoided_)) break;
+      if (!assigner_.complete(Rule::hinted, 0, fewest_choices_first(order), node_device, avoided_)) break;
       now = arrange(node_device, order);
       if (now.excess < best.excess) best = now;
     }
@@ -134,14 +134,15 @@ class ArenaSteps {
     }
   }
 
-  /// So that the others' groups and weights give way to them.
-  constexpr Vector<u32> leavers_first(std::span<const u32> order) const {
-    Vector<u32> result;
-    for (const bool leaves : {true, false}) {
-      for (const u32 node : order) {
-        if ((avoided_[node] != 0) == leaves) result.push_back(node);
-      }
+  /// So that the others' groups and weights give way to the nodes that had to leave the most.
+  constexpr Vector<u32> fewest_choices_first(std::span<const u32> order) const {
+    Vector<u64> keys;
+    for (const u32 node : order) {
+      const u64 open = assigner_.devices_left(node) & ~avoided_[node];
+      keys.push_back(avoided_[node] == 0 ? unlimited : static_cast<u64>(__builtin_popcountll(open)));
     }
+    Vector<u32> result = sorted_indexes(keys);
+    for (u32& entry : result) entry = order[entry];
     return result;
   }
 

@@ -150,11 +150,7 @@ class Occupancy {
       if (here.arena == none) continue;
       const PlacementProblem::Footprint& footprint = graph_.footprint(node, device);
       if (footprint.source != none) share(footprint, here.arena, moment);
-      if (position == first || !runner.takes_whole_steps) scratch_ = 0;
-      if (footprint.scratch > scratch_) {
-        charge(here.arena, moment, moment, footprint.scratch - scratch_);
-        scratch_ = footprint.scratch;
-      }
+      charge(here.arena, moment, moment, footprint.scratch);
       for (const u32 value : graph_.made[node]) {
         touch(here.arena, value, moment);
         if (runner.takes_whole_steps && !graph_.is_unread(value)) inner_.push_back(value);
@@ -220,7 +216,6 @@ class Occupancy {
   Vector<Places> places_;
   Vector<Overwrite> overwrites_;
   Vector<u32> inner_;  // Made in whole steps: those that no other moment touches take no room.
-  u64 scratch_ = 0;    // Charged so far at this moment.
 };
 
 }  // namespace stepgraph::detail::placing

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/schedule/partition.hpp"
+#include "stepgraph/schedule/fit.hpp"
 
 namespace stepgraph::detail::tune {
 

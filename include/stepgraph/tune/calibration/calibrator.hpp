@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/compile/plan_builder.hpp"
 #include "stepgraph/tune/calibration/candidates.hpp"
 #include "stepgraph/tune/calibration/plan_comparison.hpp"
 
@@ -32,7 +33,7 @@ class Calibrator {
         comparison_(job, estimates, samples, options),
         shares_(shares_of(estimates, fallback_)),
         segments_(job.data(), shares_),
-        candidates_(Graph(job.data()), job.options.schedule, segments_, fallback_),
+        candidates_(Graph(job.data()), job.options.schedule, segments_, fallback_, declared_needs(job)),
         corrector_(job.data(), estimates, shares_, comparison_.stubs()),
         boundary_costs_(estimates.device_count()) {}
 

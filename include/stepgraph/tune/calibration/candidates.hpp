@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/schedule/lay_out.hpp"
+#include "stepgraph/schedule/fit.hpp"
 #include "stepgraph/tune/calibration/corrections.hpp"
 #include "stepgraph/tune/calibration/segments.hpp"
 
@@ -30,23 +30,21 @@ struct Cut {
 
 class Candidates {
  public:
-  Candidates(Graph graph, ScheduleOptions options, const Segments& segments, u32 fallback)
-      : graph_(graph), options_(std::move(options)), segments_(segments), fallback_(fallback) {
+  Candidates(Graph graph, ScheduleOptions options, const Segments& segments, u32 fallback, Needs needs = {})
+      : graph_(graph), options_(std::move(options)), segments_(segments), fallback_(fallback), needs_(std::move(needs)) {
     // Many partitions are formed, and timing them matters more than the last bit of search.
     options_.placement_effort = std::min<u64>(options_.placement_effort, 10'000'000);
-    options_.packing_effort = 1;
-    options_.arena_limit = unlimited;
-    options_.banks.clear();
+    packing_effort_ = std::min<u64>(std::exchange(options_.packing_effort, 1), 1'000'000);
   }
 
   Result<Partition> cheapest(const CostTable& costs) const {
-    return partition(graph_, costs, options_);
+    return fitted(costs, options_);
   }
 
   Result<Partition> by_priority(const CostTable& costs) const {
     ScheduleOptions options = options_;
     options.placement = Placement::priority;
-    return partition(graph_, costs, options);
+    return fitted(costs, options);
   }
 
   /// As if each step on a device cost `penalties[device]` microseconds more.
@@ -98,7 +96,7 @@ class Candidates {
 
   /// In microseconds, with launches and copies.
   Result<double> predict(const CostTable& costs, const Partition& parts) const {
-    const Result<Schedule> schedule = lay_out(graph_, costs, parts, {}, options_);
+    const Result<Schedule> schedule = Fitter(graph_.data(), costs, options_).lay_out(parts);
     STEPGRAPH_TRY(schedule);
     const ScheduleView view = schedule->view();
     if (!view.overlaps()) return time_of(view.estimate());
@@ -106,11 +104,16 @@ class Candidates {
   }
 
  private:
+  Result<Partition> fitted(const CostTable& costs, ScheduleOptions options) const {
+    options.packing_effort = packing_effort_;
+    return Fitter(graph_.data(), costs, options, needs_).place();
+  }
+
   Result<Partition> least_sum(const CostTable& costs) const {
     ScheduleOptions options = options_;
     options.overlap = false;
     if (options.objective == Objective::throughput) options.objective = Objective::latency;
-    return partition(graph_, costs, options);
+    return fitted(costs, options);
   }
 
   u32 preferred_device(u32 operation, Cut cut) const {
@@ -150,6 +153,8 @@ class Candidates {
   ScheduleOptions options_;
   const Segments& segments_;
   u32 fallback_;
+  Needs needs_;
+  u64 packing_effort_ = 0;  // Where it decides what fits.
 };
 
 }  // namespace stepgraph::detail::tune

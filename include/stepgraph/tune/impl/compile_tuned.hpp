@@ -73,7 +73,7 @@ class Tuner {
   /// A failure may pass, so a schedule that one has shaped is not kept.
   Result<ExecutionPlan> prepare(const CostTable& costs, const Partition& parts,
                                 Vector<Fallback> unasked, bool lasting) {
-    auto data = prepare_plan(compiler_.input(), costs, parts,
+    auto data = prepare_plan(compiler_.input(), costs, &parts,
                              {.store = cache_ ? &*cache_ : nullptr}, std::move(unasked));
     STEPGRAPH_TRY(data);
     ExecutionPlan plan(std::move(*data));

@@ -1,0 +1,271 @@
+// Places and lays out, again and again, until every packed arena fits its space.
+#pragma once
+
+#include <span>
+#include <utility>
+
+#include "stepgraph/core/limits.hpp"
+#include "stepgraph/schedule/arena_room.hpp"
+#include "stepgraph/schedule/lay_out.hpp"
+#include "stepgraph/schedule/partition.hpp"
+#include "stepgraph/schedule/pins.hpp"
+
+namespace stepgraph {
+namespace detail {
+
+constexpr bool has_capacity(const CostTable& costs, const ScheduleOptions& options) {
+  for (u32 space = 0, spaces = costs.space_count(); space < spaces; ++space) {
+    if (arena_capacity(costs, options, SpaceId(space)) != unlimited) return true;
+  }
+  return false;
+}
+
+/// What has no bound might not fit a device's own memory, if that has a capacity.
+constexpr void refuse_unbounded(const GraphData& data, const ScheduleOptions& options,
+                                CostTable& costs) {
+  for (u32 device = 0; device < costs.device_count(); ++device) {
+    const SpaceId space = costs.space_of(device);
+    if (space == host_space || arena_capacity(costs, options, space) == unlimited) continue;
+    for (u32 id = 0; id < count(data.operations); ++id) {
+      for (const std::span<const u32> operands : {data.reads[id], data.writes[id]}) {
+        for (const u32 operand : operands) {
+          if (operand == none || is_object(data, operand) || !costs.supports(id, device)) continue;
+          if (!data.operands[operand].type.max_bytes())
+            costs.refuse(id, device, "its memory has a capacity, and an operand's size has no bound");
+        }
+      }
+    }
+  }
+}
+
+/// Placement counts the bytes that are alive, and packing them may take more. Each round gives it
+/// less room in the spaces that were over:
+///
+///   0        no limit, so that a capacity that is large enough changes nothing
+///   1 to 7   the capacities, and then less
+///   8        no room in any device's own memory, so only what must be there stays
+///   9        nor on the host
+///
+/// The first and the last two do not depend on the capacities, so what one of them needs is enough.
+class Fitter {
+ public:
+  /// Of `needs`, only the stored sizes count. The space `exempt` may stay over its capacity.
+  constexpr Fitter(const GraphData& data, const CostTable& costs, const ScheduleOptions& options,
+                   Needs needs = {}, u32 exempt = none)
+      : data_(data), given_(costs), options_(options), needs_(std::move(needs)), exempt_(exempt) {}
+
+  /// The next partition that fits by what the devices have declared. If none is left, the one that
+  /// is over by the least.
+  [[gnu::cold]] constexpr Result<Partition> place() {
+    if (rooms_.empty()) STEPGRAPH_TRY(start());
+    if (!is_limited_) return Partitioner(data_, costs(), options_, goal(), nullptr).run();
+    while (round_ <= last_round) {
+      const Status tried = attempt(rooms_, goal(), now_);
+      if (!tried && round_ == 0) return tried.error();
+      if (tried && excess(now_.spaces) == 0) break;
+      if (!tried) now_.spaces.clear();
+      next_round();
+    }
+    if (round_ > last_round) now_ = nearest_;
+    if (goal() == Goal::period && round_ != 0 && !std::exchange(tried_sum_, true)) try_least_sum();
+    return now_.parts;
+  }
+
+  /// The last partition was laid out as `prepared` once its devices had prepared, and is over.
+  constexpr void reject(const ScheduleData& prepared) {
+    now_.spaces = prepared.spaces;
+    for (const CallRecord& call : prepared.calls) {
+      if (call.kind != CallKind::step || call.scratch == none) continue;
+      const SlotRecord& scratch = prepared.slots[call.scratch];
+      const auto members = prepared.steps[call.step].operations.of<u32>(prepared.ids);
+      Room& room = rooms_[scratch.space.value()];
+      if (room.counts_inner || !could_hold_inner(scratch.bytes, members)) continue;
+      room.counts_inner = true;
+      if (!now_.peaks.empty()) now_.peaks[scratch.space.value()] = unlimited;
+    }
+    next_round();
+  }
+
+  /// Of the last partition, with nothing prepared. It may be over its capacities.
+  constexpr Result<Schedule> lay_out(const Partition& parts) const {
+    if (is_limited_ && parts == now_.parts) return now_.schedule;
+    return laid_out(parts);
+  }
+
+ private:
+  static constexpr u32 last_round = 9;
+
+  struct Attempt {
+    Partition parts{};
+    Schedule schedule{};
+    Vector<SpaceRecord> spaces{};  // As far as they are known. Empty if there was no partition.
+    Vector<u64> peaks{};           // As placement counted them. `unlimited` if it now counts more.
+  };
+
+  constexpr const CostTable& costs() const { return refused_.device_count() != 0 ? refused_ : given_; }
+  constexpr Goal goal() const { return goal_of(costs(), options_); }
+
+  constexpr Status start() {
+    if (costs().device_count() == 0 || costs().device_count() > limits::devices) {
+      return Error(ErrorCode::invalid_argument, "a plan needs from 1 to ", limits::devices,
+                   " devices, but has ", costs().device_count());
+    }
+    if (costs().operation_count() != data_.operations.size()) {
+      return Error(ErrorCode::invalid_argument, "the costs are those of another model");
+    }
+    rooms_.resize(costs().space_count());
+    tightened_.resize(rooms_.size());
+    is_limited_ = has_capacity(costs(), options_);
+    if (!is_limited_ && options_.pinned.empty() && options_.forbidden.empty()) return {};
+    refused_ = given_;
+    refuse_unbounded(data_, options_, refused_);
+    return apply_pins(data_, options_, refused_);
+  }
+
+  constexpr Result<Schedule> laid_out(const Partition& parts) const {
+    const Result<Boundaries> boundaries = boundaries_of(data_, costs(), parts);
+    if (!boundaries) return boundaries.error();
+    return lay_out_unchecked(data_, costs(), parts, *boundaries, needs_, options_);
+  }
+
+  constexpr Status attempt(std::span<const Room> rooms, Goal goal, Attempt& result) const {
+    const Result<Vector<SpaceId>> arguments = argument_spaces(data_, costs(), options_);
+    STEPGRAPH_TRY(arguments);
+    ArenaRoom room(data_, costs(), options_, needs_, rooms, *arguments);
+    bool any = false;
+    for (const Room& each : rooms) any = any || each.bytes != unlimited;
+    Result<Partition> parts = Partitioner(data_, costs(), options_, goal, any ? &room : nullptr).run();
+    STEPGRAPH_TRY(parts);
+    result.peaks = room.peaks();
+    if (!result.spaces.empty() && *parts == result.parts) return {};
+    Result<Schedule> laid = laid_out(*parts);
+    STEPGRAPH_TRY(laid);
+    result.parts = std::move(*parts);
+    result.spaces = laid->records().spaces;
+    result.schedule = std::move(*laid);
+    return {};
+  }
+
+  constexpr u64 excess(std::span<const SpaceRecord> spaces) const {
+    u64 total = 0;
+    for (u32 index = 0; index < count(spaces); ++index) {
+      const SpaceRecord& space = spaces[index];
+      if (space.fits || index == exempt_) continue;
+      total = add(total, space.needed > space.capacity ? space.needed - space.capacity : 1);
+    }
+    return total;
+  }
+
+  /// Whether a step's scratch is large enough to be where it keeps its own operands.
+  constexpr bool could_hold_inner(u64 scratch, std::span<const u32> operations) const {
+    for (const u32 id : operations.first(operations.size() - 1)) {
+      for (const u32 output : data_.writes[id]) {
+        if (output != none && data_.operands[output].type.max_bytes().value_or(0) > scratch)
+          return false;
+      }
+    }
+    return operations.size() > 1;
+  }
+
+  constexpr void next_round() {
+    const bool is_fixed = round_ == 0 || round_ >= last_round - 1;
+    if (is_fixed && round_ <= last_round && !now_.spaces.empty() &&
+        (round_ == 0 || excess(now_.spaces) < excess(nearest_.spaces))) {
+      nearest_ = now_;
+    }
+    if (round_ != 0 && round_ < last_round - 2 && !tighten()) round_ = last_round - 2;
+    ++round_;
+    if (round_ == 1) {
+      // Two in flight are the fewest for a pipeline. A plan that needs more will be over.
+      const u64 runs = goal() == Goal::period && runs_in_flight(now_.schedule.records().prices) > 1 ? 2 : 1;
+      for (u32 index = 0; index < count(rooms_); ++index) rooms_[index].bytes = share_of(index, runs);
+    }
+    if (round_ < last_round - 1) return;
+    bool on_devices = false;
+    for (u32 index = 0; index < count(rooms_); ++index) {
+      const bool limited = share_of(index, 1) != unlimited;
+      rooms_[index].bytes = limited ? 0 : unlimited;
+      on_devices = on_devices || (limited && index != 0);
+    }
+    if (round_ == last_round - 1 && (!on_devices || rooms_[0].bytes == unlimited)) ++round_;
+    if (round_ == last_round - 1) rooms_[0].bytes = unlimited;
+  }
+
+  constexpr u64 share_of(u32 space, u64 runs) const {
+    const u64 capacity = arena_capacity(costs(), options_, SpaceId(space));
+    return capacity == unlimited || space == exempt_ ? unlimited : capacity / runs;
+  }
+
+  /// Placement may have missed a share of the bytes, or a fixed number of them, so this tries the
+  /// one and then the other. Returns false if placement could not even keep to the room it had.
+  constexpr bool tighten() {
+    bool helps = false;
+    for (u32 index = 0; index < count(now_.spaces); ++index) {
+      const SpaceRecord& space = now_.spaces[index];
+      u64& room = rooms_[index].bytes;
+      const u64 peak = now_.peaks[index];
+      if (space.fits || index == exempt_) continue;
+      // A nested graph is placed first, and may have left the one around it too little.
+      helps = helps || peak <= room || peak == unlimited || data_.graphs.size() > 1;
+      if (peak == unlimited) continue;
+      const u64 used = peak < room ? peak : room;
+      const u64 over = excess({&space, 1});
+      const double share = static_cast<double>(space.capacity) / static_cast<double>(add(space.capacity, over));
+      const u64 scaled = saturate(static_cast<double>(used) * share);
+      const bool is_first = ++tightened_[index] == 1;
+      room = is_first || over >= used ? scaled : used - over;
+      if (!is_first && over >= used) room /= 2;
+      if (tightened_[index] > 2) room -= room / 8;
+      if (room == used && room != 0) --room;
+    }
+    return helps;
+  }
+
+  /// One queue alone needs one input in flight, so it has all of the capacity.
+  constexpr void try_least_sum() {
+    Vector<Room> rooms = rooms_;
+    for (u32 index = 0; index < count(rooms); ++index) rooms[index].bytes = share_of(index, 1);
+    Attempt other;
+    if (!attempt(rooms, Goal::sum, other) || excess(other.spaces) != 0) return;
+    const auto period = [](const Attempt& of) { return of.schedule.records().prices.period; };
+    if (excess(now_.spaces) != 0 || (options_.placement == Placement::cost && period(other) < period(now_)))
+      now_ = std::move(other);
+  }
+
+  const GraphData& data_;
+  const CostTable& given_;
+  const ScheduleOptions& options_;
+  Needs needs_;
+  u32 exempt_;
+  CostTable refused_;  // A copy with further refusals, if there can be any.
+  bool is_limited_ = false;
+  bool tried_sum_ = false;
+  u32 round_ = 0;
+  Vector<Room> rooms_;
+  Vector<u32> tightened_;  // For each space, how often.
+  Attempt now_;
+  Attempt nearest_;  // Of the rounds that do not depend on the capacities.
+};
+
+}  // namespace detail
+
+/// Places every operation and forms the steps, so that the arenas fit by what `costs` declare. Pure
+/// and deterministic. When no device can run an operation, the error gives every device's reason.
+/// When nothing fits, it gives what comes nearest, and `lay_out()` then tells the size needed.
+constexpr Result<Partition> partition(Graph graph, const CostTable& costs,
+                                      const ScheduleOptions& options = {}) {
+  return detail::Fitter(graph.data(), costs, options).place();
+}
+
+/// `partition()`, then `lay_out()`, for devices that have declared all their needs in `costs`.
+constexpr Result<Schedule> schedule(Graph graph, const CostTable& costs,
+                                    const ScheduleOptions& options = {}) {
+  detail::Fitter fitter(graph.data(), costs, options);
+  const Result<Partition> parts = fitter.place();
+  if (!parts) return parts.error();
+  Result<Schedule> laid = fitter.lay_out(*parts);
+  if (laid) STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, *laid));
+  return laid;
+}
+
+}  // namespace stepgraph
