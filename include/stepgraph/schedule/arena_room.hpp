@@ -37,7 +37,7 @@ class ArenaRoom {
       has_effects_ = has_effects_ || each.traits.side_effects;
   }
 
-  /// The graphs nested in this one have been noted.
+  /// The graphs nested in this one have been noted, and the problem has all its costs.
   constexpr void describe(u32 graph, const JaggedArray& nodes, PlacementProblem& problem) const {
     problem.keeps_order = !options_.reorder;
     problem.footprints.resize(problem.node_cost.size());
@@ -52,6 +52,13 @@ class ArenaRoom {
         if (first.kind == OperationKind::ordinary) continue;
         arena.nested_bytes.resize(nodes.size());
         arena.nested_bytes[node] = larger(peaks_[first.first][index], peaks_[first.second][index]);
+        // Interpreted in this space, the operation has its operands here, which its graphs count too.
+        for (u32 device = costs_.device_count() + 1; device < count(problem.devices); ++device) {
+          if (problem.devices[device].memory == arena.memory &&
+              problem.node_cost[(node * problem.devices.size()) + device] != impossible) {
+            arena.nested_bytes[node] -= smaller(arena.nested_bytes[node], operand_bytes(nodes[node][0], arena));
+          }
+        }
       }
       for (u32 device = 0; device < costs_.device_count(); ++device) {
         if (costs_.space_of(device) != space) continue;
@@ -79,6 +86,15 @@ class ArenaRoom {
   /// So that the bytes of a graph add up within the problem's limit.
   constexpr u64 clamped(u64 bytes) const {
     return smaller(bytes, (u64{1} << 53U) / (data_.operands.size() + data_.operations.size()));
+  }
+
+  constexpr u64 operand_bytes(u32 id, const PlacementProblem::Arena& arena) const {
+    const u32 first = data_.graphs[data_.operations[id].graph].first_operand;
+    u64 total = 0;
+    for (const std::span<const u32> operands : {data_.reads[id], data_.writes[id]}) {
+      for (const u32 operand : operands) total += operand == none ? 0 : arena.value_bytes[operand - first];
+    }
+    return total;
   }
 
   constexpr u64 padding_of(SpaceId space) const {

@@ -58,9 +58,13 @@ class Fitter {
   /// is over by the least.
   [[gnu::cold]] constexpr Result<Partition> place() {
     if (rooms_.empty()) STEPGRAPH_TRY(start());
-    if (!is_limited_) return Partitioner(data_, costs(), options_, goal(), nullptr).run();
+    if (!is_limited_) return Partitioner(data_, costs(), options_, search(1), nullptr).run();
+    if (round_ == 0 && goal() != Goal::sum && is_far_over()) {
+      next_round();
+      nearest_.spaces.clear();
+    }
     while (round_ <= last_round) {
-      const Status tried = attempt(rooms_, goal(), now_);
+      const Status tried = attempt(rooms_, search(round_ < 2 ? 1 : 4), now_);
       if (!tried && round_ == 0) return tried.error();
       if (tried && excess(now_.spaces) == 0) break;
       if (!tried) now_.spaces.clear();
@@ -105,6 +109,12 @@ class Fitter {
   constexpr const CostTable& costs() const { return refused_.device_count() != 0 ? refused_ : given_; }
   constexpr Goal goal() const { return goal_of(costs(), options_); }
 
+  /// With this fraction of the effort.
+  constexpr PlaceOptions search(u64 divisor) const {
+    const u64 effort = options_.placement_effort;
+    return {.effort = effort == 0 ? 0 : 1 + ((effort - 1) / divisor), .goal = goal()};
+  }
+
   constexpr Status start() {
     if (costs().device_count() == 0 || costs().device_count() > limits::devices) {
       return Error(ErrorCode::invalid_argument, "a plan needs from 1 to ", limits::devices,
@@ -128,13 +138,13 @@ class Fitter {
     return lay_out_unchecked(data_, costs(), parts, *boundaries, needs_, options_);
   }
 
-  constexpr Status attempt(std::span<const Room> rooms, Goal goal, Attempt& result) const {
+  constexpr Status attempt(std::span<const Room> rooms, const PlaceOptions& how, Attempt& result) const {
     const Result<Vector<SpaceId>> arguments = argument_spaces(data_, costs(), options_);
     STEPGRAPH_TRY(arguments);
     ArenaRoom room(data_, costs(), options_, needs_, rooms, *arguments);
     bool any = false;
     for (const Room& each : rooms) any = any || each.bytes != unlimited;
-    Result<Partition> parts = Partitioner(data_, costs(), options_, goal, any ? &room : nullptr).run();
+    Result<Partition> parts = Partitioner(data_, costs(), options_, how, any ? &room : nullptr).run();
     STEPGRAPH_TRY(parts);
     result.peaks = room.peaks();
     if (!result.spaces.empty() && *parts == result.parts) return {};
@@ -144,6 +154,16 @@ class Fitter {
     result.spaces = laid->records().spaces;
     result.schedule = std::move(*laid);
     return {};
+  }
+
+  /// The search for latency or period takes seconds, which a quick plan that needs more than twice
+  /// a capacity shows would be wasted on round 0.
+  constexpr bool is_far_over() {
+    if (!attempt(rooms_, search(unlimited), now_)) return false;
+    for (u32 index = 0; index < count(now_.spaces); ++index) {
+      if (index != exempt_ && now_.spaces[index].needed / 2 > now_.spaces[index].capacity) return true;
+    }
+    return false;
   }
 
   constexpr u64 excess(std::span<const SpaceRecord> spaces) const {
@@ -170,7 +190,7 @@ class Fitter {
   constexpr void next_round() {
     const bool is_fixed = round_ == 0 || round_ >= last_round - 1;
     if (is_fixed && round_ <= last_round && !now_.spaces.empty() &&
-        (round_ == 0 || excess(now_.spaces) < excess(nearest_.spaces))) {
+        (nearest_.spaces.empty() || excess(now_.spaces) < excess(nearest_.spaces))) {
       nearest_ = now_;
     }
     if (round_ != 0 && round_ < last_round - 2 && !tighten()) round_ = last_round - 2;
@@ -226,7 +246,7 @@ class Fitter {
     Vector<Room> rooms = rooms_;
     for (u32 index = 0; index < count(rooms); ++index) rooms[index].bytes = share_of(index, 1);
     Attempt other;
-    if (!attempt(rooms, Goal::sum, other) || excess(other.spaces) != 0) return;
+    if (!attempt(rooms, {.effort = search(4).effort}, other) || excess(other.spaces) != 0) return;
     const auto period = [](const Attempt& of) { return of.schedule.records().prices.period; };
     if (excess(now_.spaces) != 0 || (options_.placement == Placement::cost && period(other) < period(now_)))
       now_ = std::move(other);

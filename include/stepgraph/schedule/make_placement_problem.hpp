@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
@@ -26,7 +27,7 @@ class PlacementProblemBuilder {
     }
   }
 
-  constexpr PlacementProblem build() const {
+  constexpr PlacementProblem build(std::span<const SpaceId> interpreters) const {
     PlacementProblem problem;
     bool has_control = false;
     for (const u32 id : graph_.order) has_control = has_control || is_interpretable(data_, id);
@@ -37,6 +38,10 @@ class PlacementProblemBuilder {
       if (profile.link) problem.devices.back().memory = space_of(device).device.value_or(none);
     }
     if (has_control) problem.devices.push_back({.is_barrier = true});
+    for (const SpaceId space : interpreters.first(has_control ? interpreters.size() : 0)) {
+      problem.devices.push_back({.own_memory = true, .queue = costs_.device_count(), .is_barrier = true,
+                                 .memory = costs_.space(space).device.value_or(none)});
+    }
     add_values(problem);
     add_nodes(problem);
     add_copy_costs(problem);
@@ -120,8 +125,8 @@ class PlacementProblemBuilder {
   constexpr void add_copy_costs(PlacementProblem& problem) const {
     const std::size_t devices = problem.devices.size();
     problem.copy_cost.resize(problem.values.size() * devices);
-    for (u32 device = 0; device < costs_.device_count(); ++device) {
-      if (!costs_.device(device).link) continue;
+    for (u32 device = 0; device < devices; ++device) {
+      if (!problem.devices[device].own_memory) continue;
       const Link link = costs_.device(problem.devices[device].memory).link.value_or(Link());
       for (u32 value = 0; value < graph_.operand_count; ++value) {
         const u64 bytes = data_.operands[graph_.first_operand + value].type.nominal_bytes();
@@ -177,12 +182,12 @@ class PlacementProblemBuilder {
 };
 
 /// `nodes` are the graph's `nodes_of()`. Values are the graph's operands, counted from its first,
-/// then one for each side effect. The device after the real ones is the library, which can run
-/// nothing yet. Nor are there weights or arenas yet.
+/// then one for each side effect. The device after the real ones is the library, and one
+/// more follows for each space of `interpreters`, where it has its operands there. They can run nothing yet. Nor are there weights or arenas yet.
 constexpr PlacementProblem make_placement_problem(const GraphData& data, const CostTable& costs,
                                                   Objective objective, u32 graph,
-                                                  const JaggedArray& nodes) {
-  return PlacementProblemBuilder(data, costs, objective, graph, nodes).build();
+                                                  const JaggedArray& nodes, std::span<const SpaceId> interpreters = {}) {
+  return PlacementProblemBuilder(data, costs, objective, graph, nodes).build(interpreters);
 }
 
 }  // namespace stepgraph::detail

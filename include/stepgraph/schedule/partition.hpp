@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 
+#include "stepgraph/core/limits.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/arena_room.hpp"
 #include "stepgraph/schedule/make_placement_problem.hpp"
@@ -40,13 +41,13 @@ constexpr Goal goal_of(const CostTable& costs, const ScheduleOptions& options) {
 /// around them, which competes with any device that would take it whole.
 class Partitioner {
  public:
-  /// `arenas` is null if no space is limited.
+  /// `search` gives the goal and the effort. `arenas` is null if no space is limited.
   constexpr Partitioner(const GraphData& data, const CostTable& costs,
-                        const ScheduleOptions& options, Goal goal, ArenaRoom* arenas)
+                        const ScheduleOptions& options, const PlaceOptions& search, ArenaRoom* arenas)
       : data_(data),
         costs_(costs),
         options_(options),
- goal_(goal), arenas_(arenas),
+ search_(search), arenas_(arenas),
         placed_(data.graphs.size()),
         weights_(data, costs),
         orderer_(data) {}
@@ -75,6 +76,8 @@ class Partitioner {
     Partition parts;
     u64 cost = 0;
     u32 first_device = none;  // The most preferred one that it uses.
+    u64 spaces = 0;           // A bit for each that its steps are in.
+    u64 handover = 0;         // The part of its cost that takes its arguments from and to the host.
     Text failure;
   };
 
@@ -103,34 +106,77 @@ class Partitioner {
     Placed& placed = placed_[graph];
     const JaggedArray nodes = nodes_of(data_, data_.graphs[graph]);
     if (nodes.size() == 0) return;
-    PlacementProblem problem =
-        make_placement_problem(data_, costs_, options_.objective, graph, nodes);
-    weights_.describe(nodes, problem);
-    if (arenas_ != nullptr) arenas_->describe(graph, nodes, problem);
+    Vector<SpaceId> interpreters;
     for (u32 node = 0; node < nodes.size(); ++node) {
-      if (nodes[node].size() == 1) offer_to_interpret(problem, node, nodes[node][0]);
+      const SpaceId space = space_of_control(nodes[node][0]);
+      if (space != host_space && place_of(interpreters, space) == none &&
+          costs_.device_count() + interpreters.size() < limits::devices) {
+        interpreters.push_back(space);
+      }
     }
+    PlacementProblem problem =
+        make_placement_problem(data_, costs_, options_.objective, graph, nodes, interpreters);
+    weights_.describe(nodes, problem);
+    for (u32 node = 0; node < nodes.size(); ++node) {
+      if (nodes[node].size() == 1) offer_to_interpret(problem, interpreters, node, nodes[node][0]);
+    }
+    if (arenas_ != nullptr) arenas_->describe(graph, nodes, problem);
     const PlaceOutcome outcome = place(problem, place_options(graph));
     if (outcome.stuck_node != none) {
       placed.failure = explain_failure(nodes[outcome.stuck_node]);
     } else {
       keep(placed, nodes, outcome.solution);
+      if (graph != 0) placed.handover = handover_of(graph, problem, placed);
       if (arenas_ != nullptr) arenas_->note(graph, outcome.peaks);
     }
   }
 
   constexpr PlaceOptions place_options(u32 graph) const {
-    PlaceOptions result{.seed = options_.seed + graph, .effort = options_.placement_effort};
+    PlaceOptions result = search_;
+    result.seed = options_.seed + graph;
     if (options_.placement == Placement::priority) result.rule = PlacementRule::priority;
     if (options_.placement == Placement::random) result.rule = PlacementRule::random;
-    result.goal = goal_;
     result.devices_by_sum = options_.objective == Objective::energy;
     // The nested graphs share one effort between them.
     if (graph != 0 && result.effort != 0) result.effort = 1 + (result.effort / placed_.size());
     return result;
   }
 
-  constexpr void offer_to_interpret(PlacementProblem& problem, u32 node, u32 id) const {
+  static constexpr u32 place_of(std::span<const SpaceId> spaces, SpaceId space) {
+    for (u32 index = 0; index < count(spaces); ++index) {
+      if (spaces[index] == space) return index;
+    }
+    return none;
+  }
+
+  /// Where an `If` or a `While` takes its arguments and leaves its results: in the space of its
+  /// graphs, if they have just one and stack nothing. Otherwise, and for other operations, the host.
+  constexpr SpaceId space_of_control(u32 id) const {
+    const OperationRecord& operation = data_.operations[id];
+    if (operation.kind == OperationKind::ordinary) return host_space;
+    const u64 spaces = placed_[operation.first].spaces | placed_[operation.second].spaces;
+    const bool stacks = operation.kind == OperationKind::while_loop && data_.writes[id].size() > operation.carried;
+    return stacks || __builtin_popcountll(spaces) != 1 ? host_space : SpaceId(placing::lowest(spaces));
+  }
+
+  /// For a nested graph in one space. A loop's test still goes to the host.
+  constexpr u64 handover_of(u32 index, const PlacementProblem& problem, const Placed& placed) const {
+    const GraphRecord& graph = data_.graphs[index];
+    const u32 device = costs_.space(SpaceId(placing::lowest(placed.spaces))).device.value_or(none);
+    const bool is_branch = data_.operations[graph.parent].kind == OperationKind::if_then_else;
+    u64 total = 0;
+    for (u32 value = 0; value < graph.operand_count && device != none; ++value) {
+      const u32 operand = graph.first_operand + value;
+      const PlacementProblem::Value& given = problem.values[value];
+      const bool comes = given.follows == none && data_.operands[operand].constant == none &&
+                         !data_.readers[operand].empty();
+      if (given.producer == none ? comes : is_branch && given.ends_on_host)
+        total = add(total, problem.copy_cost[(value * problem.devices.size()) + device]);
+    }
+    return total < placed.cost ? total : placed.cost;
+  }
+
+  constexpr void offer_to_interpret(PlacementProblem& problem, std::span<const SpaceId> interpreters, u32 node, u32 id) const {
     if (!is_interpretable(data_, id)) return;
     const OperationRecord& operation = data_.operations[id];
     const Placed& first = placed_[operation.first];
@@ -139,10 +185,18 @@ class Partitioner {
     for (const OperationOnDevice& pin : options_.pinned) {
       if (id_of(data_, pin.operation) == id) return;
     }
+    const u32 place = place_of(interpreters, space_of_control(id));
+    const auto own = [&](const Placed& of) { return of.cost - (place == none ? 0 : of.handover); };
     const u64 cost =
-        interpreted_cost(operation, first.cost, second.cost, control_cost.in(options_.objective));
+        interpreted_cost(operation, own(first), own(second), control_cost.in(options_.objective));
+    const u32 interpreter = costs_.device_count() + (place == none ? 0 : 1 + place);
     u64* const row = problem.node_cost.data() + (node * problem.devices.size());
-    row[costs_.device_count()] = cost == impossible ? impossible - 1 : cost;
+    row[interpreter] = cost == impossible ? impossible - 1 : cost;
+    if (place != none && operation.kind == OperationKind::if_then_else) {
+      // The condition is read on the host, not there.
+      const u32 value = data_.reads[id][0] - data_.graphs[operation.graph].first_operand;
+      problem.copy_cost[(value * problem.devices.size()) + problem.devices[interpreter].memory] = 0;
+    }
     for (u32 device = 0; device < costs_.device_count(); ++device) {
       // By priority, no device takes work away from a more preferred one by taking it whole.
       const bool outranked = first.first_device < device || second.first_device < device;
@@ -165,8 +219,9 @@ class Partitioner {
       for (const u32 node : solution.steps[step]) {
         for (const u32 id : nodes[node]) members.push_back(id);
       }
-      if (device == costs_.device_count()) {
+      if (device >= costs_.device_count()) {
         for (const u32& id : members) {
+          placed.spaces |= placing::bit(device == costs_.device_count() ? 0 : space_of_control(id).value());
           placed.parts.add(interpreted, std::span(&id, 1));
           uses(placed_[data_.operations[id].first].first_device);
           uses(placed_[data_.operations[id].second].first_device);
@@ -177,6 +232,7 @@ class Partitioner {
       if (options_.reorder && arenas_ == nullptr && !costs_.device(device).takes_whole_steps)
         orderer_.reorder(members);
       placed.parts.add(device, members);
+      placed.spaces |= placing::bit(costs_.space_of(device).value());
       uses(device);
       if (weights_.room(device) != unlimited) weights_.hold(members, device);
     }
@@ -218,7 +274,7 @@ class Partitioner {
   const GraphData& data_;
   const CostTable& costs_;
   const ScheduleOptions& options_;
-  Goal goal_;
+  PlaceOptions search_;
   ArenaRoom* arenas_;
   Vector<Placed> placed_;
   Weights weights_;

@@ -43,7 +43,7 @@ class LoadSearch {
         reach_(CapacityPrices::bits(graph.nodes / graph.devices)) {
     for (u32 device = 0; device < graph.devices; ++device) {
       const PlacementProblem::Device& each = graph.problem.devices[device];
-      if (each.is_barrier) barrier_ = device;
+      if (each.is_barrier) barrier_ = graph.queue[device];
       if (!each.is_barrier && graph.queue[device] == device) queues_.push_back(device);
       if (each.weight_capacity >= graph.total_weight) continue;
       limited_.push_back(device);
