@@ -157,6 +157,19 @@ TEST_CASE("control flow within one space is priced without trips through the hos
   CHECK(sg::schedule(model.graph(), costs).value().view().estimate().time().microseconds() < around - 25);
 }
 
+TEST_CASE("a resident input draws its reader to its device, and takes room there") {
+  const Model model = chain(1000, {1});
+  TestDeviceOptions device = npu(4004);
+  device.cost = sg::Duration::from_microseconds(0.002);
+  const TestDeviceOptions quick{.name = "cpu", .cost = sg::Duration::from_microseconds(0.001)};
+  CHECK(devices_of(compile(model, {device, quick})) == Route{1});
+  const Model longer = chain(1000, {1, 1});
+  const sg::ScheduleOptions resident{.resident = {{"x", 0}}};
+  CHECK(devices_of(compile(longer, {device, quick}, resident)) == Route{0, 1});
+  device.arena_capacity = 4003;
+  CHECK(devices_of(compile(longer, {device, quick}, resident)) == Route{1, 1});
+}
+
 TEST_CASE("capacity: random models fit where a device has no limit, or say what is enough") {
   std::uint64_t errors = 0;
   std::uint64_t squeezed = 0;
@@ -172,7 +185,7 @@ TEST_CASE("capacity: random models fit where a device has no limit, or say what 
     sg::ScheduleOptions options{.placement = sg::Placement(seed % 3),
                                 .objective = seed % 5 == 0 ? sg::Objective::throughput : sg::Objective::latency,
                                 .overlap = seed % 2 == 0,
-                                .placement_effort = 20'000};
+                                .placement_effort = 20'000, .packing_effort = 20'000};
     const bool is_alone = seed % 4 == 0;
     if (is_alone) {
       kinds[1].arena_capacity = kinds[1].own_memory ? dice.below(300) : sg::unlimited;

@@ -58,7 +58,7 @@ class Fitter {
   /// is over by the least.
   [[gnu::cold]] constexpr Result<Partition> place() {
     if (rooms_.empty()) STEPGRAPH_TRY(start());
-    if (!is_limited_) return Partitioner(data_, costs(), options_, search(1), nullptr).run();
+    if (!is_limited_) return Partitioner(data_, costs(), options_, arguments_, search(1), nullptr).run();
     if (round_ == 0 && goal() != Goal::sum && is_far_over()) {
       next_round();
       nearest_.spaces.clear();
@@ -90,10 +90,9 @@ class Fitter {
     next_round();
   }
 
-  /// Of the last partition, with nothing prepared. It may be over its capacities.
+  /// With nothing prepared. It may be over its capacities.
   constexpr Result<Schedule> lay_out(const Partition& parts) const {
-    if (is_limited_ && parts == now_.parts) return now_.schedule;
-    return laid_out(parts);
+    return laid_out(parts, options_.packing_effort);
   }
 
  private:
@@ -101,7 +100,7 @@ class Fitter {
 
   struct Attempt {
     Partition parts{};
-    Schedule schedule{};
+    Prices prices{};
     Vector<SpaceRecord> spaces{};  // As far as they are known. Empty if there was no partition.
     Vector<u64> peaks{};           // As placement counted them. `unlimited` if it now counts more.
   };
@@ -123,6 +122,9 @@ class Fitter {
     if (costs().operation_count() != data_.operations.size()) {
       return Error(ErrorCode::invalid_argument, "the costs are those of another model");
     }
+    Result<Vector<SpaceId>> arguments = argument_spaces(data_, costs(), options_);
+    STEPGRAPH_TRY(arguments);
+    arguments_ = std::move(*arguments);
     rooms_.resize(costs().space_count());
     tightened_.resize(rooms_.size());
     is_limited_ = has_capacity(costs(), options_);
@@ -132,28 +134,41 @@ class Fitter {
     return apply_pins(data_, options_, refused_);
   }
 
-  constexpr Result<Schedule> laid_out(const Partition& parts) const {
+  constexpr Result<Schedule> laid_out(const Partition& parts, u64 effort) const {
+    ScheduleOptions options = options_;
+    options.packing_effort = effort;
     const Result<Boundaries> boundaries = boundaries_of(data_, costs(), parts);
     if (!boundaries) return boundaries.error();
-    return lay_out_unchecked(data_, costs(), parts, *boundaries, needs_, options_);
+    return lay_out_unchecked(data_, costs(), parts, *boundaries, needs_, options);
   }
 
   constexpr Status attempt(std::span<const Room> rooms, const PlaceOptions& how, Attempt& result) const {
-    const Result<Vector<SpaceId>> arguments = argument_spaces(data_, costs(), options_);
-    STEPGRAPH_TRY(arguments);
-    ArenaRoom room(data_, costs(), options_, needs_, rooms, *arguments);
+    ArenaRoom room(data_, costs(), options_, needs_, rooms, arguments_);
     bool any = false;
     for (const Room& each : rooms) any = any || each.bytes != unlimited;
-    Result<Partition> parts = Partitioner(data_, costs(), options_, how, any ? &room : nullptr).run();
+    Result<Partition> parts = Partitioner(data_, costs(), options_, arguments_, how, any ? &room : nullptr).run();
     STEPGRAPH_TRY(parts);
     result.peaks = room.peaks();
     if (!result.spaces.empty() && *parts == result.parts) return {};
-    Result<Schedule> laid = laid_out(*parts);
+    // A quick packing nearly always tells whether it fits.
+    const u64 effort = options_.packing_effort / (round_ < 2 || round_ >= last_round - 1 ? 1 : 8);
+    Result<Schedule> laid = laid_out(*parts, effort / 256);
+    if (laid && may_yet_fit(laid->records())) laid = laid_out(*parts, effort);
     STEPGRAPH_TRY(laid);
     result.parts = std::move(*parts);
     result.spaces = laid->records().spaces;
-    result.schedule = std::move(*laid);
+    result.prices = laid->records().prices;
     return {};
+  }
+
+  /// Whether it is over, but only by what a better packing could save.
+  constexpr bool may_yet_fit(const ScheduleData& laid) const {
+    const u64 runs = options_.objective == Objective::throughput ? runs_in_flight(laid.prices) : 1;
+    for (u32 index = 0; index < count(laid.spaces); ++index) {
+      const SpaceRecord& space = laid.spaces[index];
+      if (index != exempt_ && add(space.lower_bound, space.reserved) > space.capacity / runs) return false;
+    }
+    return excess(laid.spaces) != 0;
   }
 
   /// The search for latency or period takes seconds, which a quick plan that needs more than twice
@@ -197,7 +212,7 @@ class Fitter {
     ++round_;
     if (round_ == 1) {
       // Two in flight are the fewest for a pipeline. A plan that needs more will be over.
-      const u64 runs = goal() == Goal::period && runs_in_flight(now_.schedule.records().prices) > 1 ? 2 : 1;
+      const u64 runs = goal() == Goal::period && runs_in_flight(now_.prices) > 1 ? 2 : 1;
       for (u32 index = 0; index < count(rooms_); ++index) rooms_[index].bytes = share_of(index, runs);
     }
     if (round_ < last_round - 1) return;
@@ -247,8 +262,7 @@ class Fitter {
     for (u32 index = 0; index < count(rooms); ++index) rooms[index].bytes = share_of(index, 1);
     Attempt other;
     if (!attempt(rooms, {.effort = search(4).effort}, other) || excess(other.spaces) != 0) return;
-    const auto period = [](const Attempt& of) { return of.schedule.records().prices.period; };
-    if (excess(now_.spaces) != 0 || (options_.placement == Placement::cost && period(other) < period(now_)))
+    if (excess(now_.spaces) != 0 || (options_.placement == Placement::cost && other.prices.period < now_.prices.period))
       now_ = std::move(other);
   }
 
@@ -258,6 +272,7 @@ class Fitter {
   Needs needs_;
   u32 exempt_;
   CostTable refused_;  // A copy with further refusals, if there can be any.
+  Vector<SpaceId> arguments_;
   bool is_limited_ = false;
   bool tried_sum_ = false;
   u32 round_ = 0;

@@ -190,4 +190,32 @@ constexpr PlacementProblem make_placement_problem(const GraphData& data, const C
   return PlacementProblemBuilder(data, costs, objective, graph, nodes).build(interpreters);
 }
 
+/// A problem has its inputs and outputs on the host. One that is resident in a device's memory is
+/// free there instead, and its copy is charged to the nodes that make or read it elsewhere.
+constexpr void price_residents(const GraphRecord& main, const CostTable& costs,
+                               std::span<const SpaceId> arguments, PlacementProblem& problem) {
+  const std::size_t devices = problem.devices.size();
+  JaggedArray readers;
+  for (u32 i = 0; i < count(arguments); ++i) {
+    if (arguments[i] == host_space) continue;
+    if (readers.size() == 0) readers = problem.reads.inverted(count(problem.values));
+    const bool is_input = i < main.inputs.size();
+    const u32 value = (is_input ? main.inputs[i] : main.outputs[i - main.inputs.size()]) - main.first_operand;
+    const u32& producer = problem.values[value].producer;
+    const std::span<const u32> users = is_input ? readers[value] : std::span(&producer, producer == none ? 0 : 1);
+    const u32 memory = costs.space(arguments[i]).device.value_or(none);
+    const u64 copy = problem.copy_cost[(value * devices) + memory];
+    for (u32 device = 0; device < devices; ++device) {
+      if (problem.devices[device].memory == memory) {
+        problem.copy_cost[(value * devices) + device] = 0;
+        continue;
+      }
+      for (const u32 node : users) {
+        u64& cost = problem.node_cost[(node * devices) + device];
+        if (add(cost, copy) != impossible) cost += copy / users.size();
+      }
+    }
+  }
+}
+
 }  // namespace stepgraph::detail

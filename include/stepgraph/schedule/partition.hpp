@@ -41,13 +41,13 @@ constexpr Goal goal_of(const CostTable& costs, const ScheduleOptions& options) {
 /// around them, which competes with any device that would take it whole.
 class Partitioner {
  public:
-  /// `search` gives the goal and the effort. `arenas` is null if no space is limited.
+  /// `arguments` is from `argument_spaces()`. `search` gives the goal and the effort. `arenas` is null if no space is limited.
   constexpr Partitioner(const GraphData& data, const CostTable& costs,
-                        const ScheduleOptions& options, const PlaceOptions& search, ArenaRoom* arenas)
+                        const ScheduleOptions& options, std::span<const SpaceId> arguments, const PlaceOptions& search, ArenaRoom* arenas)
       : data_(data),
         costs_(costs),
         options_(options),
- search_(search), arenas_(arenas),
+ arguments_(arguments), search_(search), arenas_(arenas),
         placed_(data.graphs.size()),
         weights_(data, costs),
         orderer_(data) {}
@@ -120,6 +120,7 @@ class Partitioner {
     for (u32 node = 0; node < nodes.size(); ++node) {
       if (nodes[node].size() == 1) offer_to_interpret(problem, interpreters, node, nodes[node][0]);
     }
+    if (graph == 0) price_residents(data_.graphs[0], costs_, arguments_, problem);
     if (arenas_ != nullptr) arenas_->describe(graph, nodes, problem);
     const PlaceOutcome outcome = place(problem, place_options(graph));
     if (outcome.stuck_node != none) {
@@ -274,6 +275,7 @@ class Partitioner {
   const GraphData& data_;
   const CostTable& costs_;
   const ScheduleOptions& options_;
+  std::span<const SpaceId> arguments_;
   PlaceOptions search_;
   ArenaRoom* arenas_;
   Vector<Placed> placed_;
