@@ -16,7 +16,8 @@ using namespace rig;
 Model chain(std::int32_t first, const std::vector<std::int32_t>& lengths) {
   Builder builder;
   auto value = builder.input("x", i32({first}));
-  for (const std::int32_t length : lengths) value = builder.add({fill, length}, {value}, i32({length}));
+  for (const std::int32_t length : lengths)
+    value = builder.add({fill, length}, {value}, i32({length}));
   return finish(builder, {value});
 }
 
@@ -25,7 +26,8 @@ TestDeviceOptions npu(std::uint64_t capacity) {
 }
 const TestDeviceOptions cpu{.name = "cpu", .cost = sg::Duration::from_microseconds(1000)};
 
-sg::Result<sg::ExecutionPlan> compile(const Model& model, const std::vector<TestDeviceOptions>& kinds,
+sg::Result<sg::ExecutionPlan> compile(const Model& model,
+                                      const std::vector<TestDeviceOptions>& kinds,
                                       const sg::ScheduleOptions& options = {}) {
   sg::Devices<TestOp> devices;
   for (const TestDeviceOptions& kind : kinds) devices.push_back(TestDevice(kind).device());
@@ -37,7 +39,8 @@ Route devices_of(const sg::Result<sg::ExecutionPlan>& compiled) {
   const sg::ExecutionPlan plan = support::valid(compiled);
   Route found(plan.graph().operation_count());
   for (std::uint32_t part = 0; part < plan.partition().size(); ++part) {
-    for (const std::uint32_t id : plan.partition().operations(part)) found[id] = plan.partition().device(part);
+    for (const std::uint32_t id : plan.partition().operations(part))
+      found[id] = plan.partition().device(part);
   }
   return found;
 }
@@ -55,7 +58,8 @@ TEST_CASE("capacity: what does not fit runs elsewhere, and explain says what wou
     CHECK(devices_of(plan) == Route{0, 1, 1, 0});
     const std::string text = sg::explain(plan);
     CHECK(number_after(text, "not npu: no room in its 200 bytes for operands; ") == 440);
-    CHECK(text.find("Alive at the peak: operand 2 (400 B) and operand 1 (40 B)") != std::string::npos);
+    CHECK(text.find("Alive at the peak: operand 2 (400 B) and operand 1 (40 B)") !=
+          std::string::npos);
     CHECK(devices_of(compile(model, {npu(440), cpu}, {.placement = rule})) == Route(4, 0));
   }
 }
@@ -82,7 +86,8 @@ TEST_CASE("capacity: alignment and a prepared step's scratch count") {
 TEST_CASE("capacity: placement counts on an output that overlaps its input") {
   Builder builder;
   auto value = builder.input("x", i32({100}));
-  for (const std::int32_t length : {100, 100, 200}) value = builder.add({fill, length}, {value}, i32({length}));
+  for (const std::int32_t length : {100, 100, 200})
+    value = builder.add({fill, length}, {value}, i32({length}));
   const Model model = finish(builder, {value});
   TestDeviceOptions device = npu(500);
   CHECK(devices_of(compile(model, {device, cpu})) == Route(3, 1));
@@ -103,7 +108,8 @@ TEST_CASE("capacity: an operand with no bound stays out, and a pin that cannot f
   Builder builder;
   const auto few = builder.add({odds}, {builder.input("x", i32({8}))}, i32({sg::dynamic}));
   const sg::ExecutionPlan plan = compile(finish(builder, {few}), {npu(1000), cpu}).value();
-  CHECK(plan.costs().reason(0, 0) == "its memory has a capacity, and an operand's size has no bound");
+  CHECK(plan.costs().reason(0, 0) ==
+        "its memory has a capacity, and an operand's size has no bound");
 
   const sg::ScheduleOptions pinned{.pinned = {{{.operation = sg::OperationIndex(1)}, 0}}};
   const Model model = chain(200, {10, 100, 200});
@@ -154,7 +160,8 @@ TEST_CASE("control flow within one space is priced without trips through the hos
   }
   // Two copies either way: of the input and the output, or around the `If`.
   const double around = (3 * 30) + 200 + 40;
-  CHECK(sg::schedule(model.graph(), costs).value().view().estimate().time().microseconds() < around - 25);
+  CHECK(sg::schedule(model.graph(), costs).value().view().estimate().time().microseconds() <
+        around - 25);
 }
 
 TEST_CASE("a resident input draws its reader to its device, and takes room there") {
@@ -173,19 +180,22 @@ TEST_CASE("a resident input draws its reader to its device, and takes room there
 TEST_CASE("capacity: random models fit where a device has no limit, or say what is enough") {
   std::uint64_t errors = 0;
   std::uint64_t squeezed = 0;
-  for (std::uint64_t seed = 0; seed < SEEDS; ++seed) {
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
     INFO("seed " << seed);
     Dice dice(seed);
     const Model model = random_model(dice, {.dynamic_shapes = false}).model;
-    std::vector kinds{random_device_options(dice, "a", false), random_device_options(dice, "b", true)};
+    std::vector kinds{random_device_options(dice, "a", false),
+                      random_device_options(dice, "b", true)};
     const bool on_host = dice.one_in(3);
     kinds[0].own_memory = !on_host;
     kinds[1].own_memory = on_host;
     kinds[0].arena_capacity = dice.below(300);
-    sg::ScheduleOptions options{.placement = sg::Placement(seed % 3),
-                                .objective = seed % 5 == 0 ? sg::Objective::throughput : sg::Objective::latency,
-                                .overlap = seed % 2 == 0,
-                                .placement_effort = 20'000, .packing_effort = 20'000};
+    sg::ScheduleOptions options{
+        .placement = sg::Placement(seed % 3),
+        .objective = seed % 5 == 0 ? sg::Objective::throughput : sg::Objective::latency,
+        .overlap = seed % 2 == 0,
+        .placement_effort = 20'000,
+        .packing_effort = 20'000};
     const bool is_alone = seed % 4 == 0;
     if (is_alone) {
       kinds[1].arena_capacity = kinds[1].own_memory ? dice.below(300) : sg::unlimited;

@@ -16,12 +16,11 @@ STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input, Vector<Fallb
 
 /// Prepares `given`, or if that is null, a partition of its own. Each time that a device fails to,
 /// this plans again without that device, and each time that the prepared steps are over a capacity,
-/// with less room. With `keeps_given`, the latter is an error, unless `given` is what it would make.
-STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(const CompileInput& input,
-                                                                    CostTable costs,
-                                                                    const Partition* given,
-                                                                    const PrepareOptions& options,
-                                                                    Vector<Fallback> fallbacks, bool keeps_given = false);
+/// with less room. With `keeps_given`, the latter is an error, unless `given` is what it would
+/// make.
+STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(
+    const CompileInput& input, CostTable costs, const Partition* given,
+    const PrepareOptions& options, Vector<Fallback> fallbacks, bool keeps_given = false);
 
 /// Asks, partitions and prepares.
 STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> compile_plan(const CompileInput& input);

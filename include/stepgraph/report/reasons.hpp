@@ -55,7 +55,8 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
     for (std::size_t device = 0; device < verdicts.size(); ++device) {
       const Verdict& one = verdicts[device][id];
       Verdict& sum = reason.verdicts[device];
-      sum = {one.cause, one.detail, sum.there + one.there, sum.overhead + one.overhead, one.shortage};
+      sum = {one.cause, one.detail, sum.there + one.there, sum.overhead + one.overhead,
+             one.shortage};
     }
   }
   std::ranges::sort(reasons, {},
@@ -65,8 +66,8 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
 
 inline std::string_view cause_name(Cause cause) {
   constexpr std::array<std::string_view, 13> names{
-      "chosen",   "unsupported", "pinned",   "group",  "no_room",     "slower",
-      "overhead", "passed_over", "priority", "random", "interpreted", "balance", "capacity"};
+      "chosen",      "unsupported", "pinned", "group",       "no_room", "slower",  "overhead",
+      "passed_over", "priority",    "random", "interpreted", "balance", "capacity"};
   return names[static_cast<std::size_t>(cause)];
 }
 

@@ -77,7 +77,8 @@ inline Result<Schedule> with_noted_scratch(const PlanView& plan, const Partition
   std::ranges::stable_sort(shortage.peak, std::greater(), &Shortage::Operand::bytes);
   shortage.device_of.resize(plan.graph().operation_count(), none);
   for (u32 part = 0; part < parts->size(); ++part) {
-    for (const u32 operation : parts->operations(part)) shortage.device_of[operation] = parts->device(part);
+    for (const u32 operation : parts->operations(part))
+      shortage.device_of[operation] = parts->device(part);
   }
   return std::make_shared<Shortage>(std::move(shortage));
 }

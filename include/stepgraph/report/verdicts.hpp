@@ -20,14 +20,14 @@ enum class Cause : u8 {
   unsupported,  // The device said so.
   pinned,       // The caller said so.
   group,        // It is tied to an operation that cannot go there.
-  no_room,  // For its weights.
+  no_room,      // For its weights.
   slower,
   overhead,     // Faster, by less than its copies and launches would cost.
   passed_over,  // Faster even so, by this estimate.
   priority,
   random,
   interpreted,
-  balance,  // The plan spreads work over queues, so that less work is not what it is after.
+  balance,   // The plan spreads work over queues, so that less work is not what it is after.
   capacity,  // It would run there if the space had room for the operands.
 };
 
@@ -36,7 +36,7 @@ struct Verdict {
   Cause cause = Cause::chosen;
   std::string_view detail{};  // The device's reason, or the label of the operation in the way.
   double there = 0;
-  double overhead = 0;  // This operation's share.
+  double overhead = 0;                         // This operation's share.
   std::shared_ptr<const Shortage> shortage{};  // For `Cause::capacity`.
 };
 
@@ -285,9 +285,11 @@ inline std::vector<std::vector<Verdict>> verdicts_of(const PlanView& plan, const
     const SpaceId space = plan.costs().space_of(device);
     for (u32 id = 0; id < plan.graph().operation_count(); ++id) {
       Verdict& verdict = verdicts[device][id];
-      const bool is_wanted = verdict.cause == Cause::overhead || verdict.cause == Cause::passed_over ||
-          verdict.cause == Cause::balance || (verdict.cause == Cause::slower && plan.goal() != Goal::sum) ||
-          (verdict.cause == Cause::priority && device < usage.device_of[id]);
+      const bool is_wanted = verdict.cause == Cause::overhead ||
+                             verdict.cause == Cause::passed_over ||
+                             verdict.cause == Cause::balance ||
+                             (verdict.cause == Cause::slower && plan.goal() != Goal::sum) ||
+                             (verdict.cause == Cause::priority && device < usage.device_of[id]);
       if (!is_wanted || plan.costs().space_of(usage.device_of[id]) == space) continue;
       const auto [entry, is_new] = shortages.try_emplace(space);
       if (is_new) entry->second = shortage_of(plan, space);

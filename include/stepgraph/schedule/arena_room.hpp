@@ -52,11 +52,13 @@ class ArenaRoom {
         if (first.kind == OperationKind::ordinary) continue;
         arena.nested_bytes.resize(nodes.size());
         arena.nested_bytes[node] = larger(peaks_[first.first][index], peaks_[first.second][index]);
-        // Interpreted in this space, the operation has its operands here, which its graphs count too.
+        // Interpreted in this space, the operation has its operands here, which its graphs count
+        // too.
         for (u32 device = costs_.device_count() + 1; device < count(problem.devices); ++device) {
           if (problem.devices[device].memory == arena.memory &&
               problem.node_cost[(node * problem.devices.size()) + device] != impossible) {
-            arena.nested_bytes[node] -= smaller(arena.nested_bytes[node], operand_bytes(nodes[node][0], arena));
+            arena.nested_bytes[node] -=
+                smaller(arena.nested_bytes[node], operand_bytes(nodes[node][0], arena));
           }
         }
       }
@@ -92,7 +94,8 @@ class ArenaRoom {
     const u32 first = data_.graphs[data_.operations[id].graph].first_operand;
     u64 total = 0;
     for (const std::span<const u32> operands : {data_.reads[id], data_.writes[id]}) {
-      for (const u32 operand : operands) total += operand == none ? 0 : arena.value_bytes[operand - first];
+      for (const u32 operand : operands)
+        total += operand == none ? 0 : arena.value_bytes[operand - first];
     }
     return total;
   }
@@ -112,12 +115,14 @@ class ArenaRoom {
                                   rooms_[space.value()].bytes};
     const u64 padding = padding_of(space);
     u64 largest_bank = 0;
-    for (const u64 bank : banks_of(costs_, options_, space)) largest_bank = larger(largest_bank, bank);
+    for (const u64 bank : banks_of(costs_, options_, space))
+      largest_bank = larger(largest_bank, bank);
     for (u32 value = 0; value < graph.operand_count; ++value) {
       const TensorType& type = data_.operands[graph.first_operand + value].type;
       u64 bytes = type.max_bytes().value_or(0);
       if (type.max_bytes() && space != host_space && needs_.stored_size != nullptr)
-        bytes = needs_.stored_size(needs_.context, arena.memory, type.element_type(), type.maxima());
+        bytes =
+            needs_.stored_size(needs_.context, arena.memory, type.element_type(), type.maxima());
       bytes = round_up(bytes, padding);
       if (bytes > largest_bank) bytes = larger(bytes, arena.capacity + 1);
       arena.value_bytes.push_back(clamped(bytes));
@@ -128,10 +133,12 @@ class ArenaRoom {
 
   /// The main graph's are outside the arena: free on the host, and always there if they are
   /// resident. On the host, the graph around a nested one counts all but its carried values.
-  constexpr void leave_out_arguments(u32 index, SpaceId space, PlacementProblem::Arena& arena) const {
+  constexpr void leave_out_arguments(u32 index, SpaceId space,
+                                     PlacementProblem::Arena& arena) const {
     const GraphRecord& graph = data_.graphs[index];
     const u32 inputs = count(graph.inputs);
-    const bool is_loop = index != 0 && data_.operations[graph.parent].kind == OperationKind::while_loop;
+    const bool is_loop =
+        index != 0 && data_.operations[graph.parent].kind == OperationKind::while_loop;
     const bool is_body = is_loop && data_.operations[graph.parent].second == index;
     for (u32 i = is_body ? data_.operations[graph.parent].carried : 0;
          i < inputs + (is_loop ? 0 : graph.outputs.size()); ++i) {

@@ -31,7 +31,8 @@ constexpr void refuse_unbounded(const GraphData& data, const ScheduleOptions& op
         for (const u32 operand : operands) {
           if (operand == none || is_object(data, operand) || !costs.supports(id, device)) continue;
           if (!data.operands[operand].type.max_bytes())
-            costs.refuse(id, device, "its memory has a capacity, and an operand's size has no bound");
+            costs.refuse(id, device,
+                         "its memory has a capacity, and an operand's size has no bound");
         }
       }
     }
@@ -58,7 +59,9 @@ class Fitter {
   /// is over by the least.
   [[gnu::cold]] constexpr Result<Partition> place() {
     if (rooms_.empty()) STEPGRAPH_TRY(start());
-    if (!is_limited_) return Partitioner(data_, costs(), options_, arguments_, search(1), nullptr).run();
+    if (!is_limited_)
+      return Partitioner(data_, costs(), options_, arguments_, search(1), nullptr).run();
+    if (std::exchange(resumes_, false)) return now_.parts;
     if (round_ == 0 && goal() != Goal::sum && is_far_over()) {
       next_round();
       nearest_.spaces.clear();
@@ -77,6 +80,11 @@ class Fitter {
 
   /// The last partition was laid out as `prepared` once its devices had prepared, and is over.
   constexpr void reject(const ScheduleData& prepared) {
+    if (!replaced_.spaces.empty()) {
+      now_ = std::exchange(replaced_, {});
+      resumes_ = true;
+      return;
+    }
     now_.spaces = prepared.spaces;
     for (const CallRecord& call : prepared.calls) {
       if (call.kind != CallKind::step || call.scratch == none) continue;
@@ -105,7 +113,9 @@ class Fitter {
     Vector<u64> peaks{};           // As placement counted them. `unlimited` if it now counts more.
   };
 
-  constexpr const CostTable& costs() const { return refused_.device_count() != 0 ? refused_ : given_; }
+  constexpr const CostTable& costs() const {
+    return refused_.device_count() != 0 ? refused_ : given_;
+  }
   constexpr Goal goal() const { return goal_of(costs(), options_); }
 
   /// With this fraction of the effort.
@@ -142,11 +152,13 @@ class Fitter {
     return lay_out_unchecked(data_, costs(), parts, *boundaries, needs_, options);
   }
 
-  constexpr Status attempt(std::span<const Room> rooms, const PlaceOptions& how, Attempt& result) const {
+  constexpr Status attempt(std::span<const Room> rooms, const PlaceOptions& how,
+                           Attempt& result) const {
     ArenaRoom room(data_, costs(), options_, needs_, rooms, arguments_);
     bool any = false;
     for (const Room& each : rooms) any = any || each.bytes != unlimited;
-    Result<Partition> parts = Partitioner(data_, costs(), options_, arguments_, how, any ? &room : nullptr).run();
+    Result<Partition> parts =
+        Partitioner(data_, costs(), options_, arguments_, how, any ? &room : nullptr).run();
     STEPGRAPH_TRY(parts);
     result.peaks = room.peaks();
     if (!result.spaces.empty() && *parts == result.parts) return {};
@@ -166,7 +178,8 @@ class Fitter {
     const u64 runs = options_.objective == Objective::throughput ? runs_in_flight(laid.prices) : 1;
     for (u32 index = 0; index < count(laid.spaces); ++index) {
       const SpaceRecord& space = laid.spaces[index];
-      if (index != exempt_ && add(space.lower_bound, space.reserved) > space.capacity / runs) return false;
+      if (index != exempt_ && add(space.lower_bound, space.reserved) > space.capacity / runs)
+        return false;
     }
     return excess(laid.spaces) != 0;
   }
@@ -176,7 +189,8 @@ class Fitter {
   constexpr bool is_far_over() {
     if (!attempt(rooms_, search(unlimited), now_)) return false;
     for (u32 index = 0; index < count(now_.spaces); ++index) {
-      if (index != exempt_ && now_.spaces[index].needed / 2 > now_.spaces[index].capacity) return true;
+      if (index != exempt_ && now_.spaces[index].needed / 2 > now_.spaces[index].capacity)
+        return true;
     }
     return false;
   }
@@ -213,7 +227,8 @@ class Fitter {
     if (round_ == 1) {
       // Two in flight are the fewest for a pipeline. A plan that needs more will be over.
       const u64 runs = goal() == Goal::period && runs_in_flight(now_.prices) > 1 ? 2 : 1;
-      for (u32 index = 0; index < count(rooms_); ++index) rooms_[index].bytes = share_of(index, runs);
+      for (u32 index = 0; index < count(rooms_); ++index)
+        rooms_[index].bytes = share_of(index, runs);
     }
     if (round_ < last_round - 1) return;
     bool on_devices = false;
@@ -245,7 +260,8 @@ class Fitter {
       if (peak == unlimited) continue;
       const u64 used = peak < room ? peak : room;
       const u64 over = excess({&space, 1});
-      const double share = static_cast<double>(space.capacity) / static_cast<double>(add(space.capacity, over));
+      const double share =
+          static_cast<double>(space.capacity) / static_cast<double>(add(space.capacity, over));
       const u64 scaled = saturate(static_cast<double>(used) * share);
       const bool is_first = ++tightened_[index] == 1;
       room = is_first || over >= used ? scaled : used - over;
@@ -262,8 +278,9 @@ class Fitter {
     for (u32 index = 0; index < count(rooms); ++index) rooms[index].bytes = share_of(index, 1);
     Attempt other;
     if (!attempt(rooms, {.effort = search(4).effort}, other) || excess(other.spaces) != 0) return;
-    if (excess(now_.spaces) != 0 || (options_.placement == Placement::cost && other.prices.period < now_.prices.period))
-      now_ = std::move(other);
+    if (excess(now_.spaces) != 0 ||
+        (options_.placement == Placement::cost && other.prices.period < now_.prices.period))
+      replaced_ = std::exchange(now_, std::move(other));
   }
 
   const GraphData& data_;
@@ -275,11 +292,13 @@ class Fitter {
   Vector<SpaceId> arguments_;
   bool is_limited_ = false;
   bool tried_sum_ = false;
+  bool resumes_ = false;  // `now_` is the next answer.
   u32 round_ = 0;
   Vector<Room> rooms_;
   Vector<u32> tightened_;  // For each space, how often.
   Attempt now_;
-  Attempt nearest_;  // Of the rounds that do not depend on the capacities.
+  Attempt replaced_;  // By the least sum, until that is rejected.
+  Attempt nearest_;   // Of the rounds that do not depend on the capacities.
 };
 
 }  // namespace detail

@@ -90,7 +90,8 @@ constexpr Result<Schedule> lay_out(Graph graph, const CostTable& costs, const Pa
                                    const Needs& needs = {}, const ScheduleOptions& options = {}) {
   const Result<detail::Boundaries> boundaries = detail::boundaries_of(graph.data(), costs, parts);
   if (!boundaries) return boundaries.error();
-  Result<Schedule> laid = detail::lay_out_unchecked(graph.data(), costs, parts, *boundaries, needs, options);
+  Result<Schedule> laid =
+      detail::lay_out_unchecked(graph.data(), costs, parts, *boundaries, needs, options);
   if (laid) STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, *laid));
   return laid;
 }

@@ -39,7 +39,9 @@ class PlacementProblemBuilder {
     }
     if (has_control) problem.devices.push_back({.is_barrier = true});
     for (const SpaceId space : interpreters.first(has_control ? interpreters.size() : 0)) {
-      problem.devices.push_back({.own_memory = true, .queue = costs_.device_count(), .is_barrier = true,
+      problem.devices.push_back({.own_memory = true,
+                                 .queue = costs_.device_count(),
+                                 .is_barrier = true,
                                  .memory = costs_.space(space).device.value_or(none)});
     }
     add_values(problem);
@@ -55,7 +57,9 @@ class PlacementProblemBuilder {
     return node_of_[operation - graph_.first_operation];
   }
 
-  constexpr SpaceProfile space_of(u32 device) const { return costs_.space(costs_.space_of(device)); }
+  constexpr SpaceProfile space_of(u32 device) const {
+    return costs_.space(costs_.space_of(device));
+  }
 
   constexpr const OperationRecord* loop() const {
     if (graph_.parent == none) return nullptr;
@@ -183,10 +187,12 @@ class PlacementProblemBuilder {
 
 /// `nodes` are the graph's `nodes_of()`. Values are the graph's operands, counted from its first,
 /// then one for each side effect. The device after the real ones is the library, and one
-/// more follows for each space of `interpreters`, where it has its operands there. They can run nothing yet. Nor are there weights or arenas yet.
+/// more follows for each space of `interpreters`, where it has its operands there. They can run
+/// nothing yet. Nor are there weights or arenas yet.
 constexpr PlacementProblem make_placement_problem(const GraphData& data, const CostTable& costs,
                                                   Objective objective, u32 graph,
-                                                  const JaggedArray& nodes, std::span<const SpaceId> interpreters = {}) {
+                                                  const JaggedArray& nodes,
+                                                  std::span<const SpaceId> interpreters = {}) {
   return PlacementProblemBuilder(data, costs, objective, graph, nodes).build(interpreters);
 }
 
@@ -200,9 +206,11 @@ constexpr void price_residents(const GraphRecord& main, const CostTable& costs,
     if (arguments[i] == host_space) continue;
     if (readers.size() == 0) readers = problem.reads.inverted(count(problem.values));
     const bool is_input = i < main.inputs.size();
-    const u32 value = (is_input ? main.inputs[i] : main.outputs[i - main.inputs.size()]) - main.first_operand;
+    const u32 value =
+        (is_input ? main.inputs[i] : main.outputs[i - main.inputs.size()]) - main.first_operand;
     const u32& producer = problem.values[value].producer;
-    const std::span<const u32> users = is_input ? readers[value] : std::span(&producer, producer == none ? 0 : 1);
+    const std::span<const u32> users =
+        is_input ? readers[value] : std::span(&producer, producer == none ? 0 : 1);
     const u32 memory = costs.space(arguments[i]).device.value_or(none);
     const u64 copy = problem.copy_cost[(value * devices) + memory];
     for (u32 device = 0; device < devices; ++device) {

@@ -41,13 +41,17 @@ constexpr Goal goal_of(const CostTable& costs, const ScheduleOptions& options) {
 /// around them, which competes with any device that would take it whole.
 class Partitioner {
  public:
-  /// `arguments` is from `argument_spaces()`. `search` gives the goal and the effort. `arenas` is null if no space is limited.
+  /// `arguments` is from `argument_spaces()`. `search` gives the goal and the effort. `arenas` is
+  /// null if no space is limited.
   constexpr Partitioner(const GraphData& data, const CostTable& costs,
-                        const ScheduleOptions& options, std::span<const SpaceId> arguments, const PlaceOptions& search, ArenaRoom* arenas)
+                        const ScheduleOptions& options, std::span<const SpaceId> arguments,
+                        const PlaceOptions& search, ArenaRoom* arenas)
       : data_(data),
         costs_(costs),
         options_(options),
- arguments_(arguments), search_(search), arenas_(arenas),
+        arguments_(arguments),
+        search_(search),
+        arenas_(arenas),
         placed_(data.graphs.size()),
         weights_(data, costs),
         orderer_(data) {}
@@ -151,17 +155,21 @@ class Partitioner {
   }
 
   /// Where an `If` or a `While` takes its arguments and leaves its results: in the space of its
-  /// graphs, if they have just one and stack nothing. Otherwise, and for other operations, the host.
+  /// graphs, if they have just one and stack nothing. Otherwise, and for other operations, the
+  /// host.
   constexpr SpaceId space_of_control(u32 id) const {
     const OperationRecord& operation = data_.operations[id];
     if (operation.kind == OperationKind::ordinary) return host_space;
     const u64 spaces = placed_[operation.first].spaces | placed_[operation.second].spaces;
-    const bool stacks = operation.kind == OperationKind::while_loop && data_.writes[id].size() > operation.carried;
-    return stacks || __builtin_popcountll(spaces) != 1 ? host_space : SpaceId(placing::lowest(spaces));
+    const bool stacks =
+        operation.kind == OperationKind::while_loop && data_.writes[id].size() > operation.carried;
+    return stacks || __builtin_popcountll(spaces) != 1 ? host_space
+                                                       : SpaceId(placing::lowest(spaces));
   }
 
   /// For a nested graph in one space. A loop's test still goes to the host.
-  constexpr u64 handover_of(u32 index, const PlacementProblem& problem, const Placed& placed) const {
+  constexpr u64 handover_of(u32 index, const PlacementProblem& problem,
+                            const Placed& placed) const {
     const GraphRecord& graph = data_.graphs[index];
     const u32 device = costs_.space(SpaceId(placing::lowest(placed.spaces))).device.value_or(none);
     const bool is_branch = data_.operations[graph.parent].kind == OperationKind::if_then_else;
@@ -177,7 +185,8 @@ class Partitioner {
     return total < placed.cost ? total : placed.cost;
   }
 
-  constexpr void offer_to_interpret(PlacementProblem& problem, std::span<const SpaceId> interpreters, u32 node, u32 id) const {
+  constexpr void offer_to_interpret(PlacementProblem& problem,
+                                    std::span<const SpaceId> interpreters, u32 node, u32 id) const {
     if (!is_interpretable(data_, id)) return;
     const OperationRecord& operation = data_.operations[id];
     const Placed& first = placed_[operation.first];
@@ -222,7 +231,8 @@ class Partitioner {
       }
       if (device >= costs_.device_count()) {
         for (const u32& id : members) {
-          placed.spaces |= placing::bit(device == costs_.device_count() ? 0 : space_of_control(id).value());
+          placed.spaces |=
+              placing::bit(device == costs_.device_count() ? 0 : space_of_control(id).value());
           placed.parts.add(interpreted, std::span(&id, 1));
           uses(placed_[data_.operations[id].first].first_device);
           uses(placed_[data_.operations[id].second].first_device);

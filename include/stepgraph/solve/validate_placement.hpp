@@ -13,7 +13,10 @@ namespace stepgraph::detail {
 class PlacementValidator {
  public:
   constexpr PlacementValidator(const PlacementProblem& problem, const PlacementSolution& solution)
-      : problem_(problem), solution_(solution), step_of_(problem.reads.size(), none), turn_(step_of_) {}
+      : problem_(problem),
+        solution_(solution),
+        step_of_(problem.reads.size(), none),
+        turn_(step_of_) {}
 
   constexpr Status check() {
     STEPGRAPH_TRY(check_steps());
@@ -221,7 +224,8 @@ class PlacementValidator {
     for (u32 value = 0; value < count(problem_.values); ++value) buffers.push_back({value});
     for (u32 value = 0; value < count(buffers); ++value) {
       const PlacementProblem::Value& given = problem_.values[value];
-      if (given.producer != none || given.follows == none || first_memory(value) != memory) continue;
+      if (given.producer != none || given.follows == none || first_memory(value) != memory)
+        continue;
       if (problem_.values[given.follows].producer == none) continue;
       buffers[value].is_carried = true;
       buffers[given.follows].owner = value;

@@ -27,7 +27,11 @@ STEPGRAPH_DECL Result<CostTable> Compiler::ask() const {
 
 STEPGRAPH_DECL Result<Partition> Compiler::partition(const CostTable& costs) const {
   return detail::guarded(ErrorCode::device_failed, [&] {
-    return detail::Fitter(input_.data(), costs, input_.options.schedule, costs.device_count() == input_.devices.size() ? detail::declared_needs(input_) : Needs()).place();
+    return detail::Fitter(input_.data(), costs, input_.options.schedule,
+                          costs.device_count() == input_.devices.size()
+                              ? detail::declared_needs(input_)
+                              : Needs())
+        .place();
   });
 }
 

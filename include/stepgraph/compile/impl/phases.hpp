@@ -85,11 +85,12 @@ inline void note_scratch(const ScheduleData& prepared, CostTable& costs) {
 }
 
 [[gnu::cold]] STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(
-    const CompileInput& input, CostTable costs, const Partition* given, const PrepareOptions& options,
-    Vector<Fallback> fallbacks, bool keeps_given) {
+    const CompileInput& input, CostTable costs, const Partition* given,
+    const PrepareOptions& options, Vector<Fallback> fallbacks, bool keeps_given) {
   std::optional<Fitter> fitter;
   const auto place = [&] {
-    return fitter.emplace(input.data(), costs, input.options.schedule, declared_needs(input)).place();
+    return fitter.emplace(input.data(), costs, input.options.schedule, declared_needs(input))
+        .place();
   };
   Result<Partition> parts = given != nullptr ? *given : place();
   if (!parts) return std::move(parts).error();

@@ -106,7 +106,8 @@ class ArenaSteps {
       if (!moves && round < last_round) round = last_round - 1;
       if (!moves && round >= last_round) break;
       if (!moves) continue;
-      if (!assigner_.complete(Rule::hinted, 0, fewest_choices_first(order), node_device, avoided_)) break;
+      if (!assigner_.complete(Rule::hinted, 0, fewest_choices_first(order), node_device, avoided_))
+        break;
       now = arrange(node_device, order);
       if (now.excess < best.excess) best = now;
     }
@@ -139,7 +140,8 @@ class ArenaSteps {
     Vector<u64> keys;
     for (const u32 node : order) {
       const u64 open = assigner_.devices_left(node) & ~avoided_[node];
-      keys.push_back(avoided_[node] == 0 ? unlimited : static_cast<u64>(__builtin_popcountll(open)));
+      keys.push_back(avoided_[node] == 0 ? unlimited
+                                         : static_cast<u64>(__builtin_popcountll(open)));
     }
     Vector<u32> result = sorted_indexes(keys);
     for (u32& entry : result) entry = order[entry];

@@ -62,8 +62,8 @@ class Assigner {
   /// Decides the nodes in `order`, or in their own order if that is empty. Backtracks only so far.
   /// `node_device` gets the answer, and is left alone on failure. With `hinted`, a node takes one
   /// of its `avoided` devices only if it must.
-  constexpr bool complete(Rule rule, u64 seed, std::span<const u32> order,
-                          Vector<u32>& node_device, std::span<const u64> avoided = {}) {
+  constexpr bool complete(Rule rule, u64 seed, std::span<const u32> order, Vector<u32>& node_device,
+                          std::span<const u64> avoided = {}) {
     const auto node_at = [&](u32 position) { return order.empty() ? position : order[position]; };
     Vector<u32> choices;  // Three numbers each: position, device and length of the trail.
     u64 patience = overweight_ ? 0 : 20'000;
@@ -75,8 +75,9 @@ class Assigner {
         ++position;
         continue;
       }
-      const u32 device =
-          rule == Rule::hinted ? follow(node, node_device[node], avoided.empty() ? 0 : avoided[node]) : choose(node, rule, seed);
+      const u32 device = rule == Rule::hinted
+                             ? follow(node, node_device[node], avoided.empty() ? 0 : avoided[node])
+                             : choose(node, rule, seed);
       choices.push_back(position);
       choices.push_back(device);
       choices.push_back(count(trail_));

@@ -24,7 +24,7 @@ class ConcurrentSearch {
       : graph_(graph),
         assigner_(assigner),
         order_(graph.arenas != 0 ? low_peak_order(graph) : depth_first_order(graph)),
- arenas_(graph, assigner),
+        arenas_(graph, assigner),
         simulator_(graph),
         effort_(annealing_effort(graph, effort)) {}
 
@@ -59,8 +59,10 @@ class ConcurrentSearch {
     if (graph_.arenas != 0 && bound < needed && effort_ > graph_.size) {
       const GroupSteps groups(graph_, best.listing);
       const u64 temperature = starting_temperature(graph_, best.prices.period / 128, effort_);
-      keep_better(best, ListingSearch(graph_, assigner_, best.listing, Goal::period, groups,
-                                      groups.any_cut(), random_).run(graph_.nodes, temperature, effort_),
+      keep_better(best,
+                  ListingSearch(graph_, assigner_, best.listing, Goal::period, groups,
+                                groups.any_cut(), random_)
+                      .run(graph_.nodes, temperature, effort_),
                   Goal::period, groups);
     }
     if (best.prices.period >= needed) return solution(simple, Goal::period);
@@ -94,8 +96,8 @@ class ConcurrentSearch {
       if (effort_ <= graph_.size || latency - (latency / 1024) <= bound) break;
       const u32 window = first || graph_.nodes > 512 ? 96 : graph_.nodes;
       const u64 temperature = latency / graph_.nodes / (first ? 1 : 3);
-      ListingSearch search(graph_, assigner_, cut_where_free(best.listing), Goal::latency, groups, keep_devices,
-                           random_);
+      ListingSearch search(graph_, assigner_, cut_where_free(best.listing), Goal::latency, groups,
+                           keep_devices, random_);
       consider(search.run(window, starting_temperature(graph_, temperature, effort_), effort_ / 2));
     }
     return solution(best, Goal::latency);
@@ -120,7 +122,8 @@ class ConcurrentSearch {
 
   constexpr void keep_better(Priced& best, Listing listing, Goal goal, GroupSteps groups) {
     Priced other = priced(std::move(listing));
-    if (std::pair(other.prices.of(goal), other.steps) < std::pair(best.prices.of(goal), best.steps) &&
+    if (std::pair(other.prices.of(goal), other.steps) <
+            std::pair(best.prices.of(goal), best.steps) &&
         weights_fit(graph_, other.listing.device.data()) &&
         groups.are_whole(other.listing, 0, graph_.nodes, graph_.nodes)) {
       best = std::move(other);

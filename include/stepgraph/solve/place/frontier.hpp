@@ -40,7 +40,7 @@ class Frontier {
         beam_(beam),
         known_(beam.placements.data()),
         stride_(slots_at + visit_order.slots),
- idle_(graph.arenas == 0 ? 0 : visit_order.slots - 1, none) {}
+        idle_(graph.arenas == 0 ? 0 : visit_order.slots - 1, none) {}
 
   /// Makes the node at `position` the current one. Returns the work of one `advance()`.
   constexpr u64 visit(u32 position) {
@@ -185,7 +185,8 @@ class Frontier {
     return bytes;
   }
 
-  /// Keeps the copies that a device may read again while they fit beside `need`, and drops the rest.
+  /// Keeps the copies that a device may read again while they fit beside `need`, and drops the
+  /// rest.
   constexpr u64 keep_copies(u64* row, u32 device, u64 need) const {
     const u32 arena = graph_.arena_of[device];
     for (u32 index = 0; index < count(idle_) && arena != graph_.host_arena; ++index) {

@@ -138,7 +138,7 @@ struct Graph {
       u64{1} + nodes + values;  ///< Nodes, values and reads: the work of one look at everything.
   u64 own_memory = 0;
   u64 shared_memory = 0;  ///< The devices that make copies for others too.
-  Vector<u32> memory;  ///< For each device: the one that makes its copies, or else itself.
+  Vector<u32> memory;     ///< For each device: the one that makes its copies, or else itself.
   Vector<u32> queue;      ///< For each device.
   JaggedArray groups_of;  ///< For each node.
   JaggedArray before;     ///< For each node, the producers of what it reads. One may repeat.

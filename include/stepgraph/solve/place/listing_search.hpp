@@ -16,8 +16,8 @@ namespace stepgraph::detail::placing {
 /// group. No change is taken that adds to the arenas' excess, and any that lowers it is.
 class ListingSearch {
  public:
-  constexpr ListingSearch(const Graph& graph, const Assigner& assigner, const Listing& start, Goal goal,
-                          const GroupSteps& groups, bool keep_devices, Random& random)
+  constexpr ListingSearch(const Graph& graph, const Assigner& assigner, const Listing& start,
+                          Goal goal, const GroupSteps& groups, bool keep_devices, Random& random)
       : graph_(graph),
         goal_(goal),
         keep_devices_(keep_devices),
@@ -36,7 +36,8 @@ class ListingSearch {
   /// `window` is a count of nodes. `temperature` is the one at the start.
   constexpr Listing run(u32 window, u64 temperature, u64 effort) {
     // Arenas are measured over the whole graph, several times for each window.
-    if (graph_.arenas != 0 && multiply(graph_.nodes, occupancy_.work()) / 2 > effort) return present_;
+    if (graph_.arenas != 0 && multiply(graph_.nodes, occupancy_.work()) / 2 > effort)
+      return present_;
     excess_ = occupancy_.measure(present_);
     step_price_ = temperature / 256;
     const u32 stride = window - (window / 4);
@@ -99,7 +100,8 @@ class ListingSearch {
   constexpr u64 excess_of(const Listing& listing) {
     if (graph_.arenas == 0) return 0;
     work_ += occupancy_.work();
-    return graph_.problem.keeps_order && !listing.ascends() ? unlimited : occupancy_.measure(listing);
+    return graph_.problem.keeps_order && !listing.ascends() ? unlimited
+                                                            : occupancy_.measure(listing);
   }
 
   constexpr void adopt(const Listing& listing) {
@@ -142,7 +144,8 @@ class ListingSearch {
       if (cut == 0) continue;
       cut = 0;
       const u64 next = present_.starts_step(position) ? now : score(present_).price;
-      const u64 excess = next > now || present_.starts_step(position) ? excess_ : excess_of(present_);
+      const u64 excess =
+          next > now || present_.starts_step(position) ? excess_ : excess_of(present_);
       cut = next > now || excess > excess_ ? 1 : 0;
       if (cut != 0) continue;
       now = next;

@@ -49,7 +49,7 @@ class Loads {
       charge(device, node_cost_[at(node, device)]);
       for (const u32 value : values_of_[node]) {
         const u32 memory = graph.memory[device];
-if (users_[at(value, memory)]++ == 0) set_users(value, values_[value].users | bit(memory));
+        if (users_[at(value, memory)]++ == 0) set_users(value, values_[value].users | bit(memory));
       }
     }
     count_steps();

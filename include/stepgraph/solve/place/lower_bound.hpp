@@ -143,7 +143,8 @@ class LowerBounds {
     double earliest = never;
     if ((graph_.shared_memory & bit(graph_.memory[device])) == 0) return earliest;
     for (u32 other = 0; other < graph_.devices; ++other) {
-      if (graph_.memory[other] == graph_.memory[device]) earliest = least(earliest, made(node, other));
+      if (graph_.memory[other] == graph_.memory[device])
+        earliest = least(earliest, made(node, other));
     }
     return earliest;
   }

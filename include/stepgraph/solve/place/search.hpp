@@ -21,7 +21,8 @@ namespace stepgraph::detail::placing {
 
 class Search {
  public:
-  constexpr Search(const Graph& graph, Assigner& assigner) : graph_(graph), assigner_(assigner), arenas_(graph, assigner) {
+  constexpr Search(const Graph& graph, Assigner& assigner)
+      : graph_(graph), assigner_(assigner), arenas_(graph, assigner) {
     if (graph.arenas != 0) order_ = low_peak_order(graph);
   }
 
@@ -200,7 +201,8 @@ class Search {
     Vector<Vector<u32>> orders{order, Vector<u32>(graph_.nodes)};
     for (u32 node = 0; node < graph_.nodes; ++node) orders[1][node] = node;
     if (graph_.arenas != 0) {
-      for (const bool short_first : {false, true}) orders.push_back(depth_first_order(graph_, short_first));
+      for (const bool short_first : {false, true})
+        orders.push_back(depth_first_order(graph_, short_first));
     }
     beam.width = beam.width < 64 ? beam.width : 64;
     beam.long_memory = true;

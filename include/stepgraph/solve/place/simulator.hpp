@@ -133,7 +133,7 @@ class Simulator {
   Timeline settled_;
   u32 begin_ = 0;
   Vector<Value> values_;
-  Vector<u64> end_;  // For each node, of its step.
+  Vector<u64> end_;      // For each node, of its step.
   Vector<u64> arrived_;  // [value * devices + memory], for those that devices share.
   Vector<u32> outputs_;
   u64 run_ = 0;

@@ -33,7 +33,8 @@ constexpr Vector<u32> depth_first_order(const Graph& graph, bool short_first = f
       u32 deepest = none;
       for (const u32 producer : graph.before[node]) {
         if (mark[producer] != fresh) continue;
-        const bool deeper = deepest == none || (short_first ? depth[producer] < depth[deepest] : depth[producer] > depth[deepest]);
+        const bool deeper = deepest == none || (short_first ? depth[producer] < depth[deepest]
+                                                            : depth[producer] > depth[deepest]);
         if (deepest != none) stack.push_back(deeper ? deepest : producer);
         if (deeper) deepest = producer;
       }
@@ -68,7 +69,7 @@ class VisitOrder {
   std::span<const u32> nodes;
   Vector<Touch> touches;  ///< Of each node, those that are not `first` come first.
   Vector<u32> starts;     ///< For each position and the end, an index into `touches`.
-  u32 slots = 0;  ///< If there are arenas, the last is for the step that is being filled.
+  u32 slots = 0;          ///< If there are arenas, the last is for the step that is being filled.
   bool overflowed = false;
 
  private:

@@ -33,7 +33,8 @@ class Calibrator {
         comparison_(job, estimates, samples, options),
         shares_(shares_of(estimates, fallback_)),
         segments_(job.data(), shares_),
-        candidates_(Graph(job.data()), job.options.schedule, segments_, fallback_, declared_needs(job)),
+        candidates_(Graph(job.data()), job.options.schedule, segments_, fallback_,
+                    declared_needs(job)),
         corrector_(job.data(), estimates, shares_, comparison_.stubs()),
         boundary_costs_(estimates.device_count()) {}
 

@@ -30,16 +30,19 @@ struct Cut {
 
 class Candidates {
  public:
-  Candidates(Graph graph, ScheduleOptions options, const Segments& segments, u32 fallback, Needs needs = {})
-      : graph_(graph), options_(std::move(options)), segments_(segments), fallback_(fallback), needs_(std::move(needs)) {
+  Candidates(Graph graph, ScheduleOptions options, const Segments& segments, u32 fallback,
+             Needs needs = {})
+      : graph_(graph),
+        options_(std::move(options)),
+        segments_(segments),
+        fallback_(fallback),
+        needs_(std::move(needs)) {
     // Many partitions are formed, and timing them matters more than the last bit of search.
     options_.placement_effort = std::min<u64>(options_.placement_effort, 10'000'000);
     packing_effort_ = std::min<u64>(std::exchange(options_.packing_effort, 1), 1'000'000);
   }
 
-  Result<Partition> cheapest(const CostTable& costs) const {
-    return fitted(costs, options_);
-  }
+  Result<Partition> cheapest(const CostTable& costs) const { return fitted(costs, options_); }
 
   Result<Partition> by_priority(const CostTable& costs) const {
     ScheduleOptions options = options_;
