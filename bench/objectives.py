@@ -42,6 +42,10 @@ def made_up_problems() -> dict[str, tuple[Json, list[str]]]:
         for device in tight["devices"][1:]:
             device["weight_capacity_bytes"] = total // 5
         problems[f"tight_{seed}"] = tight, ["sum"]
+        small = made_up_problem(seed)
+        for device in small["devices"][1:]:
+            device["arena_capacity_bytes"] = max(small["operand_bytes"])
+        problems[f"small_arena_{seed}"] = small, ["sum"]
     return problems
 
 
@@ -51,9 +55,6 @@ def read_problems(paths: list[Path]) -> dict[str, tuple[Json, list[str]]]:
     for path in paths:
         for file in sorted(path.glob("*.json")) if path.is_dir() else [path]:
             problem = json.loads(file.read_text())
-            if any("arena_capacity_bytes" in device for device in problem["devices"]):
-                print(f"Leaving out {file.name}, which limits a device's arena.")
-                continue
             known = [key.removesuffix("_us") for key in problem.get("best_known", OPTIONS)]
             problems[file.stem] = problem, known
     return problems
@@ -80,6 +81,9 @@ def main() -> None:
             for measure, priced in (price(problem, report["steps"]) if price else {}).items():
                 if not math.isclose(estimated := report[MEMBERS[measure]], priced, rel_tol=1e-6):
                     sys.exit(f"{name}: its {measure} is estimated at {estimated}, but is {priced}")
+            for given, used in zip(problem["devices"], report["devices"], strict=True):
+                if used["arena_bytes"] > given.get("arena_capacity_bytes", math.inf):
+                    sys.exit(f"{name}: the arena on {given['name']} is over its capacity")
             found = report[MEMBERS[goal]]
             best = problem.get("best_known", {}).get(f"{goal}_us")
             others = (best, report["lower_bound"], default[0][MEMBERS[goal]])
