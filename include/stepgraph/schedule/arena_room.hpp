@@ -67,6 +67,9 @@ class ArenaRoom {
         const bool is_whole = costs_.device(device).takes_whole_steps;
         problem.devices[device].takes_whole_steps = is_whole && !rooms_[index].counts_inner;
         if (!is_whole) add_footprints(graph, nodes, device, problem);
+        // With no room at all, even a step without operands must leave: it may ask for scratch.
+        for (u32 node = 0; is_whole && rooms_[index].bytes == 0 && node < nodes.size(); ++node)
+          problem.footprints[(node * problem.devices.size()) + device].scratch = 1;
       }
     }
   }

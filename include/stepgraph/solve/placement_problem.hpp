@@ -45,7 +45,7 @@ struct PlacementProblem {
     Vector<u64> nested_bytes{};  ///< If not empty, what each node holds while a barrier runs it.
   };
   /// What a node takes of its device's arena besides its values, and what it saves. A barrier
-  /// has none, and nor has a device that takes whole steps.
+  /// has none. A whole step saves nothing, and has the scratch of all its nodes.
   struct Footprint {
     u64 scratch = 0;
     u32 source = none;  ///< A value that it reads, and whose bytes...

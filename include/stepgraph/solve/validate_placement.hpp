@@ -279,7 +279,7 @@ class PlacementValidator {
           extra = arena.nested_bytes[node];
         const PlacementProblem::Footprint& own = problem_.footprints[cell(node, device_of(node))];
         if (memory_of(node) != arena.memory) continue;
-        if (own.scratch > extra) extra = own.scratch;
+        extra += own.scratch;
         if (own.is_view || !may_share(buffers, own)) continue;
         const u32 owner = buffers[own.source].owner;
         if (buffers[owner].last == moment && !problem_.values[owner].lasts) saved = own.shared;
