@@ -180,7 +180,7 @@ TEST_CASE("a resident input draws its reader to its device, and takes room there
 TEST_CASE("capacity: random models fit where a device has no limit, or say what is enough") {
   std::uint64_t errors = 0;
   std::uint64_t squeezed = 0;
-  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
     INFO("seed " << seed);
     Dice dice(seed);
     const Model model = random_model(dice, {.dynamic_shapes = false}).model;

@@ -60,7 +60,8 @@ class PlanBuilder {
                                               plan.input.options.schedule);
     if (!laid) return std::move(laid).error();
     plan.text->schedule = std::move(*laid);
-    Status fits = check_capacities(plan.data(), costs(), plan.text->schedule);
+    Status fits = check_capacities(plan.data(), costs(), parts, needs, plan.input.options.schedule,
+                                   plan.text->schedule);
     is_over_ = !fits;
     STEPGRAPH_TRY(fits);
     describe_operands();

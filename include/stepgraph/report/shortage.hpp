@@ -36,8 +36,7 @@ struct Shortage {
 };
 
 /// Nothing is prepared again: a step is given the scratch that compiling noted for its operations.
-inline Result<Schedule> with_noted_scratch(const PlanView& plan, const Partition& parts,
-                                           Needs needs, const ScheduleOptions& options) {
+inline Needs with_noted_scratch(const PlanView& plan, const Partition& parts, Needs needs) {
   needs.steps.resize(parts.size());
   for (u32 part = 0; part < parts.size(); ++part) {
     if (parts.device(part) == interpreted) continue;
@@ -45,9 +44,7 @@ inline Result<Schedule> with_noted_scratch(const PlanView& plan, const Partition
     for (const u32 id : parts.operations(part))
       most = std::max(most, plan.costs().scratch_bytes(id, parts.device(part)));
   }
-  const Result<Boundaries> boundaries = boundaries_of(plan.graph().data(), plan.costs(), parts);
-  STEPGRAPH_TRY(boundaries);
-  return lay_out_unchecked(plan.graph().data(), plan.costs(), parts, *boundaries, needs, options);
+  return needs;
 }
 
 /// Null unless the space has a capacity that the plan would otherwise pass.
@@ -64,12 +61,18 @@ inline Result<Schedule> with_noted_scratch(const PlanView& plan, const Partition
   const Result<Partition> parts =
       Fitter(plan.graph().data(), plan.costs(), options, needs, id.value()).place();
   if (!parts) return nullptr;
-  const Result<Schedule> laid = with_noted_scratch(plan, *parts, needs, options);
+  const GraphData& data = plan.graph().data();
+  const Needs noted = with_noted_scratch(plan, *parts, needs);
+  const Result<Boundaries> boundaries = boundaries_of(data, plan.costs(), *parts);
+  if (!boundaries) return nullptr;
+  const Result<Schedule> laid =
+      lay_out_unchecked(data, plan.costs(), *parts, *boundaries, noted, options);
   if (!laid) return nullptr;
   const ScheduleSpans records = laid->view().records();
   const SpaceRecord& space = records.spaces[id.value()];
   if (space.fits || space.needed == unlimited) return nullptr;
-  Shortage shortage{space.capacity, space.needed};
+  Shortage shortage{space.capacity,
+                    enough_for(data, plan.costs(), *parts, noted, options, id, space.needed)};
   for (const u32 index : Peak(records, id).slots) {
     const Location location = laid->view().location(index);
     shortage.peak.push_back({operand_name(plan.graph(), location.operand()), location.bytes()});

@@ -321,7 +321,8 @@ constexpr Result<Schedule> schedule(Graph graph, const CostTable& costs,
   const Result<Partition> parts = fitter.place();
   if (!parts) return parts.error();
   Result<Schedule> laid = fitter.lay_out(*parts);
-  if (laid) STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, *laid));
+  if (laid)
+    STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, *parts, Needs(), options, *laid));
   return laid;
 }
 

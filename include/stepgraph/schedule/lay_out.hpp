@@ -74,11 +74,38 @@ constexpr Status pack_spaces(const GraphData& data, const CostTable& costs, cons
   return Schedule(std::move(out));
 }
 
+/// A capacity with which `parts` fit a space that they are over. A larger one may open further
+/// banks, which pack differently, so this tries it.
+[[gnu::cold]] constexpr u64 enough_for(const GraphData& data, CostTable costs,
+                                       const Partition& parts, const Needs& needs,
+                                       ScheduleOptions options, SpaceId id, u64 needed) {
+  const Result<Boundaries> boundaries = boundaries_of(data, costs, parts);
+  for (u32 left = 16; left != 0 && boundaries && banks_of(costs, options, id).size() > 1; --left) {
+    if (id == host_space) options.arena_limit = needed;
+    for (u32 device = 0; device < costs.device_count(); ++device) {
+      if (costs.space_of(device) == id) costs.device(device).arena_capacity = needed;
+    }
+    if (arena_capacity(costs, options, id) != needed) break;  // The banks themselves are too small.
+    const Result<Schedule> laid =
+        lay_out_unchecked(data, costs, parts, *boundaries, needs, options);
+    if (!laid || laid->records().spaces[id.value()].fits) break;
+    needed = laid->records().spaces[id.value()].needed;
+  }
+  return needed;
+}
+
+/// `laid` was made from the other arguments.
 constexpr Status check_capacities(const GraphData& data, const CostTable& costs,
-                                  const Schedule& laid) {
+                                  const Partition& parts, const Needs& needs,
+                                  const ScheduleOptions& options, const Schedule& laid) {
   for (u32 space = 0; space < count(laid.records().spaces); ++space) {
-    if (!laid.records().spaces[space].fits)
-      return over_capacity(data, costs, laid.view().records(), SpaceId(space));
+    if (laid.records().spaces[space].fits) continue;
+    Vector<SpaceRecord> spaces = laid.records().spaces;
+    spaces[space].needed =
+        enough_for(data, costs, parts, needs, options, SpaceId(space), spaces[space].needed);
+    ScheduleSpans records = laid.view().records();
+    records.spaces = spaces;
+    return over_capacity(data, costs, records, SpaceId(space));
   }
   return {};
 }
@@ -92,7 +119,8 @@ constexpr Result<Schedule> lay_out(Graph graph, const CostTable& costs, const Pa
   if (!boundaries) return boundaries.error();
   Result<Schedule> laid =
       detail::lay_out_unchecked(graph.data(), costs, parts, *boundaries, needs, options);
-  if (laid) STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, *laid));
+  if (laid)
+    STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, parts, needs, options, *laid));
   return laid;
 }
 
