@@ -3,9 +3,11 @@
 #include <vector>
 
 #include "hazards/rig.hpp"
+#include "stepgraph/device/ask.hpp"
 #include "stepgraph/report/explain.hpp"
 #include "stepgraph/schedule/fit.hpp"
 #include "stepgraph/testing/random_model.hpp"
+#include "support/counting.hpp"
 #include "support/errors.hpp"
 
 namespace capacity_test {
@@ -50,6 +52,15 @@ std::uint64_t number_after(const std::string& text, const std::string& words) {
   REQUIRE(text.find(words) != std::string::npos);
   return std::stoull(text.substr(text.find(words) + words.size()));
 }
+
+constexpr bool fits(std::uint64_t limit) {
+  const counting::Model model = counting::chain(4);
+  const sg::CostTable costs = sg::ask(model, sg::DeviceSet{counting::Adder{}, counting::Cpu{}});
+  const sg::ScheduleOptions options{
+      .arena_limit = limit, .placement_effort = sg::detail::least_effort, .packing_effort = 0};
+  return sg::schedule(model.graph(), costs, options).has_value();
+}
+static_assert(fits(1000) && !fits(1), "every round must stay constexpr");
 
 TEST_CASE("capacity: what does not fit runs elsewhere, and explain says what would be enough") {
   const Model model = chain(10, {10, 100, 10, 10});

@@ -86,7 +86,7 @@ class Fitter {
       return;
     }
     now_.spaces = prepared.spaces;
-    rejected_ = now_.parts;
+    rejected_ = now_;
     for (const CallRecord& call : prepared.calls) {
       if (call.kind != CallKind::step || call.scratch == none) continue;
       const SlotRecord& scratch = prepared.slots[call.scratch];
@@ -161,6 +161,7 @@ class Fitter {
     Result<Partition> parts =
         Partitioner(data_, costs(), options_, arguments_, how, any ? &room : nullptr).run();
     STEPGRAPH_TRY(parts);
+    if (!rejected_.spaces.empty() && *parts == rejected_.parts) result = rejected_;
     result.peaks = room.peaks();
     if (!result.spaces.empty() && *parts == result.parts) return {};
     // A quick packing nearly always tells whether it fits.
@@ -279,7 +280,6 @@ class Fitter {
     for (u32 index = 0; index < count(rooms); ++index) rooms[index].bytes = share_of(index, 1);
     Attempt other;
     if (!attempt(rooms, {.effort = search(4).effort}, other) || excess(other.spaces) != 0) return;
-    if (other.parts == rejected_) return;
     if (excess(now_.spaces) != 0 ||
         (options_.placement == Placement::cost && other.prices.period < now_.prices.period))
       replaced_ = std::exchange(now_, std::move(other));
@@ -298,7 +298,7 @@ class Fitter {
   u32 round_ = 0;
   Vector<Room> rooms_;
   Vector<u32> tightened_;  // For each space, how often.
-  Partition rejected_;     // The last.
+  Attempt rejected_;       // The last.
   Attempt now_;
   Attempt replaced_;  // By the least sum, until that is rejected.
   Attempt nearest_;   // Of the rounds that do not depend on the capacities.

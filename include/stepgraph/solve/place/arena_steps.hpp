@@ -10,6 +10,7 @@
 #include "stepgraph/solve/place/assigner.hpp"
 #include "stepgraph/solve/place/group_steps.hpp"
 #include "stepgraph/solve/place/occupancy.hpp"
+#include "stepgraph/solve/place/visit_order.hpp"
 
 namespace stepgraph::detail::placing {
 
@@ -25,6 +26,12 @@ constexpr Vector<u32> low_peak_order(const Graph& graph) {
     }
   }
   return order_for_memory(problem);
+}
+
+/// The order that a search follows first.
+constexpr Vector<u32> first_order(const Graph& graph) {
+  if (graph.arenas != 0) return low_peak_order(graph);
+  return depth_first_order(graph);
 }
 
 struct MeasuredListing {
@@ -86,7 +93,8 @@ class ArenaSteps {
     if (!groups.are_whole(other.listing, 0, graph_.nodes, graph_.nodes)) return best;
     if (graph_.problem.keeps_order && !other.listing.ascends()) return best;
     other.excess = cut(other.listing);
-    return price(other) < price(best) ? other : best;
+    if (price(other) < price(best)) return other;
+    return best;
   }
 
   /// Moves nodes to their next devices until the rest fit: a few at first, and in the end all that

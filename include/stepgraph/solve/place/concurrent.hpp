@@ -23,7 +23,7 @@ class ConcurrentSearch {
   constexpr ConcurrentSearch(const Graph& graph, Assigner& assigner, u64 effort)
       : graph_(graph),
         assigner_(assigner),
-        order_(graph.arenas != 0 ? low_peak_order(graph) : depth_first_order(graph)),
+        order_(first_order(graph)),
         arenas_(graph, assigner),
         simulator_(graph),
         effort_(annealing_effort(graph, effort)) {}
@@ -157,7 +157,8 @@ class ConcurrentSearch {
     for (u32 node = 0; node < graph_.nodes && graph_.problem.group_device.empty(); ++node) {
       if (graph_.problem.devices[listing.device[node]].launch == 0) listing.cut[node] = 1;
     }
-    return arenas_.excess(listing) <= most_excess_ ? listing : uncut;
+    if (arenas_.excess(listing) > most_excess_) return uncut;
+    return listing;
   }
 
   constexpr Priced priced(Listing listing) {

@@ -39,8 +39,9 @@ class Search {
     if (base > cost_ && excess_ == 0) return false;
     if (graph_.arenas != 0) {
       const u64 start = arenas_.work();
-      const MeasuredListing found =
-          moves ? arenas_.repair(node_device, order_) : arenas_.arrange(node_device, order_);
+      MeasuredListing found;
+      if (moves) found = arenas_.repair(node_device, order_);
+      if (!moves) found = arenas_.arrange(node_device, order_);
       work_ += arenas_.work() - start;
       return keep(found);
     }
@@ -76,7 +77,7 @@ class Search {
     const u64 enough = multiply(multiply(graph_.nodes + 20, graph_.nodes + 20), 1000);
     effort_ = add(work_, effort < enough ? effort : enough);
     CapacityPrices prices(graph_, assigner_);
-    const Vector<u32> order = graph_.arenas != 0 ? order_ : depth_first_order(graph_);
+    const Vector<u32> order = first_order(graph_);
     low_effort_ = effort / graph_.size < 1000;
     if (!prices.limits.empty()) start_with_limits(order, prices);
     Beam beam{.width = low_effort_ ? 4U : 8U, .in_order = graph_.arenas != 0, .placements = {}};
@@ -198,7 +199,7 @@ class Search {
   /// A trellis only estimates how branches share launches, so try other ways of estimating that.
   /// What fits an arena also depends on which branch comes first.
   constexpr void vary(const Vector<u32>& order, CapacityPrices& prices, Beam& beam) {
-    Vector<Vector<u32>> orders{order, Vector<u32>(graph_.nodes)};
+    Vector<Vector<u32>> orders(2, order);
     for (u32 node = 0; node < graph_.nodes; ++node) orders[1][node] = node;
     if (graph_.arenas != 0) {
       for (const bool short_first : {false, true})
