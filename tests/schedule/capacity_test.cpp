@@ -53,14 +53,14 @@ std::uint64_t number_after(const std::string& text, const std::string& words) {
   return std::stoull(text.substr(text.find(words) + words.size()));
 }
 
-constexpr bool fits(std::uint64_t limit) {
+constexpr std::uint32_t parts_within(std::uint64_t limit) {
   const counting::Model model = counting::chain(4);
   const sg::CostTable costs = sg::ask(model, sg::DeviceSet{counting::Adder{}, counting::Cpu{}});
   const sg::ScheduleOptions options{
       .arena_limit = limit, .placement_effort = sg::detail::least_effort, .packing_effort = 0};
-  return sg::schedule(model.graph(), costs, options).has_value();
+  return sg::partition(model.graph(), costs, options).value().size();
 }
-static_assert(fits(1000) && !fits(1), "every round must stay constexpr");
+static_assert(parts_within(1000) == 3 && parts_within(1) != 0, "every round must stay constexpr");
 
 TEST_CASE("capacity: what does not fit runs elsewhere, and explain says what would be enough") {
   const Model model = chain(10, {10, 100, 10, 10});

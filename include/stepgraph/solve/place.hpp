@@ -129,9 +129,11 @@ constexpr PlaceOutcome place(const PlacementProblem& problem, const PlaceOptions
   PlaceOutcome outcome{search.solution()};
   if (graph.nodes != 0 && (options.goal == Goal::latency || moves_again)) {
     placing::ConcurrentSearch concurrent(graph, assigner, options.effort);
-    outcome.solution = options.goal == Goal::period
-                           ? concurrent.least_period(outcome.solution)
-                           : concurrent.least_latency(outcome.solution, !moves_again);
+    if (options.goal == Goal::period) {
+      outcome.solution = concurrent.least_period(outcome.solution);
+    } else {
+      outcome.solution = concurrent.least_latency(outcome.solution, !moves_again);
+    }
   }
   if (graph.arenas == 0) return outcome;
   placing::Occupancy occupancy(graph);
