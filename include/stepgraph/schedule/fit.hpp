@@ -236,7 +236,7 @@ class Fitter {
     bool on_devices = false;
     for (u32 index = 0; index < count(rooms_); ++index) {
       const bool limited = share_of(index, 1) != unlimited;
-      rooms_[index].bytes = limited ? 0 : unlimited;
+      rooms_[index] = {limited ? 0 : unlimited};
       on_devices = on_devices || (limited && index != 0);
     }
     if (round_ == last_round - 1 && (!on_devices || rooms_[0].bytes == unlimited)) ++round_;
