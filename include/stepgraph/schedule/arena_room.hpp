@@ -40,6 +40,9 @@ class ArenaRoom {
   /// The graphs nested in this one have been noted, and the problem has all its costs.
   constexpr void describe(u32 graph, const JaggedArray& nodes, PlacementProblem& problem) const {
     problem.keeps_order = !options_.reorder;
+    if (graph == 0 && options_.arguments == ArgumentMemory::arena) {
+      for (const u32 input : data_.graphs[0].inputs) problem.values[input].lasts = true;
+    }
     problem.footprints.resize(problem.node_cost.size());
     for (u32 index = 0; index < count(rooms_); ++index) {
       if (rooms_[index].bytes == unlimited) continue;
@@ -134,7 +137,7 @@ class ArenaRoom {
     return arena;
   }
 
-  /// The main graph's are outside the arena: free on the host, and always there if they are
+  /// The main graph's are usually outside the arena: free on the host, and always there if they are
   /// resident. On the host, the graph around a nested one counts all but its carried values.
   constexpr void leave_out_arguments(u32 index, SpaceId space,
                                      PlacementProblem::Arena& arena) const {
@@ -146,6 +149,8 @@ class ArenaRoom {
     for (u32 i = is_body ? data_.operations[graph.parent].carried : 0;
          i < inputs + (is_loop ? 0 : graph.outputs.size()); ++i) {
       if (space != (index == 0 ? arguments_[i] : host_space)) continue;
+      if (index == 0 && space == host_space && options_.arguments != ArgumentMemory::caller)
+        continue;
       u64& bytes = arena.value_bytes[(i < inputs ? graph.inputs[i] : graph.outputs[i - inputs]) -
                                      graph.first_operand];
       if (space != host_space) arena.capacity -= smaller(bytes, arena.capacity);

@@ -87,6 +87,8 @@ inline void note_scratch(const ScheduleData& prepared, CostTable& costs) {
 [[gnu::cold]] STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(
     const CompileInput& input, CostTable costs, const Partition* given,
     const PrepareOptions& options, Vector<Fallback> fallbacks, bool keeps_given) {
+  if (input.options.schedule.arguments != ArgumentMemory::caller)
+    return Error(ErrorCode::unsupported, "only a static plan has its arguments in its arena");
   std::optional<Fitter> fitter;
   const auto place = [&] {
     return fitter.emplace(input.data(), costs, input.options.schedule, declared_needs(input))
