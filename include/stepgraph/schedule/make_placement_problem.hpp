@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
@@ -26,7 +27,7 @@ class PlacementProblemBuilder {
     }
   }
 
-  constexpr PlacementProblem build() const {
+  constexpr PlacementProblem build(std::span<const SpaceId> interpreters) const {
     PlacementProblem problem;
     bool has_control = false;
     for (const u32 id : graph_.order) has_control = has_control || is_interpretable(data_, id);
@@ -34,8 +35,15 @@ class PlacementProblemBuilder {
       const DeviceProfile& profile = costs_.device(device);
       problem.devices.push_back(
           {profile.launch.in(objective_), bool(profile.link), unlimited, costs_.queue(device)});
+      if (profile.link) problem.devices.back().memory = space_of(device).device.value_or(none);
     }
     if (has_control) problem.devices.push_back({.is_barrier = true});
+    for (const SpaceId space : interpreters.first(has_control ? interpreters.size() : 0)) {
+      problem.devices.push_back({.own_memory = true,
+                                 .queue = costs_.device_count(),
+                                 .is_barrier = true,
+                                 .memory = costs_.space(space).device.value_or(none)});
+    }
     add_values(problem);
     add_nodes(problem);
     add_copy_costs(problem);
@@ -47,6 +55,10 @@ class PlacementProblemBuilder {
   constexpr u32 value_of(u32 operand) const { return operand - graph_.first_operand; }
   constexpr u32 node_of(u32 operation) const {
     return node_of_[operation - graph_.first_operation];
+  }
+
+  constexpr SpaceProfile space_of(u32 device) const {
+    return costs_.space(costs_.space_of(device));
   }
 
   constexpr const OperationRecord* loop() const {
@@ -73,6 +85,8 @@ class PlacementProblemBuilder {
         problem.values[value_of(graph_.outputs[i])].ends_on_host = true;
       }
     }
+    for (u32 i = loop() == nullptr ? none : loop()->carried; i < count(graph_.inputs); ++i)
+      problem.values[value_of(graph_.inputs[i])].lasts = true;
     if (index_ != 0) return;
     for (const StateRecord& state : data_.states) carry(state.current, state.next);
   }
@@ -115,12 +129,12 @@ class PlacementProblemBuilder {
   constexpr void add_copy_costs(PlacementProblem& problem) const {
     const std::size_t devices = problem.devices.size();
     problem.copy_cost.resize(problem.values.size() * devices);
-    for (u32 device = 0; device < costs_.device_count(); ++device) {
-      const std::optional<Link>& link = costs_.device(device).link;
-      if (!link) continue;
+    for (u32 device = 0; device < devices; ++device) {
+      if (!problem.devices[device].own_memory) continue;
+      const Link link = costs_.device(problem.devices[device].memory).link.value_or(Link());
       for (u32 value = 0; value < graph_.operand_count; ++value) {
         const u64 bytes = data_.operands[graph_.first_operand + value].type.nominal_bytes();
-        problem.copy_cost[(value * devices) + device] = link->copy_cost(bytes).in(objective_);
+        problem.copy_cost[(value * devices) + device] = link.copy_cost(bytes).in(objective_);
       }
       if (loop() == nullptr || loop()->expected_trips == 0) continue;
       // An invariant is copied once, before the loop.
@@ -172,12 +186,44 @@ class PlacementProblemBuilder {
 };
 
 /// `nodes` are the graph's `nodes_of()`. Values are the graph's operands, counted from its first,
-/// then one for each side effect. The device after the real ones is the library, which can run
-/// nothing yet. Nor are there weights yet.
+/// then one for each side effect. The device after the real ones is the library, and one
+/// more follows for each space of `interpreters`, where it has its operands there. They can run
+/// nothing yet. Nor are there weights or arenas yet.
 constexpr PlacementProblem make_placement_problem(const GraphData& data, const CostTable& costs,
                                                   Objective objective, u32 graph,
-                                                  const JaggedArray& nodes) {
-  return PlacementProblemBuilder(data, costs, objective, graph, nodes).build();
+                                                  const JaggedArray& nodes,
+                                                  std::span<const SpaceId> interpreters = {}) {
+  return PlacementProblemBuilder(data, costs, objective, graph, nodes).build(interpreters);
+}
+
+/// A problem has its inputs and outputs on the host. One that is resident in a device's memory is
+/// free there instead, and its copy is charged to the nodes that make or read it elsewhere.
+constexpr void price_residents(const GraphRecord& main, const CostTable& costs,
+                               std::span<const SpaceId> arguments, PlacementProblem& problem) {
+  const std::size_t devices = problem.devices.size();
+  JaggedArray readers;
+  for (u32 i = 0; i < count(arguments); ++i) {
+    if (arguments[i] == host_space) continue;
+    if (readers.size() == 0) readers = problem.reads.inverted(count(problem.values));
+    const bool is_input = i < main.inputs.size();
+    const u32 value =
+        (is_input ? main.inputs[i] : main.outputs[i - main.inputs.size()]) - main.first_operand;
+    const u32& producer = problem.values[value].producer;
+    const std::span<const u32> users =
+        is_input ? readers[value] : std::span(&producer, producer == none ? 0 : 1);
+    const u32 memory = costs.space(arguments[i]).device.value_or(none);
+    const u64 copy = problem.copy_cost[(value * devices) + memory];
+    for (u32 device = 0; device < devices; ++device) {
+      if (problem.devices[device].memory == memory) {
+        problem.copy_cost[(value * devices) + device] = 0;
+        continue;
+      }
+      for (const u32 node : users) {
+        u64& cost = problem.node_cost[(node * devices) + device];
+        if (add(cost, copy) != impossible) cost += copy / users.size();
+      }
+    }
+  }
 }
 
 }  // namespace stepgraph::detail

@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/schedule/lay_out.hpp"
+#include "stepgraph/schedule/fit.hpp"
 #include "stepgraph/static/tables.hpp"
 
 namespace stepgraph::detail {
