@@ -29,6 +29,7 @@ TEST_CASE("random graphs on random devices match the plain interpreter") {
                             "resident arguments",
                             "shared spaces",
                             "slower banks",
+                            "whole buffers",
                             "arguments in device memory",
                             "branches",
                             "control flow taken whole",

@@ -211,6 +211,9 @@ class Trial {
     for (std::uint32_t index = 0; index < schedule.location_count(); ++index) {
       const sg::Location location = schedule.location(index);
       if (location.kind() == sg::LocationKind::dynamic_temporary) note("dynamic temporaries");
+      if (location.device() && location.bank() != 0 &&
+          !plan_->costs().device(*location.device()).allows_offsets)
+        note("whole buffers");
       if (location.kind() == sg::LocationKind::state && location.device()) note("device states");
       if (!location.operand()) continue;
       const sg::TensorType& type = plan_->graph().operand(*location.operand()).type();

@@ -26,13 +26,16 @@ constexpr DeviceProfile profile_of(const D& device) {
   if constexpr (HasCapacity<D>) profile.weight_capacity = device.weight_capacity();
   if constexpr (HasArenaCapacity<D>) profile.arena_capacity = device.arena_capacity();
   if constexpr (HasSpace<D>) {
-    profile.space_identity = device.memory_space().identity();
-    profile.banks = Vector<u64>(device.memory_space().banks());
-    profile.largest_allocation = device.memory_space().largest_allocation();
+    if (profile.link) {
+      profile.space_identity = device.memory_space().identity();
+      profile.banks = Vector<u64>(device.memory_space().banks());
+      profile.largest_allocation = device.memory_space().largest_allocation();
+      profile.allows_offsets = device.memory_space().allows_offsets();
+    }
   }
   profile.allows_views = !HasStoredSize<D>;
   if constexpr (AnswersViews<D>) profile.allows_views = device.allows_views();
-  profile.copies_within = CopiesWithin<D>;
+  profile.copies_within = CopiesWithin<D> && profile.link;
   if constexpr (HasHostCores<D>) profile.host_cores = static_cast<u32>(device.host_cores());
   if constexpr (HasPreference<D>) profile.preference = device.memory_preference();
   if constexpr (requires { device.driver_processor(); }) {
@@ -119,12 +122,26 @@ class AnswerSheet {
   Vector<u8> claimed_;
 };
 
+template <class Op, AnswersModelWith<Op, PrepareContext> D>
+Result<std::vector<Support>> answer_model(const D& device, const Model<Op>& model,
+                                          PrepareContext* context) {
+  PrepareContext uncached;
+  return device.supports_model(model, context != nullptr ? *context : uncached);
+}
+
 template <class Op, class D>
-constexpr void ask(const Model<Op>& model, const D& device, std::size_t index, CostTable& costs) {
+constexpr Result<std::vector<Support>> answer_model(const D& device, const Model<Op>& model,
+                                                    PrepareContext* /*context*/) {
+  return device.supports_model(model);
+}
+
+template <class Op, class D>
+constexpr void ask(const Model<Op>& model, const D& device, std::size_t index, CostTable& costs,
+                   [[maybe_unused]] PrepareContext* context = nullptr) {
   AnswerSheet sheet(model.data(), costs, index);
   [[maybe_unused]] const std::size_t operations = model.graph().operation_count();
   if constexpr (AnswersModel<D, Op>) {
-    const std::vector<Support> all = checked_answers(device.supports_model(model), operations);
+    const std::vector<Support> all = checked_answers(answer_model(device, model, context), operations);
     sheet.fill([&](u32 id) {
       const bool may_take =
           StepDevice<D, Op> || model.operation(id).kind() == OperationKind::ordinary;

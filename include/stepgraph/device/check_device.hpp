@@ -76,7 +76,7 @@ constexpr void check_options() {
                 "stepgraph: it must be "
                 "`Result<std::vector<Support>> supports_model(const Model<Op>&) const`");
   static_assert(HasLink<D> || !STEPGRAPH_DECLARES(D, link),
-                "stepgraph: it must be `Link link() const`");
+                "stepgraph: it must be `Link link() const`, or give `std::optional<Link>`");
   static_assert(HasStoredSize<D> || !STEPGRAPH_DECLARES(D, stored_size),
                 "stepgraph: it must be `std::uint64_t stored_size(ElementType, ShapeView) const`");
   static_assert(HasArenaCapacity<D> || !STEPGRAPH_DECLARES(D, arena_capacity),

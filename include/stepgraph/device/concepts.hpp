@@ -28,6 +28,7 @@
 //     Result<std::vector<Support>> supports_model(const Model<Op>&) const;
 //         For every operation at once, by `Operation::id()`, control flow included. The library
 //         then calls neither `supports` nor `supports_control_flow`, and the device needs neither.
+//         It may take a last `PrepareContext&`, to keep in a cache what is slow to find out.
 //
 // Optional, on a device or on a prepared step:
 //
@@ -39,6 +40,8 @@
 // A device with its own memory has all of:
 //
 //     Link link() const;                      Alone, or with the next, it is enough for planning.
+//                                             Or `std::optional<Link>`: an instance that gives none
+//                                             works on the host, and is asked none of the rest.
 //     const MemorySpace& memory_space() const;    Devices that give the same one share it.
 //     Result<Memory> allocate(std::uint64_t bytes) const;
 //     Status upload(Request&) const;          The output has its shape already.
@@ -58,6 +61,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -113,10 +117,13 @@ concept AnswersOperation = requires(const D& device, OperationView<Op> operation
   { device.supports(operation) } -> std::convertible_to<Support>;
 };
 
-template <class D, class Op>
-concept AnswersModel = requires(const D& device, const Model<Op>& model) {
-  { device.supports_model(model) } -> std::convertible_to<Result<std::vector<Support>>>;
+template <class D, class Op, class... Context>
+concept AnswersModelWith = requires(const D& device, const Model<Op>& model, Context&... context) {
+  { device.supports_model(model, context...) } -> std::convertible_to<Result<std::vector<Support>>>;
 };
+
+template <class D, class Op>
+concept AnswersModel = AnswersModelWith<D, Op> || AnswersModelWith<D, Op, PrepareContext>;
 
 template <class D, class Op>
 concept Answers = AnswersOperation<D, Op> || AnswersModel<D, Op>;
@@ -177,7 +184,7 @@ concept HasHostCores = requires(const D& device) {
 
 template <class D>
 concept HasLink = requires(const D& device) {
-  { device.link() } -> std::convertible_to<Link>;
+  { device.link() } -> std::convertible_to<std::optional<Link>>;
 };
 
 template <class D>

@@ -1,4 +1,4 @@
-// What a device is told when it prepares a step.
+// What a device is told when it prepares a step, or answers for a whole model.
 #pragma once
 
 #include <cstddef>

@@ -32,6 +32,14 @@ class MemorySpace {
     return space;
   }
 
+  /// For a memory in which a tensor is a whole buffer: its `offset()` is always 0.
+  static MemorySpace without_offsets(std::vector<std::uint64_t> capacities = {},
+                                     std::uint64_t largest_allocation = unlimited) {
+    MemorySpace space = with_banks(std::move(capacities), largest_allocation);
+    space.state_->allows_offsets = false;
+    return space;
+  }
+
   /// `bytes` of this space, which `Memory::handle()` names as `buffer.get()`. The device makes
   /// every `Memory` that `allocate()` returns this way; a caller may do so for a buffer of theirs.
   Memory adopt(std::shared_ptr<void> buffer, std::uint64_t bytes) const {
@@ -48,6 +56,7 @@ class MemorySpace {
   }
   std::uint64_t largest_allocation() const { return state_->largest_allocation; }
   std::span<const std::uint64_t> banks() const { return state_->banks; }
+  bool allows_offsets() const { return state_->allows_offsets; }
   /// For the library.
   const void* identity() const { return state_.get(); }
 
@@ -80,6 +89,7 @@ class MemorySpace {
   struct State : detail::Counted {
     std::uint64_t largest_allocation = unlimited;
     std::vector<std::uint64_t> banks;
+    bool allows_offsets = true;
     std::mutex uploading;
     std::mutex mutex;
     Weights weights;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -91,8 +92,8 @@ class ErasedDeviceOf final : public ErasedDevice {
 
   DeviceProfile profile() const override { return profile_of<Op>(device_); }
 
-  void ask(const ErasedModel& model, std::size_t index, CostTable& costs) const override {
-    detail::ask(model_of(model), device_, index, costs);
+  void ask(const ErasedModel& model, std::size_t index, CostTable& costs, PrepareContext& context) const override {
+    detail::ask(model_of(model), device_, index, costs, &context);
   }
 
   Result<Kernel> prepare([[maybe_unused]] const ErasedModel& model, [[maybe_unused]] StepIds ids,
@@ -122,7 +123,9 @@ class ErasedDeviceOf final : public ErasedDevice {
   }
 
   const MemorySpace* space() const override {
-    if constexpr (HasOwnMemory<D>) return &device_.memory_space();
+    if constexpr (HasOwnMemory<D>) {
+      if (std::optional<Link>(device_.link())) return &device_.memory_space();
+    }
     return nullptr;
   }
 

@@ -210,7 +210,10 @@ class Arguments {
     if (memory && memory.is_on_host()) return none;
     for (u32 device = 0; device < count(plan_.input.devices); ++device) {
       const MemorySpace* space = plan_.device(device).space();
-      if (space != nullptr && space->contains(memory)) return device;
+      if (space == nullptr || !space->contains(memory)) continue;
+      if (memory.offset() == 0 || space->allows_offsets()) return device;
+      return name(index).error(ErrorCode::invalid_argument,
+                               "is given a part of a buffer, in a memory that has no offsets");
     }
     return name(index).error(ErrorCode::invalid_argument,
                              "is given a memory that is empty, or of no device in this plan");

@@ -71,6 +71,8 @@ class Workspace {
                             ? memory.is_on_host()
                             : device->space() != nullptr && device->space()->contains(memory);
       if (!here) continue;
+      if (device != nullptr && memory.offset() != 0 && !device->space()->allows_offsets())
+        return Error(ErrorCode::invalid_argument, "that arena's memory has no offsets");
       if (position >= space.banks.size())
         return Error(ErrorCode::invalid_argument, "that arena has no bank ", position);
       const u32 index = space.banks.begin + position;

@@ -9,6 +9,7 @@
 #include "stepgraph/schedule/lifetimes.hpp"
 #include "stepgraph/schedule/needs.hpp"
 #include "stepgraph/schedule/spaces.hpp"
+#include "stepgraph/schedule/whole_buffers.hpp"
 #include "stepgraph/solve/pack.hpp"
 #include "stepgraph/solve/validate_packing.hpp"
 
@@ -102,7 +103,7 @@ class ArenaPacker {
         stated_(banks_of(costs, options, id)) {
     space_.capacity = arena_capacity(costs, options, id);
     space_.reserved = reserved_bytes(data, schedule, id);
-    divide_banks(costs.space(id).largest_allocation);
+    divide_banks(allows_offsets() ? costs.space(id).largest_allocation : unlimited);
   }
 
   /// Whether the bytes that are alive together are few enough.
@@ -115,7 +116,9 @@ class ArenaPacker {
   [[gnu::cold]] constexpr Status pack() {
     const ArenaProblem problem(costs_, schedule_, id_);
     space_.lower_bound = packing::lower_bound_of(problem.buffers);
-    if (!keep_known(problem)) {
+    if (!allows_offsets()) {
+      keep_whole_buffers(problem);
+    } else if (!keep_known(problem)) {
       const Result<Packing> packed = search(problem);
       if (!packed) return packed.error();
       keep(problem, packed->banks(), packed->offsets());
@@ -123,9 +126,10 @@ class ArenaPacker {
     space_.bytes = 0;
     for (const BankRecord& bank : banks_) space_.bytes = add(space_.bytes, bank.bytes);
     // What does not fit overflows the last bank, and so would need all of the others.
-    u64 spanned = banks_.back().bytes;
-    for (u32 i = 0; i + 1 < count(banks_); ++i) spanned = add(spanned, banks_[i].capacity);
-    const bool overflows = banks_.back().bytes > banks_.back().capacity;
+    const u64 last = bytes_in_last_bank();
+    u64 spanned = last;
+    for (u32 i = 0; i + 1 < count(capacities_); ++i) spanned = add(spanned, capacities_[i]);
+    const bool overflows = last > capacities_.back();
     space_.needed = total(overflows ? spanned : space_.bytes);
     space_.fits = space_.capacity == unlimited || (!overflows && space_.needed <= space_.capacity);
     return {};
@@ -157,6 +161,17 @@ class ArenaPacker {
 
  private:
   constexpr u64 total(u64 arena) const { return multiply(add(arena, space_.reserved), runs_); }
+
+  constexpr bool allows_offsets() const { return costs_.space(id_).allows_offsets; }
+
+  constexpr u64 bytes_in_last_bank() const {
+    if (allows_offsets()) return banks_.back().bytes;
+    u64 bytes = 0;
+    for (const BankRecord& bank : banks_) {
+      if (bank.stated == banks_.back().stated) bytes = add(bytes, bank.bytes);
+    }
+    return bytes;
+  }
 
   constexpr void limit_runs(u64 bytes, u64 capacity) {
     if (bytes == 0 || capacity == unlimited || capacity / bytes >= schedule_.most_in_flight) return;
@@ -193,6 +208,24 @@ class ArenaPacker {
         {.capacity = capacities_.back(),
          .effort = effort_,
          .banks = std::span<const u64>(capacities_).first(capacities_.size() - 1)});
+  }
+
+  /// Each is an allocation of the arena. A stated bank that gets none keeps an empty one.
+  constexpr void keep_whole_buffers(const ArenaProblem& problem) {
+    const Vector<SharedBuffer> shared = share_whole_buffers(problem.buffers);
+    const Vector<u32> chosen = choose_banks(shared, capacities_);
+    Vector<u32> banks(problem.slots.size());
+    banks_.clear();
+    for (u32 stated = 0; stated < count(capacities_); ++stated) {
+      const BankRecord record{.capacity = capacities_[stated], .stated = stated};
+      for (u32 i = 0; i < count(shared); ++i) {
+        if (chosen[i] != stated) continue;
+        for (const u32 member : shared[i].members) banks[member] = count(banks_);
+        banks_.push_back(record);
+      }
+      if (banks_.empty() || banks_.back().stated != stated) banks_.push_back(record);
+    }
+    keep(problem, banks, Vector<u64>(banks.size()));
   }
 
   /// If the known places are a valid packing within the banks.
@@ -237,7 +270,7 @@ class ArenaPacker {
   u64 runs_;
   Vector<u64> stated_;
   Vector<BankRecord> banks_;
-  Vector<u64> capacities_;  // Of those.
+  Vector<u64> capacities_;  // Of those; or without offsets, of the stated banks.
 };
 
 }  // namespace stepgraph::detail

@@ -39,6 +39,7 @@ struct DeviceProfile {
   const void* space_identity = nullptr;  ///< Devices with the same one share the memory.
   detail::Vector<std::uint64_t> banks{};
   std::uint64_t largest_allocation = unlimited;
+  bool allows_offsets = true;
   bool allows_views = true;
   bool copies_within = false;
 
@@ -56,6 +57,7 @@ struct SpaceProfile {
   std::uint64_t capacity = unlimited;
   std::span<const std::uint64_t> banks{};  ///< Fastest first. With none, it is all one bank.
   std::uint64_t largest_allocation = unlimited;
+  bool allows_offsets = true;
 };
 
 /// Operations are named by `Operation::id()`, and devices by their place in the set.
@@ -106,7 +108,7 @@ class CostTable {
       const DeviceProfile& each = devices_[device];
       if (each.arena_capacity < result.capacity) result.capacity = each.arena_capacity;
       if (id == host_space || (result.device && !devices_[*result.device].is_left_out)) continue;
-      result = {device, each.link, result.capacity, each.banks, each.largest_allocation};
+      result = {device, each.link, result.capacity, each.banks, each.largest_allocation, each.allows_offsets};
     }
     return result;
   }

@@ -53,6 +53,7 @@ class Sharing {
 
   /// If the output starts early enough.
   constexpr bool may_overlap(u32 operation, u32 device, u32 input) const {
+    if (!costs_.device(device).allows_offsets) return false;
     const u32 position = costs_.in_place(operation, device).input().value_or(none);
     const auto inputs = data_.reads[operation];
     if (!in_place_ || position >= inputs.size() || !is_candidate(operation, input)) return false;

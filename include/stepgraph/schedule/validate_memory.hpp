@@ -104,6 +104,7 @@ constexpr Status check_capacity(const Subject& subject, SpaceId id) {
 constexpr Status check_arena(const Subject& subject, SpaceId id) {
   const SpaceRecord& space = subject.all.spaces[id.value()];
   const std::span<const BankRecord> all_banks = space.banks.of(subject.all.banks);
+  const bool allows_offsets = subject.costs.space(id).allows_offsets;
   std::vector<Buffer> buffers(subject.all.slots.size());
   std::vector<u64> offsets(buffers.size());
   std::vector<u32> banks(buffers.size());
@@ -118,6 +119,8 @@ constexpr Status check_arena(const Subject& subject, SpaceId id) {
         !meets(space.preference, slot.preference)) {
       return fault(subject.name(index), " lies outside its arena, or asks for more than it does");
     }
+    if (slot.offset != 0 && !allows_offsets)
+      return fault(subject.name(index), " has an offset, which its memory forbids");
     buffers[index] = {slot.life.begin, slot.life.end, slot.bytes, slot.preference.alignment};
     offsets[index] = slot.offset;
     banks[index] = slot.bank;

@@ -15,7 +15,7 @@
 
 namespace stepgraph::detail {
 
-struct OnHost {
+struct TestBase {
   std::shared_ptr<TestEngine> engine;
 
   std::string_view name() const { return engine->options.name; }
@@ -28,8 +28,11 @@ struct OnHost {
 };
 
 template <bool Fenced>
-struct InOwnMemory : OnHost {
-  static Link link() { return {.latency = Duration::from_microseconds(1)}; }
+struct WithMemory : TestBase {
+  std::optional<Link> link() const {
+    if (!engine->options.own_memory) return std::nullopt;
+    return Link{.latency = Duration::from_microseconds(1)};
+  }
   const MemorySpace& memory_space() const { return engine->space; }
   u64 stored_size(ElementType /*element*/, ShapeView shape) const {
     return engine->in_runs.stored_size(shape);
@@ -48,7 +51,7 @@ struct InOwnMemory : OnHost {
 };
 
 /// Only a device with fences copies within its memory, so that both ways are tried.
-struct CopyingWithin : InOwnMemory<true> {
+struct CopyingWithin : WithMemory<true> {
   Result<Fence> copy_within(Request& request) const {
     return engine->launch<true>(request, [&] { return engine->copy(request, true, true); });
   }
@@ -104,15 +107,11 @@ struct ByStep : Base {
 
 template <bool Fenced>
 AnyDevice<testing::TestOp> dress(const std::shared_ptr<TestEngine>& engine) {
-  using Own = std::conditional_t<Fenced, CopyingWithin, InOwnMemory<false>>;
+  using Own = std::conditional_t<Fenced, CopyingWithin, WithMemory<false>>;
   Own own;
   own.engine = engine;
-  if (engine->options.own_memory) {
-    if (engine->options.whole_steps) return ByStep<Own, Fenced>{own};
-    return ByOperation<Own, Fenced>{own};
-  }
-  if (engine->options.whole_steps) return ByStep<OnHost, Fenced>{{engine}};
-  return ByOperation<OnHost, Fenced>{{engine}};
+  if (engine->options.whole_steps) return ByStep<Own, Fenced>{own};
+  return ByOperation<Own, Fenced>{own};
 }
 
 }  // namespace stepgraph::detail

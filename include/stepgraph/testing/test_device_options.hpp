@@ -69,6 +69,10 @@ inline TestDeviceOptions random_device_options(Dice& dice, std::string name, boo
   if (dice.one_in(2)) options.lead = dice.below(24);
   if (dice.one_in(4))
     options.space = MemorySpace::with_banks({dice.below(300), dice.below(300), unlimited});
+  if (options.own_memory && dice.one_in(4)) {
+    const auto banks = options.space.banks();
+    options.space = MemorySpace::without_offsets({banks.begin(), banks.end()});
+  }
   options.allows_views = !dice.one_in(4);
   if (is_fallback) return options;
   for (int kind = TestOp::add; kind <= TestOp::shift; ++kind) {

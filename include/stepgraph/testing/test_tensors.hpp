@@ -160,6 +160,8 @@ class TestTensors {
     if (on_host && pool.whole().data() + tensor.offset() != tensor.data()) {
       complain("a tensor is not at its offset in its pool");
     }
+    if (!on_host && tensor.offset() != 0 && !space_.allows_offsets())
+      complain("a tensor has an offset in a memory that has none");
     const u64 start = on_host ? reinterpret_cast<std::uintptr_t>(tensor.data()) : tensor.offset();
     if ((start % promised_.alignment != 0 ||
          tensor.padded_length() < round_up(needed, promised_.padding)) &&

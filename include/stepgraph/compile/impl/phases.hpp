@@ -1,7 +1,9 @@
 // The definitions for compile/phases.hpp.
 #pragma once
 
+#include <cstddef>
 #include <utility>
+#include <vector>
 
 #include "stepgraph/compile/fallback_plan.hpp"
 #include "stepgraph/compile/phases.hpp"  // NOLINT(misc-header-include-cycle)
@@ -35,7 +37,7 @@ inline void refuse_oversized(const GraphData& data, CostTable& costs, u32 device
 }
 
 [[gnu::cold]] STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input,
-                                                       Vector<Fallback>& fallbacks) {
+                                                       Vector<Fallback>& fallbacks, StepStore* store) {
   if (input.options.fallback_device.value_or(0) >= input.devices.size()) {
     return Error(ErrorCode::invalid_argument, input.devices.empty()
                                                   ? "there is no device"
@@ -48,7 +50,11 @@ inline void refuse_oversized(const GraphData& data, CostTable& costs, u32 device
   mark_redone_devices(input, costs);
   for (u32 device = 0; device < costs.device_count(); ++device) {
     const Status asked = guarded(ErrorCode::device_failed, [&] {
-      input.devices[device]->ask(*input.model, device, costs);
+      std::vector<std::byte> cached;
+      if (store != nullptr) cached = store->load(device, {});
+      PrepareContext context(input.options.schedule.objective, store != nullptr, cached);
+      input.devices[device]->ask(*input.model, device, costs, context);
+      if (store != nullptr && !context.saved().empty()) store->save(device, {}, context.saved());
       refuse_oversized(input.data(), costs, device);
       return Status();
     });

@@ -22,6 +22,7 @@ inline std::string arena_words(ScheduleView schedule, std::optional<u32> device)
       words(size_words(bytes), capacity == unlimited ? "" : " of " + size_words(capacity), ", ",
             over == 0 ? "at" : size_words(over) + " above", " its lower bound");
   const u32 banks = schedule.bank_count(device);
+  if (banks > 8) return words(text, "; in ", banks, " allocations");
   for (u32 bank = 0; bank < banks && banks > 1; ++bank)
     text +=
         words(bank == 0 ? "; in banks of " : ", ", size_words(schedule.bank_bytes(bank, device)));

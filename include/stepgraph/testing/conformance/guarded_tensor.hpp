@@ -67,6 +67,7 @@ class GuardedTensor final : public Storage {
         std::max<u64>(how_.preference.alignment, natural_alignment(slot.info->element));
     const u64 unit = std::max(2 * step, margin);
     offset_ = unit + (how_.barely_aligned ? step : 0);
+    if (!is_on_host() && !how_.device->space()->allows_offsets()) offset_ = 0;
     u64 total = offset_ + capacity + margin;
     if (!is_on_host()) total = filler_bytes(offset_ + filler_bytes(capacity) + margin);
     Result<Memory> pool = SpaceAllocator{how_.device}.allocate(

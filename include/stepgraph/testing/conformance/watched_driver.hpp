@@ -18,13 +18,14 @@ class WatchedDriver final : public ErasedDevice {
   DeviceProfile profile() const override {
     DeviceProfile profile = device_.profile();
     profile.link.reset();
+    profile.allows_offsets = true;
     profile.arena_capacity = unlimited;
     profile.preference = {};
     return profile;
   }
 
-  void ask(const ErasedModel& source, std::size_t index, CostTable& costs) const override {
-    device_.ask(source, index, costs);
+  void ask(const ErasedModel& source, std::size_t index, CostTable& costs, PrepareContext& context) const override {
+    device_.ask(source, index, costs, context);
   }
 
   Result<Kernel> prepare(const ErasedModel& source, StepIds step,

@@ -60,7 +60,7 @@ inline void hash_devices(Hasher& hasher, const CostTable& costs) {
     hasher.add(profile.link.has_value(), profile.weight_capacity, profile.takes_whole_steps);
     hasher.add(profile.host_cores, costs.queue(device), costs.space_of(device).value());
     hasher.add(profile.arena_capacity, profile.largest_allocation, profile.allows_views,
-               profile.copies_within);
+               profile.copies_within, profile.allows_offsets);
     hasher.add_all(profile.banks);
     hasher.add(profile.preference.alignment, profile.preference.padding,
                profile.preference.shareable);

@@ -19,7 +19,7 @@ class StubDevice final : public ErasedDevice {
     return {.name = Text("stub"), .takes_whole_steps = true};
   }
   void ask(const ErasedModel& /*source*/, std::size_t /*index*/,
-           CostTable& /*costs*/) const override {}
+           CostTable& /*costs*/, PrepareContext& /*context*/) const override {}
   Result<Kernel> prepare(const ErasedModel& source, StepIds step,
                          PrepareContext& /*context*/) const override {
     const auto zeros = std::make_shared<Zeros>();

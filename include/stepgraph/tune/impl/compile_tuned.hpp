@@ -21,7 +21,7 @@ class Tuner {
 
   Result<TunedPlan> compile(Hasher& key) && {
     Vector<Fallback> unasked;
-    const Result<CostTable> answers = ask_all(compiler_.input(), unasked);
+    const Result<CostTable> answers = ask(key, unasked);
     STEPGRAPH_TRY(answers);
     if (!options_.cache.empty()) {
       CacheFolder& cache =
@@ -36,9 +36,22 @@ class Tuner {
   }
 
  private:
-  Digest complete(Hasher& key, const CostTable& answers) const {
+  /// Adds the model to `key`. What a device saves while it answers is kept under a key of its own,
+  /// which cannot cover the answers.
+  Result<CostTable> ask(Hasher& key, Vector<Fallback>& unasked) {
+    if (options_.cache.empty()) return ask_all(compiler_.input(), unasked);
     key.add(cache_version, options_.calibration.has_value());
     hash_graph(key, compiler_.graph().data());
+    Vector<DeviceProfile> profiles;
+    for (const auto& device : compiler_.input().devices) profiles.push_back(device->profile());
+    const CostTable devices(0, profiles);
+    Hasher question;
+    hash_devices(question.add_all(key.digest()).add_all(describe_processor().view()), devices);
+    CacheFolder folder(options_.cache, question.digest(), devices, story_.notes);
+    return ask_all(compiler_.input(), unasked, &folder);
+  }
+
+  Digest complete(Hasher& key, const CostTable& answers) const {
     hash_devices(key, answers);
     hash_options(key, compiler_.options());
     if (options_.calibration) hash_calibration(key, compiler_.graph(), *options_.calibration);
