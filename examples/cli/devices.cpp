@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "console.hpp"
 #include "reports.hpp"
@@ -21,6 +22,23 @@ constexpr std::array<Backend, 3> backends{
 
 bool is_default(std::string_view name) { return name != "opencl" || opencl_is_gpu(); }
 
+bool is_provider(std::string_view name) {
+  return name.starts_with(provider_prefix);
+}
+
+/// The user's library, or else the one that is set for providers.
+sg::Status use_library(const Settings& settings, bool for_providers) {
+  const char* const preset = std::getenv("STEPGRAPH_ORT_LIBRARY");  // NOLINT(concurrency-mt-unsafe)
+  std::string path = settings.ort_library;
+  if (path.empty() && for_providers && preset != nullptr) path = preset;
+  return path.empty() ? sg::Status() : use_onnxruntime_library(path);
+}
+
+ListedDevice listed_provider(const std::string& name, int threads) {
+  const sg::Result<Device> device = provider_device(name, threads, true);
+  return {name, device ? sg::Result<sg::DeviceProfile>(device->profile()) : device.error(), false};
+}
+
 std::vector<Device> open_one_name(std::size_t position, const Settings& settings, Use use) {
   const std::string& name = settings.devices[position];
   if (is_json(name)) {
@@ -29,7 +47,7 @@ std::vector<Device> open_one_name(std::size_t position, const Settings& settings
   }
   if (is_mpi(name)) return accepted(mpi_devices(position, settings), name);
   if (constexpr std::string_view prefix = "isolated:"; name.starts_with(prefix)) {
-    return {accepted(isolated_device(name.substr(prefix.size()), settings.threads), name)};
+    return {accepted(isolated_device(name.substr(prefix.size()), settings), name)};
   }
   return {accepted(local_device(name, settings.threads))};
 }
@@ -69,15 +87,26 @@ DeviceList open_defaults(int threads) {
 }  // namespace
 
 sg::Status check_local_name(std::string_view name) {
-  if (std::ranges::count(backends, name, &Backend::name) != 0) return {};
+  if (is_provider(name) || std::ranges::count(backends, name, &Backend::name) != 0) return {};
   return sg::Error(
       sg::ErrorCode::invalid_argument, "no device is named '", name,
-      "'; there are onnxruntime, onednn, opencl, isolated:NAME, mpi:NAME and FILE.json");
+      "'; there are onnxruntime, onednn, opencl, ort:PROVIDER, isolated:NAME, mpi:NAME and FILE.json");
 }
 
 sg::Result<Device> local_device(std::string_view name, int threads) {
   STEPGRAPH_TRY(check_local_name(name));
+  if (is_provider(name)) return provider_device(name, threads);
   return std::ranges::find(backends, name, &Backend::name)->open(threads);
+}
+
+void choose_onnxruntime(const Settings& settings) {
+  const auto runs_provider = [](const std::string& name) {
+    return is_provider(std::string_view(name).substr(is_mpi(name) ? mpi_prefix.size() : 0));
+  };
+  const sg::Status chosen =
+      use_library(settings, std::ranges::any_of(settings.devices, runs_provider) ||
+                                std::ranges::any_of(settings.driver_arguments, runs_provider));
+  if (!chosen) bad_input(chosen.error().message());
 }
 
 DeviceList open_devices(const Settings& settings, Use use) {
@@ -98,10 +127,17 @@ int devices_command(const Settings& settings) {
                         device ? sg::Result<sg::DeviceProfile>(device->profile()) : device.error(),
                         device && by_default});
     }
+    const sg::Status library = use_library(settings, true);
+    for (const std::string& name : provider_names()) {
+      listed.push_back(library ? listed_provider(name, settings.threads)
+                               : ListedDevice{name, library.error(), false});
+    }
   }
   const DeviceList named = open_named(settings, Use::planning);
   for (std::size_t i = 0; i < named.devices.size(); ++i) {
     listed.push_back({named.names[i], named.devices[i].profile(), false});
+    if (const std::string name = named.names[i].substr(0, named.names[i].rfind('#')); is_provider(name))
+      listed.back().profile = listed_provider(name, settings.threads).profile;
   }
   report_devices(listed, settings);
   return 0;

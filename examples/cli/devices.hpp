@@ -28,7 +28,7 @@ enum class Use { planning, running };
 DeviceList open_devices(const Settings& settings, Use use);
 
 /// The local device of that name, in a process of its own.
-sg::Result<Device> isolated_device(std::string_view name, int threads);
+sg::Result<Device> isolated_device(std::string_view name, const Settings& settings);
 
 inline constexpr std::string_view mpi_prefix = "mpi:";
 inline bool is_mpi(const std::string& name) { return name.starts_with(mpi_prefix); }

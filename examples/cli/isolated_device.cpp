@@ -8,11 +8,12 @@
 
 namespace cli {
 
-sg::Result<Device> isolated_device(std::string_view name, int threads) {
+sg::Result<Device> isolated_device(std::string_view name, const Settings& settings) {
   STEPGRAPH_TRY(check_local_name(name));
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   auto device = sg::remote::IsolatedDevice<sg::onnx::Op>::spawn(
-      {program, "driver", std::string(name), "--threads", std::to_string(threads)});
+      {program, "driver", std::string(name), "--threads", std::to_string(settings.threads),
+       "--ort-library", settings.ort_library});
   if (!device) return device.error();
   return Device(std::move(*device));
 }

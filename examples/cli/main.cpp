@@ -42,10 +42,12 @@ CLI::Option* add_list(CLI::App& app, const char* name, std::vector<std::string>&
 void add_device_options(CLI::App& app, Settings& s) {
   add_list(app, "--devices", s.devices, "A,B",
            "Most preferred first; the last is the fallback. Each is onnxruntime, onednn, opencl, "
-           "isolated:NAME, mpi:NAME or, for plan, a .json file")
+           "ort:PROVIDER, isolated:NAME, mpi:NAME or, for plan, a .json file")
       ->delimiter(',');
   app.add_option("--threads", s.threads, "Threads of each device; 0 is one for each core")
       ->transform(whole_number(0, 1024));
+  app.add_option("--ort-library", s.ort_library, "Use this libonnxruntime, not the linked one")
+      ->type_name("FILE");
 }
 
 void add_planning_options(CLI::App& app, Settings& s) {
@@ -165,6 +167,7 @@ int dispatch(int argc, char** argv) {
   if (chosen == nullptr) bad_input("a command is needed\n", app.help());
   std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails like any other.
   if (settings.json) reserve_standard_output();
+  choose_onnxruntime(settings);
   if (const std::optional<int> status = start_mpi(settings, argv)) return *status;
   if (chosen != driver_command) report_crashes();  // A driver's client reports its end.
   return chosen(settings);

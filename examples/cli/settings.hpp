@@ -30,6 +30,7 @@ struct Settings {
   std::string placement = "cost";
   std::string objective = "latency";
   std::optional<std::uint64_t> arena_limit;
+  std::string ort_library;
   int threads = 0;
   bool no_fallback = false;
   bool overlap = false;
@@ -82,6 +83,8 @@ int run_command(const Settings& settings);
 int check_command(const Settings& settings);
 int pack_command(const Settings& settings);
 
+/// Before any device is opened.
+void choose_onnxruntime(const Settings& settings);
 /// Serves a device to the process that started this one.
 int driver_command(const Settings& settings);
 /// Does nothing unless an MPI device is named. A further rank then serves a device until rank 0 is

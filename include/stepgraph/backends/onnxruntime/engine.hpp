@@ -1,17 +1,20 @@
-// ONNX Runtime's environment, and how each session gets its threads and its memory.
+// ONNX Runtime's environment, and how each session gets its threads, its memory and its provider.
 #pragma once
 
 #include <onnxruntime/core/session/onnxruntime_cxx_api.h>
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "stepgraph/backends/onnxruntime/input_guard.hpp"
+#include "stepgraph/backends/onnxruntime/library.hpp"
 #include "stepgraph/backends/onnxruntime/loop_guard.hpp"
 #include "stepgraph/backends/onnxruntime/node_edits.hpp"
+#include "stepgraph/backends/onnxruntime/provider.hpp"
 
 namespace stepgraph::detail::ort {
 
@@ -29,6 +32,11 @@ class Engine {
     guards_.Add(&input_guard_);
   }
 
+  /// From now on, sessions are made on that provider. Throws if it cannot start.
+  void start(const onnxruntime::Provider& wanted) {
+    provider_ = std::make_shared<Provider>(version_, env_, wanted);
+  }
+
   /// One that is `to_edit` is still to be finalised, which checks the whole graph once more.
   Ort::Session load(const std::string& model, Ort::SessionOptions& options, Spinning spinning,
                     bool to_edit = true) const {
@@ -38,7 +46,8 @@ class Engine {
     };
     options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
     options.Add(guards_);
-    options.AddConfigEntry("session.use_env_allocators", "1");
+    if (provider_) provider_->choice().add_to(options);
+    if (!provider_) options.AddConfigEntry("session.use_env_allocators", "1");
     if (spinning == Spinning::never && threads_ != 1 && has_shared_pool_) {
       try {
         Ort::SessionOptions sharing = options.Clone();
@@ -60,6 +69,14 @@ class Engine {
     return create(options);
   }
 
+  const std::string& version() const { return *version_; }
+  /// Null for the CPU kernels.
+  const Provider* provider() const { return provider_.get(); }
+  bool has_own_memory() const { return provider_ && provider_->link(); }
+  /// To hold while a session is made, run or freed.
+  std::unique_lock<std::recursive_mutex> exclusive() const {
+    return provider_ ? provider_->exclusive() : std::unique_lock<std::recursive_mutex>();
+  }
   Seeds& seeds() const { return seeds_; }
   const OrtMemoryInfo* host() const { return host_; }
 
@@ -68,14 +85,17 @@ class Engine {
     Ort::ThreadingOptions pool;
     pool.SetGlobalIntraOpNumThreads(threads).SetGlobalInterOpNumThreads(1).SetGlobalSpinControl(0);
     auto env = std::make_shared<Ort::Env>(pool, ORT_LOGGING_LEVEL_FATAL, "stepgraph");
+    env->DisableTelemetryEvents();
     // One arena for all the steps. This fails, harmlessly, if the environment has one already.
     const Ort::Status ignored(Ort::GetApi().CreateAndRegisterAllocator(*env, host_, nullptr));
     return env;
   }
 
+  std::shared_ptr<const std::string> version_ = Library::hold();
   Ort::MemoryInfo host_ = Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault);
   int threads_;
   std::shared_ptr<Ort::Env> env_;
+  std::shared_ptr<const Provider> provider_;
   LoopGuard loop_guard_;
   InputGuard input_guard_;
   Ort::CustomOpDomain guards_{own_onnx_domain};

@@ -23,13 +23,13 @@ struct BoundTensor {
   const void* data = nullptr;
   Shape shape{};
 
-  void bind(ConstTensor tensor, const OrtMemoryInfo* host) {
-    if (value != nullptr && data == tensor.data() && same_shape(shape, tensor.shape())) return;
+  void bind(ConstTensor tensor, Location place) {
+    if (value != nullptr && data == place.data && same_shape(shape, tensor.shape())) return;
     // An empty tensor may have no address, and ONNX Runtime wants one.
-    void* bytes = tensor.data() != nullptr ? const_cast<void*>(tensor.data()) : this;
-    value = Ort::Value::CreateTensor(host, bytes, tensor.length(), tensor.shape().data(),
+    void* bytes = place.data != nullptr ? const_cast<void*>(place.data) : this;
+    value = Ort::Value::CreateTensor(place.memory, bytes, tensor.length(), tensor.shape().data(),
                                      tensor.shape().size(), element_to_ort(tensor.element_type()));
-    data = tensor.data();
+    data = place.data;
     shape = tensor.shape();
   }
 };
@@ -59,7 +59,7 @@ class PreparedSegment {
       : engine_(engine),
         segment_(std::move(segment)),
         model_(model, segment_.operations, segment_.inputs, segment_.outputs) {
-    WrittenStep written = StepWriter(model_, segment_.opsets, true).write();
+    WrittenStep written = write_for(engine_, model_, segment_.opsets);
     session_ = SessionMaker(engine_, model_, written).open(context);
     inputs_ = std::move(written.inputs);
     outputs_ = std::move(written.outputs);
@@ -67,6 +67,13 @@ class PreparedSegment {
     for (const u32 id : segment_.inputs) reads_.push_back(positions.at(id));
     for (const u32 id : segment_.outputs) writes_.push_back(positions.at(id));
     find_namesakes();
+  }
+  PreparedSegment(const PreparedSegment&) = delete;
+  PreparedSegment& operator=(const PreparedSegment&) = delete;
+  ~PreparedSegment() {
+    const auto lock = engine_.exclusive();
+    session_.runtime = Ort::Session(nullptr);
+    nameless_.runtime = Ort::Session(nullptr);
   }
 
   void describe(std::vector<StepValue>& values) const {
@@ -82,6 +89,7 @@ class PreparedSegment {
 
   /// The profile of the run that a profiled request belongs to. Null if there is none.
   Profile* profile(Request& request, StepState& state) const {
+    if (engine_.provider() != nullptr) return nullptr;  // Its times would be those of queueing.
     const bool named = names_agree(state);
     std::shared_ptr<SegmentProfiler>& profiler = state.profilers[named ? &session_ : &nameless_];
     if (!profiler) {
@@ -96,6 +104,7 @@ class PreparedSegment {
 
   /// An output that has no value yet gets one that ONNX Runtime has allocated.
   Status run(StepState& state, Profile* profile) const {
+    if (engine_.has_own_memory()) return run_in_own_memory(state);
     state.feed_names.clear();
     state.feeds.clear();
     state.fetches.clear();
@@ -106,7 +115,7 @@ class PreparedSegment {
     }
     for (const std::size_t position : writes_)
       state.fetches.push_back(state.values[position].value);
-    OrtSession* session = profile != nullptr ? profile->session() : session_for(state);
+    OrtSession* session = profile != nullptr ? profile->session() : static_cast<OrtSession*>(session_for(state).runtime);
     const Ort::Status outcome(Ort::GetApi().Run(
         session, state.options, state.feed_names.data(), state.feeds.data(), state.feeds.size(),
         fetch_names_.data(), fetch_names_.size(), state.fetches.data()));
@@ -131,6 +140,28 @@ class PreparedSegment {
     }
   };
 
+  /// Only a binding keeps an output of unknown size off the host. It copies an input that a kernel
+  /// reads on the host at once, so it serves for one run.
+  Status run_in_own_memory(StepState& state) const {
+    Ort::Session& session = session_for(state).runtime;
+    Ort::IoBinding binding(session);
+    for (std::size_t i = 0; i < reads_.size(); ++i)
+      binding.BindInput(inputs_[i].name.c_str(), state.values[reads_[i]].value);
+    for (std::size_t i = 0; i < writes_.size(); ++i) {
+      const Ort::Value& value = state.values[writes_[i]].value;
+      if (value != nullptr) binding.BindOutput(fetch_names_[i], value);
+      if (value == nullptr)
+        binding.BindOutput(fetch_names_[i], engine_.provider()->choice().memory_info());
+    }
+    const Ort::Status outcome(Ort::GetApi().RunWithBinding(session, state.options, binding));
+    if (!outcome.IsOK()) return Error(ErrorCode::device_failed, outcome.GetErrorMessage());
+    for (std::size_t i = 0; Ort::Value& made : binding.GetOutputValues()) {
+      Ort::Value& value = state.values[writes_[i++]].value;
+      if (value == nullptr) value = std::move(made);
+    }
+    return {};
+  }
+
   void find_namesakes() {
     std::map<std::string_view, Axis> first;
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
@@ -151,21 +182,21 @@ class PreparedSegment {
   }
 
   /// If two dimensions of one name turn out to differ, a session that was told no names runs.
-  OrtSession* session_for(const StepState& state) const {
-    if (names_agree(state)) return session_.runtime;
+  Session& session_for(const StepState& state) const {
+    if (names_agree(state)) return session_;
     const std::scoped_lock lock(mutex_);
     if (nameless_.runtime == nullptr) {
       PrepareContext context;
-      WrittenStep written = StepWriter(model_, segment_.opsets, false).write();
+      WrittenStep written = write_for(engine_, model_, segment_.opsets, false);
       nameless_ = SessionMaker(engine_, model_, written).open(context);
     }
-    return nameless_.runtime;
+    return nameless_;
   }
 
   const Engine& engine_;
   Segment segment_;
   OpStep model_;
-  Session session_;
+  mutable Session session_;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<const char*> fetch_names_;

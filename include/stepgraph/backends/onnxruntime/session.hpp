@@ -53,6 +53,11 @@ struct Session {
   Ort::Session runtime{nullptr};
 };
 
+inline WrittenStep write_for(const Engine& engine, OpStep step, const Opsets& opsets,
+                             bool name_dimensions = true) {
+  return StepWriter(step, opsets, name_dimensions, engine.provider() == nullptr).write();
+}
+
 class SessionMaker {
  public:
   SessionMaker(const Engine& engine, OpStep step, WrittenStep& written)
@@ -62,6 +67,7 @@ class SessionMaker {
         has_new_seeds_(engine.seeds().give(*written.model.mutable_graph())) {}
 
   Session open(PrepareContext& context) const {
+    if (engine_.provider() != nullptr) return open_on_provider();
     if (pb::ModelProto saved; !context.cached().empty() && parse_message(saved, context.cached())) {
       auto session = guarded(ErrorCode::device_failed, [&]() -> Result<Session> {
         Ort::SessionOptions as_it_is = options();
@@ -80,6 +86,14 @@ class SessionMaker {
     return open(written_.model, options(), spinning(context));
   }
 
+  /// It records which provider has each node, and changes as few of them as it can.
+  Session open_to_ask() const {
+    Ort::SessionOptions asking = options();
+    asking.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
+    asking.AddConfigEntry("session.record_ep_graph_assignment_info", "1");
+    return open(written_.model, std::move(asking), Spinning::never);
+  }
+
   /// The profile's path starts with `prefix`. The optimised model's weights are written beside it.
   Session open_to_profile(const std::filesystem::path& prefix,
                           const std::filesystem::path& optimised) const {
@@ -92,6 +106,19 @@ class SessionMaker {
   }
 
  private:
+  /// The optimiser may make a node that the provider declines, of some that it takes.
+  Session open_on_provider() const {
+    const auto open_at = [&](GraphOptimizationLevel level) {
+      Ort::SessionOptions strict = options();
+      strict.SetGraphOptimizationLevel(level);
+      strict.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
+      return open(written_.model, std::move(strict), Spinning::never);
+    };
+    auto session = guarded(ErrorCode::device_failed,
+                           [&]() -> Result<Session> { return open_at(ORT_ENABLE_ALL); });
+    return session ? std::move(*session) : open_at(ORT_DISABLE_ALL);
+  }
+
   Ort::SessionOptions options() const {
     Ort::SessionOptions result;
     // A pattern is kept for every shape ever seen, and is a second block of memory for each step.

@@ -44,11 +44,13 @@ class Step {
 
   Status run(Request& request, StepState& state) const {
     STEPGRAPH_TRY(request.check());
+    const auto lock = engine_->exclusive();
     Status status = guarded(ErrorCode::device_failed, [&]() -> Status {
       bind(request, state);
       STEPGRAPH_TRY(run_segments(request, state));
       for (std::size_t i = 0; i < request.output_count(); ++i)
         STEPGRAPH_TRY(deliver(request, i, state));
+      if (engine_->has_own_memory()) engine_->provider()->settle(request.data().times != nullptr);
       return {};
     });
     for (std::size_t i = 0; i < values_.size(); ++i) {
@@ -63,7 +65,7 @@ class Step {
     for (std::size_t i = 0; i < inputs + request.output_count(); ++i) {
       const ConstTensor tensor = i < inputs ? request.input(i) : request.output(i - inputs);
       if (values_[i].is_bound) {
-        state.values[i].bind(tensor, engine_->host());
+        state.values[i].bind(tensor, engine_->has_own_memory() ? engine_->provider()->in_own_memory(tensor) : Location{engine_->host(), tensor.data()});
       } else if (i < inputs) {
         state.values[i].value = parse_object(tensor.values<std::byte>(), values_[i].object);
       }
@@ -111,9 +113,18 @@ class Step {
       return fill({bytes.size()}, bytes.data());
     }
     const Shape shape = value.GetTensorTypeAndShapeInfo().GetShape();
+    if (engine_->has_own_memory()) {
+      const Result<Tensor> output = request.resize_output(position, shape);
+      STEPGRAPH_TRY(output);
+      const Provider& provider = *engine_->provider();
+      provider.copy({value.GetTensorMemoryInfo(), value.GetTensorRawData()},
+                    provider.in_own_memory(*output), output->length());
+      return {};
+    }
     const std::span bytes(static_cast<const std::byte*>(value.GetTensorRawData()),
                           value.GetTensorSizeInBytes());
-    if (bytes.size() < least_kept_bytes) return fill(shape, bytes.data());
+    // A provider's allocator may not outlive its session.
+    if (bytes.size() < least_kept_bytes || engine_->provider() != nullptr) return fill(shape, bytes.data());
     return request.give_output(
         position, shape,
         Memory::wrap(bytes, std::make_shared<KeptValue>(KeptValue{engine_, std::move(value)})));

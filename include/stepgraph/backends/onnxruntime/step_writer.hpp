@@ -92,8 +92,8 @@ inline std::vector<OpView> operations_for(OpStep model, const std::vector<Operan
 class StepWriter {
  public:
   /// ONNX Runtime takes dimensions of one name to be equal, and some of its fusions need that.
-  StepWriter(OpStep step, const Opsets& opsets, bool name_dimensions)
-      : step_(step), name_dimensions_(name_dimensions), opsets_(opsets.versions()) {}
+  StepWriter(OpStep step, const Opsets& opsets, bool name_dimensions, bool for_cpu = true)
+      : step_(step), name_dimensions_(name_dimensions), for_cpu_(for_cpu), opsets_(opsets.versions()) {}
 
   WrittenStep write() && {
     Scope main{*result_.model.mutable_graph()};
@@ -251,7 +251,7 @@ class StepWriter {
     if (op->is("Resize")) count_axes_from_the_front(node, op.input(0).type());
     rename_within(node, captured, [this] { return fresh_name(); });
     add_results(scope, node, op);
-    if (may_leave_product_unwritten(op)) guard_product(scope, op, inputs);
+    if (for_cpu_ && may_leave_product_unwritten(op)) guard_product(scope, op, inputs);
     for (const Operand output : op.outputs()) {
       if (!definition.defies_inference || !output || is_object(output.type())) continue;
       names_[output.id()] = add_guard(scope, Hazard::none, {names_[output.id()]}, op);
@@ -447,6 +447,7 @@ class StepWriter {
 
   OpStep step_;
   bool name_dimensions_;
+  bool for_cpu_;
   std::map<std::string, i64> opsets_;
   WrittenStep result_;
   u64 named_ = 0;
