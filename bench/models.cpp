@@ -1,4 +1,5 @@
-// ONNX Runtime alone, as the peer that models.py times. Only the reading of inputs is stepgraph's.
+// ONNX Runtime alone, as the peer that models.py and providers.py time. Only the reading of inputs
+// and the choice of a library are stepgraph's.
 // Needs: cli11 onnxruntime
 
 #include <algorithm>
@@ -18,6 +19,7 @@
 #include <onnxruntime/core/session/onnxruntime_cxx_api.h>
 #include <CLI/CLI.hpp>
 
+#include "stepgraph/backends/onnxruntime/library.hpp"
 #include "stepgraph/host/mapped_memory.hpp"
 #include "stepgraph/onnx/npy.hpp"
 
@@ -28,6 +30,8 @@ namespace sg = stepgraph;
 struct Settings {
   std::filesystem::path model;
   std::filesystem::path inputs;
+  std::filesystem::path library;
+  std::filesystem::path plugin;
   int threads = 2;
   std::size_t repeat = 0;
   std::ptrdiff_t copies = 1;
@@ -42,11 +46,17 @@ sg::onnx::TensorValue read_input(const std::filesystem::path& folder, std::size_
 
 /// The milliseconds of each run after the first few, in order of size. With none, it runs once.
 std::vector<double> sorted_times(const Settings& settings, std::latch& loaded) {
-  const Ort::Env environment(ORT_LOGGING_LEVEL_ERROR);
+  Ort::Env environment(ORT_LOGGING_LEVEL_ERROR);
   Ort::SessionOptions options;
   options.SetIntraOpNumThreads(settings.threads).SetGraphOptimizationLevel(ORT_ENABLE_ALL);
   for (const auto& [key, value] : settings.entries) {
     options.AddConfigEntry(key.c_str(), value.c_str());
+  }
+  if (!settings.plugin.empty()) {
+    environment.RegisterExecutionProviderLibrary("plugin", std::filesystem::absolute(settings.plugin));
+    std::vector<Ort::ConstEpDevice> offered = environment.GetEpDevices();
+    std::erase_if(offered, [](auto each) { return each.EpMetadata().GetValue("library_path") == nullptr; });
+    options.AppendExecutionProvider_V2(environment, {offered.at(0)}, Ort::KeyValuePairs());
   }
   Ort::Session session(environment, settings.model.c_str(), options);
 
@@ -89,7 +99,10 @@ int main(int argc, char** argv) {
   app.add_option("--copies", settings.copies, "Sessions that run at once")
       ->check(CLI::Range(1, 64));
   app.add_option("--entry", settings.entries, "A session's configuration key, and its value");
+  app.add_option("--ort-library", settings.library, "In place of the linked one");
+  app.add_option("--plugin", settings.plugin, "An execution provider, which gets all that it takes");
   CLI11_PARSE(app, argc, argv);
+  if (!settings.library.empty()) stepgraph::detail::ort::Library::choose(settings.library).value();
   std::latch loaded(settings.copies);
   std::vector<std::vector<double>> all(static_cast<std::size_t>(settings.copies));
   const auto measure = [&](std::vector<double>& times) {

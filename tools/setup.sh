@@ -106,6 +106,22 @@ set_up() {
   fi
 }
 
+# Lets `ort:webgpu` run, on a software adapter if there is no GPU. See docs/providers.md.
+set_up_providers() {
+  has_environment || return 0
+  make_environment .env-providers tools/providers.yml
+  local folder=$root/.env-providers
+  local wheels=$folder/lib/python3.11/site-packages
+  local library=("$wheels"/onnxruntime/capi/libonnxruntime.so.*)
+  local plugin=$wheels/onnxruntime_ep_webgpu adapter=("$folder"/share/vulkan/icd.d/lvp_*.json)
+  # The plugin looks for Vulkan's loader beside itself, and then in the system's folders.
+  [[ -L $plugin/libvulkan.so.1 || ! -d $plugin ]] || ln -sf "$folder/lib/libvulkan.so.1" "$plugin"
+  export STEPGRAPH_ORT_LIBRARY=${STEPGRAPH_ORT_LIBRARY:-${library[0]}}
+  export STEPGRAPH_ORT_PLUGINS=${STEPGRAPH_ORT_PLUGINS:+$STEPGRAPH_ORT_PLUGINS:}$plugin/libonnxruntime_providers_webgpu.so
+  export VK_ADD_DRIVER_FILES=${VK_ADD_DRIVER_FILES:+$VK_ADD_DRIVER_FILES:}${adapter[0]}
+  export ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER=1 ORT_DISABLE_TELEMETRY=1
+}
+
 # Configures the build folder FOLDER with Meson's OPTIONS, and again each time, to find new files.
 # In the environment every optional part is required, so that none drops out unnoticed.
 configure() {

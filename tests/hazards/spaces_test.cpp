@@ -41,6 +41,28 @@ TEST_CASE("devices that share a space copy nothing between them") {
   CHECK(rig.run(hundred) == Results{Items(100, 10)});
 }
 
+TEST_CASE("in a space without offsets, operands share whole buffers") {
+  const Model model = chain(100, {slide, slide, slide, slide, slide});
+  TestDeviceOptions kind{.own_memory = true, .lead = 8};
+  kind.space = sg::MemorySpace::without_offsets({400, 400});
+  Rig rig(model, {kind});
+  const sg::ScheduleView schedule = rig.plan.schedule();
+  CHECK(schedule.bank_count(0) == 2);
+  CHECK(schedule.arena_bytes(0) == 800);
+  CHECK(rig.run(hundred) == Results{Items(100, 7)});
+  const std::uint64_t allocations = rig.devices[0].calls(Fault::allocate);
+  rig.run(hundred);
+  CHECK(rig.devices[0].calls(Fault::allocate) == allocations);
+
+  const sg::Memory part = rig.devices[0].store(row(Items(200, 7))).region(400, 400).value();
+  CHECK_ERROR(rig.execution.set_input("x", part), invalid_argument, "no offsets");
+  CHECK_ERROR(rig.execution.set_arena(part), invalid_argument, "no offsets");
+
+  // The bytes are enough, but a buffer lies in one bank.
+  kind.space = sg::MemorySpace::without_offsets({399, 799});
+  CHECK(!sg::compile(model, sg::Devices<TestOp>{TestDevice(kind).device()}));
+}
+
 TEST_CASE("the most used bytes lie in the fastest bank") {
   Builder builder;
   const auto x = builder.input("x", i32({100}));

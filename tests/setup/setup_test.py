@@ -12,9 +12,10 @@ SOURCE = Path(__file__).resolve().parents[2]
 # MOCK_CONDA and MOCK_MESON hold a command to run half-way.
 MOCKS = {
     "micromamba": """
-        echo "conda $2" >>"$MOCK_LOG"
         action=$2
         while [ "$1" != --prefix ]; do shift; done
+        case $2 in *-providers) exec mkdir -p "$2/conda-meta" ;; esac
+        echo "conda $action" >>"$MOCK_LOG"
         if [ "$action" = create ] && [ -e "$2" ]; then exit 1; fi
         mkdir -p "$2/conda-meta"
         eval "${MOCK_CONDA:-}"
@@ -40,7 +41,7 @@ class SetUp(unittest.TestCase):
         self.scratch = Path(tempfile.mkdtemp()).resolve()
         self.addCleanup(shutil.rmtree, self.scratch)
         self.root = self.scratch / "a checkout"
-        for name in ("dev", "tools/setup.sh", ".ci/run", "environment.yml"):
+        for name in ("dev", "tools/setup.sh", "tools/providers.yml", ".ci/run", "environment.yml"):
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(SOURCE / name, self.root / name)
         for name, script in MOCKS.items():

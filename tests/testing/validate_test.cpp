@@ -120,6 +120,7 @@ TEST_CASE("the validator catches faults in banks, overlaps and capacities") {
   const auto consent = [](sg::InPlace given) {
     return [given](Sample& s) { s.costs.set_in_place(1, 0, given); };
   };
+  sample.refuses("has an offset", [](Sample& s) { s.costs.device(0).allows_offsets = false; });
   sample.refuses("overlap", consent(sg::InPlace::ahead_by(400)));
   sample.refuses("may not overlap", consent(sg::InPlace::refused()));
   sample.refuses("may not overlap", consent(sg::InPlace::ahead_by(0, 1)));

@@ -39,9 +39,12 @@ class ProviderChoice {
   ProviderChoice(Ort::Env& env, const onnxruntime::Provider& wanted)
       : env_(env), name_(short_name(wanted.name)), options_(wanted.options) {
     const std::string plugin = wanted.plugin.empty() ? "" : register_plugin(wanted.plugin);
-    std::vector<Ort::ConstEpDevice> offered = env.GetEpDevices();
-    if (!plugin.empty()) keep_those_of(plugin, offered);
-    if (name_.empty()) name_ = short_name(offered.at(0).EpName());
+    std::vector<Ort::ConstEpDevice> offered = plugin.empty() ? env.GetEpDevices() : offered_by(plugin);
+    if (offered.empty()) {
+      throw BadResultAccess(
+          Error(ErrorCode::device_failed, plugin, " finds no hardware, or no driver for it"));
+    }
+    if (name_.empty()) name_ = short_name(offered[0].EpName());
     std::erase_if(offered, [&](auto each) { return short_name(each.EpName()) != name_; });
     std::ranges::stable_partition(
         offered, [](auto each) { return each.Device().Type() != OrtHardwareDeviceType_CPU; });
@@ -116,11 +119,12 @@ class ProviderChoice {
     throw BadResultAccess(Error(ErrorCode::invalid_argument, parts...));
   }
 
-  /// An environment takes each library once, and may have this one from another device.
+  /// The environment may have it from another device. Registering WebGPU again would unload it.
   std::string register_plugin(const std::filesystem::path& given) const {
     if (std::error_code ignored; !std::filesystem::is_regular_file(given, ignored))
       refuse("there is no plugin ", given.string());
     const std::filesystem::path path = std::filesystem::canonical(given);
+    if (!offered_by(path).empty()) return path;
     try {
       env_.RegisterExecutionProviderLibrary(path.stem().c_str(), path);
     } catch (const Ort::Exception& failure) {
@@ -131,15 +135,14 @@ class ProviderChoice {
     return path;
   }
 
-  static void keep_those_of(const std::string& plugin, std::vector<Ort::ConstEpDevice>& offered) {
+  std::vector<Ort::ConstEpDevice> offered_by(const std::string& plugin) const {
+    std::vector<Ort::ConstEpDevice> offered = env_.GetEpDevices();
     std::erase_if(offered, [&](Ort::ConstEpDevice each) {
       const char* path = each.EpMetadata().GetValue("library_path");
       std::error_code ignored;
       return path == nullptr || !std::filesystem::equivalent(path, plugin, ignored);
     });
-    if (!offered.empty()) return;
-    throw BadResultAccess(
-        Error(ErrorCode::device_failed, plugin, " finds no hardware, or no driver for it"));
+    return offered;
   }
 
   std::vector<const OrtHardwareDevice*> hardware() const {

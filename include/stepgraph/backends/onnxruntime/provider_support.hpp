@@ -44,7 +44,8 @@ inline std::string_view why_not_offered(OpView op) {
 using Taken = std::vector<std::byte>;
 
 /// ONNX Runtime adds to the name of a node that it changes. A node that it replaces altogether
-/// counts as taken only if the provider has all the new nodes.
+/// counts as taken only if the provider has all the new nodes, and one that it gives another layout
+/// only if the provider has the new transposes.
 inline void read_assignment(const Engine& engine, OpStep model, WrittenStep& written, Taken& taken) {
   std::unordered_map<std::string, u32> operations;
   for (pb::NodeProto& node : *written.model.mutable_graph()->mutable_node()) {
@@ -57,18 +58,26 @@ inline void read_assignment(const Engine& engine, OpStep model, WrittenStep& wri
   }
   const Session session = SessionMaker(engine, model, written).open_to_ask();
   std::unordered_map<u32, bool> verdicts;
-  bool has_all_new_nodes = true;
+  std::vector<u32> transposed;
+  bool has_new_nodes = true;
+  bool has_new_transposes = true;
   for (const auto& part : session.runtime.GetEpGraphAssignmentInfo()) {
     const bool is_its = part.GetEpName() == engine.provider()->choice().full_name();
     for (const auto& node : part.GetNodes()) {
       const std::string name = node.GetName();
       const auto known = operations.find(name.substr(0, name.find('>') + 1));
-      (known == operations.end() ? has_all_new_nodes
-                                 : verdicts.try_emplace(known->second, true).first->second) &= is_its;
+      if (known == operations.end()) {
+        has_new_nodes &= is_its;
+        has_new_transposes &= is_its || node.GetOperatorType() != "Transpose";
+        continue;
+      }
+      verdicts.try_emplace(known->second, true).first->second &= is_its;
+      if (node.GetDomain() == "com.ms.internal.nhwc") transposed.push_back(known->second);
     }
   }
+  for (const u32 id : transposed) verdicts[id] &= has_new_transposes;
   for (const OpView op : model.operations()) {
-    const bool verdict = verdicts.try_emplace(op.id(), has_all_new_nodes).first->second;
+    const bool verdict = verdicts.try_emplace(op.id(), has_new_nodes).first->second;
     taken[op.id()] = verdict ? std::byte{1} : std::byte{0};
   }
 }

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/backends/onnxruntime/empty_inputs.hpp"
 #include "stepgraph/backends/onnxruntime/prepared_segment.hpp"
 
 namespace stepgraph::detail::ort {
@@ -19,7 +20,7 @@ namespace stepgraph::detail::ort {
 class Step {
  public:
   Step(std::shared_ptr<const Engine> engine, OpStep model, PrepareContext& context)
-      : engine_(std::move(engine)) {
+      : engine_(std::move(engine)), model_(model) {
     std::unordered_map<u32, std::size_t> positions;
     const auto add = [&](u32 id, bool is_bound) {
       if (positions.emplace(id, values_.size()).second) values_.push_back({is_bound});
@@ -44,6 +45,11 @@ class Step {
 
   Status run(Request& request, StepState& state) const {
     STEPGRAPH_TRY(request.check());
+    if (engine_->provider() != nullptr) {
+      const Result<bool> is_done = settle_empty_inputs(model_, request);
+      STEPGRAPH_TRY(is_done);
+      if (*is_done) return {};
+    }
     const auto lock = engine_->exclusive();
     Status status = guarded(ErrorCode::device_failed, [&]() -> Status {
       bind(request, state);
@@ -131,6 +137,7 @@ class Step {
   }
 
   std::shared_ptr<const Engine> engine_;
+  OpStep model_;
   std::vector<StepValue> values_;
   std::list<PreparedSegment> segments_;
 };
