@@ -192,7 +192,7 @@ TEST_CASE("what a provider declines is refused, and never runs on the CPU under 
   CHECK(costs.reason(1, 0) == "the provider declined it");
   CHECK(costs.group_count() == 0);
   sg::PrepareContext context;
-  CHECK_ERROR(device.prepare(model.source_model(), context), device_failed, "fallback to CPU");
+  CHECK_ERROR(device.prepare(model.source_model(), context), unsupported, "leave Softsign");
 }
 
 TEST_CASE("a provider gets no convolution whose change of layout would run on the CPU") {
@@ -201,6 +201,23 @@ TEST_CASE("a provider gets no convolution whose change of layout would run on th
         "g (float[1,2,3,3] x) => (float[1,2,3,3] y) <float[2,2,1,1] w = {1,2,3,4}> { y = Conv(x, w) }", opset);
     CHECK(plan_on(webgpu(), support::load_proto(proto).value()).costs().supports(0, 0) == (opset == 21));
   }
+}
+
+TEST_CASE("a step may read the shape of a tensor whose layout the provider changes") {
+  const sg::ExecutionPlan plan = plan_on(webgpu(), onnx_model(R"(
+      g (float[1,1,h,w] x) => (float[1,2,h,w] y, int64[4] s) <float[2,1,1,1] k = {1, 2}> {
+        y = Conv(x, k)  s = Shape(y) })"));
+  CHECK((plan.costs().supports(0, 0) && plan.costs().supports(1, 0)));
+  sg::Execution execution = plan.make_execution();
+  const std::vector<float> x(12);
+  execution.set_input("x", x, {1, 1, 3, 4}).value();
+  execution.compute().value();
+  CHECK(std::ranges::equal(execution.output<std::int64_t>("s").value(), std::vector{1, 2, 3, 4}));
+}
+
+TEST_CASE("a provider is not given what the CPU would run by casting") {
+  const auto model = onnx_model("g (float16[4] x) => (float16[4] y) { y = Softsign(x) }");
+  CHECK(!plan_on(webgpu(), model).costs().supports(0, 0));
 }
 
 TEST_CASE("a provider is not asked what the cache holds") {

@@ -56,7 +56,7 @@ inline void read_assignment(const Engine& engine, OpStep model, WrittenStep& wri
     node.set_name(std::string(concat("<", written.operations[*output], ">")));
     operations[node.name()] = written.operations[*output];
   }
-  const Session session = SessionMaker(engine, model, written).open_to_ask();
+  const Session session = SessionMaker(engine, model, written).open_to_ask(ORT_DISABLE_ALL);
   std::unordered_map<u32, bool> verdicts;
   std::vector<u32> transposed;
   bool has_new_nodes = true;
@@ -77,7 +77,11 @@ inline void read_assignment(const Engine& engine, OpStep model, WrittenStep& wri
   }
   for (const u32 id : transposed) verdicts[id] &= has_new_transposes;
   for (const OpView op : model.operations()) {
-    const bool verdict = verdicts.try_emplace(op.id(), has_new_nodes).first->second;
+    // Nor is a node listed that the CPU runs only by casting from half precision.
+    const bool has_halves = std::ranges::any_of(op.inputs(), [](Operand input) {
+      return input && input.type().element_type() == ElementType::f16;
+    });
+    const bool verdict = verdicts.try_emplace(op.id(), has_new_nodes && !has_halves).first->second;
     taken[op.id()] = verdict ? std::byte{1} : std::byte{0};
   }
 }

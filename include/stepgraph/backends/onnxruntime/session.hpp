@@ -86,10 +86,10 @@ class SessionMaker {
     return open(written_.model, options(), spinning(context));
   }
 
-  /// It records which provider has each node, and changes as few of them as it can.
-  Session open_to_ask() const {
+  /// It records which provider has each node.
+  Session open_to_ask(GraphOptimizationLevel level) const {
     Ort::SessionOptions asking = options();
-    asking.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
+    asking.SetGraphOptimizationLevel(level);
     asking.AddConfigEntry("session.record_ep_graph_assignment_info", "1");
     return open(written_.model, std::move(asking), Spinning::never);
   }
@@ -109,14 +109,39 @@ class SessionMaker {
   /// The optimiser may make a node that the provider declines, of some that it takes.
   Session open_on_provider() const {
     const auto open_at = [&](GraphOptimizationLevel level) {
-      Ort::SessionOptions strict = options();
-      strict.SetGraphOptimizationLevel(level);
-      strict.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
-      return open(written_.model, std::move(strict), Spinning::never);
+      return guarded(ErrorCode::device_failed, [&]() -> Result<Session> {
+        Ort::SessionOptions strict = options();
+        strict.SetGraphOptimizationLevel(level);
+        strict.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
+        try {
+          return open(written_.model, std::move(strict), Spinning::never);
+        } catch (const Ort::Exception& failure) {
+          if (std::string_view(failure.what()).find("default CPU EP") == std::string_view::npos)
+            throw;
+        }
+        return checked(open_to_ask(level));
+      });
     };
-    auto session = guarded(ErrorCode::device_failed,
-                           [&]() -> Result<Session> { return open_at(ORT_ENABLE_ALL); });
-    return session ? std::move(*session) : open_at(ORT_DISABLE_ALL);
+    Result<Session> session = open_at(ORT_ENABLE_ALL);
+    return (session ? std::move(session) : open_at(ORT_DISABLE_ALL)).value();
+  }
+
+  /// ONNX Runtime's own refusal names no node, and makes no exception for the Gather that it adds
+  /// to reorder a Shape's few numbers after a change of layout.
+  Result<Session> checked(Session session) const {
+    bool is_explained = false;
+    for (const auto& part : session.runtime.GetEpGraphAssignmentInfo()) {
+      if (part.GetEpName() == engine_.provider()->choice().full_name()) continue;
+      for (const auto& node : part.GetNodes()) {
+        const std::string name = node.GetName();
+        is_explained = name == "Gather" || name.starts_with("Gather_token_");
+        if (is_explained) continue;
+        return Error(ErrorCode::unsupported, "the provider would leave ", node.GetOperatorType(),
+                     " '", name, "' to the CPU");
+      }
+    }
+    if (is_explained) return session;
+    return Error(ErrorCode::unsupported, "the provider would leave a node to the CPU");
   }
 
   Ort::SessionOptions options() const {
