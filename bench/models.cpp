@@ -53,9 +53,11 @@ std::vector<double> sorted_times(const Settings& settings, std::latch& loaded) {
     options.AddConfigEntry(key.c_str(), value.c_str());
   }
   if (!settings.plugin.empty()) {
-    environment.RegisterExecutionProviderLibrary("plugin", std::filesystem::absolute(settings.plugin));
+    environment.RegisterExecutionProviderLibrary("plugin",
+                                                 std::filesystem::absolute(settings.plugin));
     std::vector<Ort::ConstEpDevice> offered = environment.GetEpDevices();
-    std::erase_if(offered, [](auto each) { return each.EpMetadata().GetValue("library_path") == nullptr; });
+    std::erase_if(offered,
+                  [](auto each) { return each.EpMetadata().GetValue("library_path") == nullptr; });
     options.AppendExecutionProvider_V2(environment, {offered.at(0)}, Ort::KeyValuePairs());
   }
   Ort::Session session(environment, settings.model.c_str(), options);
@@ -100,7 +102,8 @@ int main(int argc, char** argv) {
       ->check(CLI::Range(1, 64));
   app.add_option("--entry", settings.entries, "A session's configuration key, and its value");
   app.add_option("--ort-library", settings.library, "In place of the linked one");
-  app.add_option("--plugin", settings.plugin, "An execution provider, which gets all that it takes");
+  app.add_option("--plugin", settings.plugin,
+                 "An execution provider, which gets all that it takes");
   CLI11_PARSE(app, argc, argv);
   if (!settings.library.empty()) stepgraph::detail::ort::Library::choose(settings.library).value();
   std::latch loaded(settings.copies);

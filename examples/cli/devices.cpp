@@ -22,9 +22,7 @@ constexpr std::array<Backend, 3> backends{
 
 bool is_default(std::string_view name) { return name != "opencl" || opencl_is_gpu(); }
 
-bool is_provider(std::string_view name) {
-  return name.starts_with(provider_prefix);
-}
+bool is_provider(std::string_view name) { return name.starts_with(provider_prefix); }
 
 /// The user's library, or else the one that is set for providers.
 sg::Status use_library(const Settings& settings, bool for_providers) {
@@ -88,9 +86,9 @@ DeviceList open_defaults(int threads) {
 
 sg::Status check_local_name(std::string_view name) {
   if (is_provider(name) || std::ranges::count(backends, name, &Backend::name) != 0) return {};
-  return sg::Error(
-      sg::ErrorCode::invalid_argument, "no device is named '", name,
-      "'; there are onnxruntime, onednn, opencl, ort:PROVIDER, isolated:NAME, mpi:NAME and FILE.json");
+  return sg::Error(sg::ErrorCode::invalid_argument, "no device is named '", name,
+                   "'; there are onnxruntime, onednn, opencl, ort:PROVIDER, isolated:NAME, "
+                   "mpi:NAME and FILE.json");
 }
 
 sg::Result<Device> local_device(std::string_view name, int threads) {
@@ -136,7 +134,8 @@ int devices_command(const Settings& settings) {
   const DeviceList named = open_named(settings, Use::planning);
   for (std::size_t i = 0; i < named.devices.size(); ++i) {
     listed.push_back({named.names[i], named.devices[i].profile(), false});
-    if (const std::string name = named.names[i].substr(0, named.names[i].rfind('#')); is_provider(name))
+    if (const std::string name = named.names[i].substr(0, named.names[i].rfind('#'));
+        is_provider(name))
       listed.back().profile = listed_provider(name, settings.threads).profile;
   }
   report_devices(listed, settings);

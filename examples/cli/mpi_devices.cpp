@@ -33,7 +33,8 @@ struct RankDevice {
 /// Reads `mpi:NAME` or `mpi:NAME:BYTES`.
 sg::Result<RankDevice> rank_device(std::string_view given) {
   given.remove_prefix(mpi_prefix.size());
-  const std::size_t colon = given.find(':', given.starts_with(provider_prefix) ? provider_prefix.size() : 0);
+  const std::size_t colon =
+      given.find(':', given.starts_with(provider_prefix) ? provider_prefix.size() : 0);
   RankDevice device{given.substr(0, colon)};
   STEPGRAPH_TRY(check_local_name(device.name));
   if (colon == std::string_view::npos) return device;

@@ -11,7 +11,8 @@
 namespace support {
 
 /// What the kit finds, or has left untested, against ONNX Runtime. Empty when all is well.
-inline std::string conformance_of(const stepgraph::AnyDevice<stepgraph::onnx::Op>& device, const stepgraph::testing::ConformanceOptions& options = {}) {
+inline std::string conformance_of(const stepgraph::AnyDevice<stepgraph::onnx::Op>& device,
+                                  const stepgraph::testing::ConformanceOptions& options = {}) {
   std::vector<stepgraph::testing::SampleModel<stepgraph::onnx::Op>> samples;
   for (const char* const text : {
            "odd (float[37] x, float[37] z) => (float[37] y) { a = Mul(x, z) y = Sigmoid(a) }",
@@ -39,7 +40,8 @@ inline std::string conformance_of(const stepgraph::AnyDevice<stepgraph::onnx::Op
     for (float& value : image) value = static_cast<float>(dice.between(-1000, 1000)) / 1000;
     pool.runs.push_back({stepgraph::testing::SampleInput::of({2, 1, 7, 9}, image)});
   }
-  return to_string(stepgraph::testing::check_conformance(device, reference, std::move(samples), options));
+  return to_string(
+      stepgraph::testing::check_conformance(device, reference, std::move(samples), options));
 }
 
 }  // namespace support

@@ -13,7 +13,8 @@ STEPGRAPH_DECL void refuse_all(CostTable& costs, u32 device, std::string_view re
 
 /// Every device's answers, with the user's pins. `store` keeps what a device saves of them, as a
 /// step with no operations.
-STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input, Vector<Fallback>& fallbacks, StepStore* store = nullptr);
+STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input, Vector<Fallback>& fallbacks,
+                                         StepStore* store = nullptr);
 
 /// Prepares `parts`. Each time that a device fails to, this plans again without that device.
 STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(const CompileInput& input,

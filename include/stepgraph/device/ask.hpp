@@ -141,7 +141,8 @@ constexpr void ask(const Model<Op>& model, const D& device, std::size_t index, C
   AnswerSheet sheet(model.data(), costs, index);
   [[maybe_unused]] const std::size_t operations = model.graph().operation_count();
   if constexpr (AnswersModel<D, Op>) {
-    const std::vector<Support> all = checked_answers(answer_model(device, model, context), operations);
+    const std::vector<Support> all =
+        checked_answers(answer_model(device, model, context), operations);
     sheet.fill([&](u32 id) {
       const bool may_take =
           StepDevice<D, Op> || model.operation(id).kind() == OperationKind::ordinary;

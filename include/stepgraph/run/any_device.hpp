@@ -92,7 +92,8 @@ class ErasedDeviceOf final : public ErasedDevice {
 
   DeviceProfile profile() const override { return profile_of<Op>(device_); }
 
-  void ask(const ErasedModel& model, std::size_t index, CostTable& costs, PrepareContext& context) const override {
+  void ask(const ErasedModel& model, std::size_t index, CostTable& costs,
+           PrepareContext& context) const override {
     detail::ask(model_of(model), device_, index, costs, &context);
   }
 

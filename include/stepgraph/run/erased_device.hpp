@@ -90,7 +90,8 @@ class ErasedDevice {
  public:
   virtual ~ErasedDevice() = default;
   virtual DeviceProfile profile() const = 0;
-  virtual void ask(const ErasedModel& model, std::size_t index, CostTable& costs, PrepareContext& context) const = 0;
+  virtual void ask(const ErasedModel& model, std::size_t index, CostTable& costs,
+                   PrepareContext& context) const = 0;
   virtual Result<Kernel> prepare(const ErasedModel& model, StepIds step,
                                  PrepareContext& context) const = 0;
 

@@ -108,7 +108,12 @@ class CostTable {
       const DeviceProfile& each = devices_[device];
       if (each.arena_capacity < result.capacity) result.capacity = each.arena_capacity;
       if (id == host_space || (result.device && !devices_[*result.device].is_left_out)) continue;
-      result = {device, each.link, result.capacity, each.banks, each.largest_allocation, each.allows_offsets};
+      result = {device,
+                each.link,
+                result.capacity,
+                each.banks,
+                each.largest_allocation,
+                each.allows_offsets};
     }
     return result;
   }

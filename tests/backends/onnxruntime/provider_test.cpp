@@ -25,7 +25,8 @@ std::string plugin() {
   const char* const library = std::getenv("STEPGRAPH_ORT_LIBRARY");
   const char* const plugins = std::getenv("STEPGRAPH_ORT_PLUGINS");
   // NOLINTEND(concurrency-mt-unsafe)
-  if (library == nullptr || plugins == nullptr) SKIP("WebGPU is not set up: run this by ./dev test");
+  if (library == nullptr || plugins == nullptr)
+    SKIP("WebGPU is not set up: run this by ./dev test");
   sg::onnxruntime::use_library(library).value();
   const std::string list = plugins;
   return list.substr(list.rfind(':') + 1);
@@ -40,7 +41,8 @@ Device webgpu(bool own_memory = true) {
 }
 
 sg::ExecutionPlan plan_on(const Device& device, const sg::Model<sg::onnx::Op>& model,
-                          const sg::ScheduleOptions& options = {.placement = sg::Placement::priority}) {
+                          const sg::ScheduleOptions& options = {
+                              .placement = sg::Placement::priority}) {
   return support::valid(sg::compile(model, sg::DeviceSet{device, Device({.threads = 1})},
                                     {.schedule = options, .fallback = false}));
 }
@@ -59,8 +61,10 @@ class RandomText {
 
   std::string model() {
     const std::string body = block({"x"}, "y", 2);
-    return "g (float[n, 4] x) => (float[n, 4] y) <float[4, 4] w = {1, 0, -1, 0.5, 0, 1, 0.5, 0, -1, "
-           "0, 0, 1, 0.5, 0.5, -1, 0}, float limit = {0.4}, int64[1] rows = {0}> {" + body + "}";
+    return "g (float[n, 4] x) => (float[n, 4] y) <float[4, 4] w = {1, 0, -1, 0.5, 0, 1, 0.5, 0, "
+           "-1, "
+           "0, 0, 1, 0.5, 0.5, -1, 0}, float limit = {0.4}, int64[1] rows = {0}> {" +
+           body + "}";
   }
 
  private:
@@ -87,7 +91,8 @@ class RandomText {
 
   /// WebGPU declines Softsign.
   std::string operation(const Names& values, const std::string& name) {
-    if (dice_.one_in(2)) return join(" ", name, " = ", pick({"Tanh", "Neg", "Softsign"}), "(", values.back(), ")");
+    if (dice_.one_in(2))
+      return join(" ", name, " = ", pick({"Tanh", "Neg", "Softsign"}), "(", values.back(), ")");
     if (dice_.one_in(4)) return join(" ", name, " = MatMul(", values.back(), ", w)");
     const std::string type = pick({"Add", "Sub"});
     return join(" ", name, " = ", type, "(", values.back(), ", ", pick(values), ")");
@@ -98,7 +103,8 @@ class RandomText {
                             "c = Greater(", name, "m, limit) ", name, " = If(", name, "c) <");
     for (const char* side : {"then_branch", ", else_branch"}) {
       const std::string result = fresh();
-      text += join(side, " = g () => (float[n, 4] ", result, ") {", block(values, result, nesting), "}");
+      text += join(side, " = g () => (float[n, 4] ", result, ") {", block(values, result, nesting),
+                   "}");
     }
     return text + ">";
   }
@@ -110,8 +116,10 @@ class RandomText {
     values.push_back(name + "a");
     std::string text = join(
         " @t = Constant<value = int64 {", trips, "}>() @l, @g = Loop(@t, , ", first, ", ", first,
-        ") <body = g (int64 @i, bool @c, float[n, 4] @a, float[?, 4] @s) => (bool @d, float[n, 4] @b, "
-        "float[?, 4] @u) { @d = Identity(@c)", block(values, name + "b", nesting),
+        ") <body = g (int64 @i, bool @c, float[n, 4] @a, float[?, 4] @s) => (bool @d, float[n, 4] "
+        "@b, "
+        "float[?, 4] @u) { @d = Identity(@c)",
+        block(values, name + "b", nesting),
         " @u = Concat<axis=0>(@s, @b) }> @m = ReduceMax(@g, rows) @ = Add(@l, @m)");
     for (std::size_t at = 0; (at = text.find('@')) != std::string::npos;) text.replace(at, 1, name);
     return text;
@@ -137,13 +145,15 @@ TEST_CASE("nested random models on WebGPU agree with plain ONNX Runtime") {
     sg::testing::Dice dice(seed);
     const std::string text = RandomText(dice).model();
     INFO("seed " << seed << ": " << text);
-    const sg::ExecutionPlan plan =
-        plan_on(devices[seed % 3], onnx_model(text, {.dimensions = {{"n", seed % 4 < 2 ? sg::dynamic : sg::dynamic.up_to(5)}}}),
-                {.placement = seed % 2 == 0 ? sg::Placement::priority : sg::Placement::random,
-                 .seed = seed,
-                 .overlap = seed % 5 == 0,
-                 .placement_effort = 1000,
-                 .packing_effort = 1000});
+    const sg::ExecutionPlan plan = plan_on(
+        devices[seed % 3],
+        onnx_model(text,
+                   {.dimensions = {{"n", seed % 4 < 2 ? sg::dynamic : sg::dynamic.up_to(5)}}}),
+        {.placement = seed % 2 == 0 ? sg::Placement::priority : sg::Placement::random,
+         .seed = seed,
+         .overlap = seed % 5 == 0,
+         .placement_effort = 1000,
+         .packing_effort = 1000});
     for (std::uint32_t index = 0; index < plan.schedule().step_count(); ++index) {
       const sg::Step step = plan.schedule().step(index);
       if (step.as<sg::ExecutionStep>() && step.device() == 0U && step.source_model().value() != 0)
@@ -164,20 +174,22 @@ TEST_CASE("a state stays in the provider's memory, from empty") {
   const sg::ExecutionPlan plan = plan_on(webgpu(), onnx_model(R"(
       g (float[1, 2] x, float[n, 2] past) => (float[1, 2] y, float[m, 2] present) {
         present = Concat<axis=0>(past, x)  t = Transpose(present)  s = MatMul(x, t)  y = MatMul(s, present) })",
-      {.states = {{"past", "present"}}}));
+                                                              {.states = {{"past", "present"}}}));
   CHECK(plan.schedule().step_count() == 3);  // An upload, the step and a download.
   sg::Execution execution = plan.make_execution();
   const std::vector<float> x{1, 2};
   execution.set_input("x", x).value();
   for (const float runs : {1.F, 2.F, 3.F}) {
     execution.compute().value();
-    CHECK(std::ranges::equal(execution.output<float>("y").value(), std::vector{5 * runs, 10 * runs}));
+    CHECK(
+        std::ranges::equal(execution.output<float>("y").value(), std::vector{5 * runs, 10 * runs}));
   }
 }
 
 TEST_CASE("a product over an empty axis is an error, where WebGPU would crash") {
-  const sg::ExecutionPlan plan = plan_on(webgpu(), onnx_model(
-      "g (float[n, 2] x) => (float[2, 2] y) { r = Relu(x) t = Transpose(r) y = MatMul(t, r) }"));
+  const sg::ExecutionPlan plan =
+      plan_on(webgpu(), onnx_model("g (float[n, 2] x) => (float[2, 2] y) { r = Relu(x) t = "
+                                   "Transpose(r) y = MatMul(t, r) }"));
   sg::Execution execution = plan.make_execution();
   const std::vector<float> none;
   execution.set_input("x", none).value();
@@ -198,8 +210,11 @@ TEST_CASE("what a provider declines is refused, and never runs on the CPU under 
 TEST_CASE("a provider gets no convolution whose change of layout would run on the CPU") {
   for (const int opset : {21, 25}) {
     const auto proto = support::onnx_proto(
-        "g (float[1,2,3,3] x) => (float[1,2,3,3] y) <float[2,2,1,1] w = {1,2,3,4}> { y = Conv(x, w) }", opset);
-    CHECK(plan_on(webgpu(), support::load_proto(proto).value()).costs().supports(0, 0) == (opset == 21));
+        "g (float[1,2,3,3] x) => (float[1,2,3,3] y) <float[2,2,1,1] w = {1,2,3,4}> { y = Conv(x, "
+        "w) }",
+        opset);
+    CHECK(plan_on(webgpu(), support::load_proto(proto).value()).costs().supports(0, 0) ==
+          (opset == 21));
   }
 }
 
@@ -231,7 +246,8 @@ TEST_CASE("a provider is not asked what the cache holds") {
 }
 
 TEST_CASE("with its tensors on the host, a provider's estimate has its copies") {
-  const auto model = onnx_model("g (float[65536] x) => (float[65536] y) { a = Relu(x) b = Neg(a) y = Abs(b) }");
+  const auto model =
+      onnx_model("g (float[65536] x) => (float[65536] y) { a = Relu(x) b = Neg(a) y = Abs(b) }");
   const sg::CostTable own = plan_on(webgpu(), model).costs();
   const sg::CostTable host = plan_on(webgpu(false), model).costs();
   CHECK(host.cost(0, 0).time() > own.cost(0, 0).time());

@@ -1,5 +1,6 @@
 // A provider's kernels are seldom tried on empty tensors: WebGPU's Softmax fails on no rows, and
-// its MatMul crashes over an axis of length 0. This keeps from them what dimensions' names foretell.
+// its MatMul crashes over an axis of length 0. This keeps from them what dimensions' names
+// foretell.
 #pragma once
 
 #include <algorithm>

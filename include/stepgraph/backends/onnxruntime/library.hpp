@@ -37,8 +37,10 @@ class Library {
     if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
       return refuse("there is no such file");
     void* library = ::dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) return refuse(::dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is
-    const auto entry = reinterpret_cast<decltype(&OrtGetApiBase)>(::dlsym(library, "OrtGetApiBase"));
+    if (library == nullptr)
+      return refuse(::dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is
+    const auto entry =
+        reinterpret_cast<decltype(&OrtGetApiBase)>(::dlsym(library, "OrtGetApiBase"));
     if (entry == nullptr) return refuse("it has no OrtGetApiBase");
     const OrtApiBase* base = entry();
     if (base == state().base) return {};

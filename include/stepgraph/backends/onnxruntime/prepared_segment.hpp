@@ -115,7 +115,8 @@ class PreparedSegment {
     }
     for (const std::size_t position : writes_)
       state.fetches.push_back(state.values[position].value);
-    OrtSession* session = profile != nullptr ? profile->session() : static_cast<OrtSession*>(session_for(state).runtime);
+    OrtSession* session = profile != nullptr ? profile->session()
+                                             : static_cast<OrtSession*>(session_for(state).runtime);
     const Ort::Status outcome(Ort::GetApi().Run(
         session, state.options, state.feed_names.data(), state.feeds.data(), state.feeds.size(),
         fetch_names_.data(), fetch_names_.size(), state.fetches.data()));

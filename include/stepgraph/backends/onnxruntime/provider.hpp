@@ -145,7 +145,8 @@ class Provider : public std::enable_shared_from_this<Provider> {
       info->set_name(name);
       auto& type = *info->mutable_type()->mutable_tensor_type();
       type.set_elem_type(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
-      for (int axis = 0; axis < 2; ++axis) type.mutable_shape()->add_dim()->set_dim_value(probe_size);
+      for (int axis = 0; axis < 2; ++axis)
+        type.mutable_shape()->add_dim()->set_dim_value(probe_size);
     }
     auto& node = *graph.add_node();
     node.set_op_type("MatMul");
@@ -164,9 +165,9 @@ class Provider : public std::enable_shared_from_this<Provider> {
       const std::string model = probe_model();
       probe_.emplace(*env_, model.data(), model.size(), options);
     } catch (const Ort::Exception& failure) {
-      throw BadResultAccess(Error(ErrorCode::device_failed, choice_.name(),
-                                  " cannot start; check its driver and its options: ",
-                                  plain_cause(failure.what())));
+      throw BadResultAccess(
+          Error(ErrorCode::device_failed, choice_.name(),
+                " cannot start; check its driver and its options: ", plain_cause(failure.what())));
     }
   }
 

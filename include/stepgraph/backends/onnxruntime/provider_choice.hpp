@@ -39,7 +39,8 @@ class ProviderChoice {
   ProviderChoice(Ort::Env& env, const onnxruntime::Provider& wanted)
       : env_(env), name_(short_name(wanted.name)), options_(wanted.options) {
     const std::string plugin = wanted.plugin.empty() ? "" : register_plugin(wanted.plugin);
-    std::vector<Ort::ConstEpDevice> offered = plugin.empty() ? env.GetEpDevices() : offered_by(plugin);
+    std::vector<Ort::ConstEpDevice> offered =
+        plugin.empty() ? env.GetEpDevices() : offered_by(plugin);
     if (offered.empty()) {
       throw BadResultAccess(
           Error(ErrorCode::device_failed, plugin, " finds no hardware, or no driver for it"));
@@ -107,7 +108,8 @@ class ProviderChoice {
       const char* type = one.Type() == OrtHardwareDeviceType_CPU   ? "CPU"
                          : one.Type() == OrtHardwareDeviceType_GPU ? "GPU"
                                                                    : "NPU";
-      text += concat(", on ", one.Vendor(), " ", type, " ", one.VendorId(), ":", one.DeviceId()).view();
+      text +=
+          concat(", on ", one.Vendor(), " ", type, " ", one.VendorId(), ":", one.DeviceId()).view();
       append(text, one.Metadata());
     }
     return text;

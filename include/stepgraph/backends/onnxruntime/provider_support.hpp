@@ -46,7 +46,8 @@ using Taken = std::vector<std::byte>;
 /// ONNX Runtime adds to the name of a node that it changes. A node that it replaces altogether
 /// counts as taken only if the provider has all the new nodes, and one that it gives another layout
 /// only if the provider has the new transposes.
-inline void read_assignment(const Engine& engine, OpStep model, WrittenStep& written, Taken& taken) {
+inline void read_assignment(const Engine& engine, OpStep model, WrittenStep& written,
+                            Taken& taken) {
   std::unordered_map<std::string, u32> operations;
   for (pb::NodeProto& node : *written.model.mutable_graph()->mutable_node()) {
     const auto output = std::ranges::find_if(node.output(), [&](const std::string& name) {
@@ -156,14 +157,16 @@ class ProviderEstimates {
     const Link link{Duration::from_microseconds(30), 4'000};
     Cost total;
     for (std::size_t i = 0; i < op.inputs().size(); ++i) {
-      if (!op.input(i) || op.input(i).is_constant() || (op.producer(i) && is_taken(*op.producer(i))))
+      if (!op.input(i) || op.input(i).is_constant() ||
+          (op.producer(i) && is_taken(*op.producer(i))))
         continue;
       total = total + link.copy_cost(op.input(i).type().nominal_bytes());
     }
     for (std::size_t i = 0; i < op.outputs().size(); ++i) {
       if (!op.output(i)) continue;
-      const bool stays = !op.output(i).is_output() &&
-                         std::ranges::all_of(op.consumers(i), [&](OpView to) { return is_taken(to); });
+      const bool stays =
+          !op.output(i).is_output() &&
+          std::ranges::all_of(op.consumers(i), [&](OpView to) { return is_taken(to); });
       if (!stays) total = total + link.copy_cost(op.output(i).type().nominal_bytes());
     }
     return total;

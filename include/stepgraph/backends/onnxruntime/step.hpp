@@ -71,7 +71,9 @@ class Step {
     for (std::size_t i = 0; i < inputs + request.output_count(); ++i) {
       const ConstTensor tensor = i < inputs ? request.input(i) : request.output(i - inputs);
       if (values_[i].is_bound) {
-        state.values[i].bind(tensor, engine_->has_own_memory() ? engine_->provider()->in_own_memory(tensor) : Location{engine_->host(), tensor.data()});
+        state.values[i].bind(tensor, engine_->has_own_memory()
+                                         ? engine_->provider()->in_own_memory(tensor)
+                                         : Location{engine_->host(), tensor.data()});
       } else if (i < inputs) {
         state.values[i].value = parse_object(tensor.values<std::byte>(), values_[i].object);
       }
@@ -130,7 +132,8 @@ class Step {
     const std::span bytes(static_cast<const std::byte*>(value.GetTensorRawData()),
                           value.GetTensorSizeInBytes());
     // A provider's allocator may not outlive its session.
-    if (bytes.size() < least_kept_bytes || engine_->provider() != nullptr) return fill(shape, bytes.data());
+    if (bytes.size() < least_kept_bytes || engine_->provider() != nullptr)
+      return fill(shape, bytes.data());
     return request.give_output(
         position, shape,
         Memory::wrap(bytes, std::make_shared<KeptValue>(KeptValue{engine_, std::move(value)})));

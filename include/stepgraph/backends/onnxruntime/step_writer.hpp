@@ -93,7 +93,10 @@ class StepWriter {
  public:
   /// ONNX Runtime takes dimensions of one name to be equal, and some of its fusions need that.
   StepWriter(OpStep step, const Opsets& opsets, bool name_dimensions, bool for_cpu = true)
-      : step_(step), name_dimensions_(name_dimensions), for_cpu_(for_cpu), opsets_(opsets.versions()) {}
+      : step_(step),
+        name_dimensions_(name_dimensions),
+        for_cpu_(for_cpu),
+        opsets_(opsets.versions()) {}
 
   WrittenStep write() && {
     Scope main{*result_.model.mutable_graph()};

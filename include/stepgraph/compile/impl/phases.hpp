@@ -37,7 +37,8 @@ inline void refuse_oversized(const GraphData& data, CostTable& costs, u32 device
 }
 
 [[gnu::cold]] STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input,
-                                                       Vector<Fallback>& fallbacks, StepStore* store) {
+                                                       Vector<Fallback>& fallbacks,
+                                                       StepStore* store) {
   if (input.options.fallback_device.value_or(0) >= input.devices.size()) {
     return Error(ErrorCode::invalid_argument, input.devices.empty()
                                                   ? "there is no device"

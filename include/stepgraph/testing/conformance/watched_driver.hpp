@@ -24,7 +24,8 @@ class WatchedDriver final : public ErasedDevice {
     return profile;
   }
 
-  void ask(const ErasedModel& source, std::size_t index, CostTable& costs, PrepareContext& context) const override {
+  void ask(const ErasedModel& source, std::size_t index, CostTable& costs,
+           PrepareContext& context) const override {
     device_.ask(source, index, costs, context);
   }
 

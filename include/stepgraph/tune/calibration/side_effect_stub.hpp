@@ -18,8 +18,8 @@ class StubDevice final : public ErasedDevice {
   DeviceProfile profile() const override {
     return {.name = Text("stub"), .takes_whole_steps = true};
   }
-  void ask(const ErasedModel& /*source*/, std::size_t /*index*/,
-           CostTable& /*costs*/, PrepareContext& /*context*/) const override {}
+  void ask(const ErasedModel& /*source*/, std::size_t /*index*/, CostTable& /*costs*/,
+           PrepareContext& /*context*/) const override {}
   Result<Kernel> prepare(const ErasedModel& source, StepIds step,
                          PrepareContext& /*context*/) const override {
     const auto zeros = std::make_shared<Zeros>();

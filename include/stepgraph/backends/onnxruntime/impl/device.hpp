@@ -39,7 +39,8 @@ STEPGRAPH_DECL std::vector<std::string> built_in_providers() {
 STEPGRAPH_DECL Device::Device(Options options)
     : host_cores_(static_cast<std::uint32_t>(options.threads > 0 ? options.threads
                                                                  : detail::usable_cores())) {
-  const auto engine = std::make_shared<detail::ort::Engine>(options.threads, std::move(options.env));
+  const auto engine =
+      std::make_shared<detail::ort::Engine>(options.threads, std::move(options.env));
   engine_ = engine;
   version_ = detail::concat(engine->version(), ", threads: ", options.threads);
   const Provider& wanted = options.provider;
