@@ -53,6 +53,11 @@ struct Session {
   Ort::Session runtime{nullptr};
 };
 
+inline WrittenStep write_for(const Engine& engine, OpStep step, const Opsets& opsets,
+                             bool name_dimensions = true) {
+  return StepWriter(step, opsets, name_dimensions, engine.provider() == nullptr).write();
+}
+
 class SessionMaker {
  public:
   SessionMaker(const Engine& engine, OpStep step, WrittenStep& written)
@@ -62,6 +67,7 @@ class SessionMaker {
         has_new_seeds_(engine.seeds().give(*written.model.mutable_graph())) {}
 
   Session open(PrepareContext& context) const {
+    if (engine_.provider() != nullptr) return open_on_provider();
     if (pb::ModelProto saved; !context.cached().empty() && parse_message(saved, context.cached())) {
       auto session = guarded(ErrorCode::device_failed, [&]() -> Result<Session> {
         Ort::SessionOptions as_it_is = options();
@@ -80,6 +86,14 @@ class SessionMaker {
     return open(written_.model, options(), spinning(context));
   }
 
+  /// It records which provider has each node.
+  Session open_to_ask(GraphOptimizationLevel level) const {
+    Ort::SessionOptions asking = options();
+    asking.SetGraphOptimizationLevel(level);
+    asking.AddConfigEntry("session.record_ep_graph_assignment_info", "1");
+    return open(written_.model, std::move(asking), Spinning::never);
+  }
+
   /// The profile's path starts with `prefix`. The optimised model's weights are written beside it.
   Session open_to_profile(const std::filesystem::path& prefix,
                           const std::filesystem::path& optimised) const {
@@ -92,6 +106,44 @@ class SessionMaker {
   }
 
  private:
+  /// The optimiser may make a node that the provider declines, of some that it takes.
+  Session open_on_provider() const {
+    const auto open_at = [&](GraphOptimizationLevel level) {
+      return guarded(ErrorCode::device_failed, [&]() -> Result<Session> {
+        Ort::SessionOptions strict = options();
+        strict.SetGraphOptimizationLevel(level);
+        strict.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
+        try {
+          return open(written_.model, std::move(strict), Spinning::never);
+        } catch (const Ort::Exception& failure) {
+          if (std::string_view(failure.what()).find("default CPU EP") == std::string_view::npos)
+            throw;
+        }
+        return checked(open_to_ask(level));
+      });
+    };
+    Result<Session> session = open_at(ORT_ENABLE_ALL);
+    return (session ? std::move(session) : open_at(ORT_DISABLE_ALL)).value();
+  }
+
+  /// ONNX Runtime's own refusal names no node, and makes no exception for the Gather that it adds
+  /// to reorder a Shape's few numbers after a change of layout.
+  Result<Session> checked(Session session) const {
+    bool is_explained = false;
+    for (const auto& part : session.runtime.GetEpGraphAssignmentInfo()) {
+      if (part.GetEpName() == engine_.provider()->choice().full_name()) continue;
+      for (const auto& node : part.GetNodes()) {
+        const std::string name = node.GetName();
+        is_explained = name == "Gather" || name.starts_with("Gather_token_");
+        if (is_explained) continue;
+        return Error(ErrorCode::unsupported, "the provider would leave ", node.GetOperatorType(),
+                     " '", name, "' to the CPU");
+      }
+    }
+    if (is_explained) return session;
+    return Error(ErrorCode::unsupported, "the provider would leave a node to the CPU");
+  }
+
   Ort::SessionOptions options() const {
     Ort::SessionOptions result;
     // A pattern is kept for every shape ever seen, and is a second block of memory for each step.
