@@ -181,7 +181,7 @@ class Trial {
     // A bound allows for steps that run a fraction of a time, but not for how each is rounded.
     const auto is_bounded = [&](Goal goal, sg::Duration price) {
       return sg::detail::lower_bound(plan_->graph().data(), plan_->costs(), sg::Objective::latency,
-                                     goal) <= price.picoseconds() + 1000;
+                                     goal, schedule.records().slots) <= price.picoseconds() + 1000;
     };
     expect(schedule.period() <= schedule.latency(), "the period is above the latency");
     expect(is_bounded(Goal::period, schedule.period()), "the period is below its bound");

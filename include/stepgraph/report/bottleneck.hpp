@@ -19,7 +19,8 @@ inline std::string_view goal_name(const PlanView& plan) {
 
 /// A figure like those of `PlanView::price()`. Rounding never takes it past the plan's own.
 inline double lower_bound_of(const PlanView& plan) {
-  const u64 bound = lower_bound(plan.graph().data(), plan.costs(), plan.objective(), plan.goal());
+  const u64 bound = lower_bound(plan.graph().data(), plan.costs(), plan.objective(), plan.goal(),
+                                plan.schedule().records().slots);
   return std::min(static_cast<double>(bound) / 1e6, plan.price(plan.estimate()));
 }
 

@@ -35,7 +35,7 @@ namespace detail::report {
 class Trials {
  public:
   Trials(const PlanView& plan, Duration time_limit)
-      : plan_(plan), time_limit_(time_limit), options_(options_of(plan)) {
+      : plan_(plan), time_limit_(time_limit), options_(plan.options()) {
     options_.placement_effort = least_effort;
     // Only the estimate matters, unless the arenas have to fit.
     const bool fits = has_capacity(plan.costs(), options_);

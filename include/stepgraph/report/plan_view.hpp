@@ -12,6 +12,7 @@
 
 #include "stepgraph/model/graph.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
+#include "stepgraph/schedule/needs.hpp"
 #include "stepgraph/schedule/options.hpp"
 #include "stepgraph/schedule/schedule_view.hpp"
 
@@ -26,20 +27,19 @@ class PlanView {
       : graph_(graph),
         costs_(&costs),
         schedule_(schedule),
-        placement_(options.placement),
-        objective_(options.objective),
+        options_(options),
         goal_(options.objective == Objective::throughput                   ? detail::Goal::period
               : options.overlap && options.objective == Objective::latency ? detail::Goal::latency
-                                                                           : detail::Goal::sum),
-        pinned_(options.pinned),
-        forbidden_(options.forbidden) {
+                                                                           : detail::Goal::sum) {
     for (std::size_t i = 0; i < costs.device_count(); ++i) add_name(costs.device(i).name);
   }
 
   template <class Plan>
     requires requires(const Plan& plan) { plan.options().schedule; }
   PlanView(const Plan& plan)
-      : PlanView(plan.graph(), plan.costs(), plan.schedule(), plan.options().schedule) {}
+      : PlanView(plan.graph(), plan.costs(), plan.schedule(), plan.options().schedule) {
+    if constexpr (requires { plan.stored_sizes(); }) stored_sizes_ = plan.stored_sizes();
+  }
 
   /// The same plan, whose first devices have these names in reports.
   PlanView with_device_names(std::span<const std::string> names) const {
@@ -60,8 +60,8 @@ class PlanView {
   }
 
   // For the library.
-  Placement placement() const { return placement_; }
-  Objective objective() const { return objective_; }
+  Placement placement() const { return options_.placement; }
+  Objective objective() const { return options_.objective; }
   detail::Goal goal() const { return goal_; }
   /// With the period or the latency as its time, if the plan was made for that.
   Cost estimate(ScheduleView of) const {
@@ -70,10 +70,10 @@ class PlanView {
     return {goal_ == detail::Goal::period ? of.period() : of.latency(), sum.picojoules()};
   }
   Cost estimate() const { return estimate(schedule_); }
-  const std::vector<OperationOnDevice>& pinned() const { return pinned_; }
-  const std::vector<OperationOnDevice>& forbidden() const { return forbidden_; }
+  const ScheduleOptions& options() const { return options_; }
+  const Needs& stored_sizes() const { return stored_sizes_; }
   /// In microseconds, or in microjoules if the plan was made for energy.
-  double price(Cost cost) const { return static_cast<double>(cost.in(objective_)) / 1e6; }
+  double price(Cost cost) const { return static_cast<double>(cost.in(objective())) / 1e6; }
 
  private:
   [[gnu::cold]] void add_name(std::string_view name) {
@@ -87,11 +87,9 @@ class PlanView {
   Graph graph_;
   const CostTable* costs_;
   ScheduleView schedule_;
-  Placement placement_;
-  Objective objective_;
+  ScheduleOptions options_;
   detail::Goal goal_;
-  std::vector<OperationOnDevice> pinned_;
-  std::vector<OperationOnDevice> forbidden_;
+  Needs stored_sizes_;
   std::vector<std::string> names_;
 };
 

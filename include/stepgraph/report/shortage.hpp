@@ -13,16 +13,6 @@
 
 namespace stepgraph::detail::report {
 
-/// As far as a view tells what its plan was made with.
-inline ScheduleOptions options_of(const PlanView& plan) {
-  return {.placement = plan.placement(),
-          .objective = plan.objective(),
-          .pinned = plan.pinned(),
-          .forbidden = plan.forbidden(),
-          .overlap = plan.goal() == Goal::latency,
-          .arena_limit = plan.schedule().arena_capacity()};
-}
-
 struct Shortage {
   struct Operand {
     std::string name;
@@ -51,13 +41,13 @@ inline Needs with_noted_scratch(const PlanView& plan, const Partition& parts, Ne
 [[gnu::cold]] inline std::shared_ptr<const Shortage> shortage_of(const PlanView& plan, SpaceId id) {
   const auto spaces = plan.schedule().records().spaces;
   if (spaces[id.value()].capacity == unlimited) return nullptr;
-  ScheduleOptions options = options_of(plan);
+  ScheduleOptions options = plan.options();
   const auto limited = static_cast<u64>(std::ranges::count_if(
       spaces, [](const SpaceRecord& each) { return each.capacity != unlimited; }));
   // With several, each trial takes rounds of its own, and they share one effort.
   if (limited > 1 && options.placement_effort != 0)
     options.placement_effort = 1 + (options.placement_effort / limited / 4);
-  const Needs needs;
+  const Needs& needs = plan.stored_sizes();
   const Result<Partition> parts =
       Fitter(plan.graph().data(), plan.costs(), options, needs, id.value()).place();
   if (!parts) return nullptr;

@@ -66,6 +66,15 @@ class ExecutionPlan {
   /// reaches the next without a copy. Otherwise on the host, as the devices prefer it.
   STEPGRAPH_DECL Result<Memory> allocate(const MemoryRoles& wanted) const;
 
+  /// For the library. Valid while the plan lives.
+  Needs stored_sizes() const {
+    const auto size = [](const void* plan, std::uint32_t device, ElementType element,
+                         ShapeView shape) {
+      return static_cast<const detail::PlanData*>(plan)->device(device).stored_size(element, shape);
+    };
+    return {.stored_size = size, .context = data_.get()};
+  }
+
  private:
   std::shared_ptr<const detail::PlanData> data_;
 };

@@ -102,6 +102,10 @@ inline Json reason_json(const PlanView& plan, const Usage& usage, const Reason& 
     if (verdict.cause == Cause::unsupported || verdict.cause == Cause::pinned) continue;
     other["cost"] = verdict.there;
     other["overhead"] = verdict.overhead;
+    if (!verdict.shortage) continue;
+    other["enough_bytes"] = verdict.shortage->enough;
+    for (const Shortage::Operand& each : verdict.shortage->peak)
+      other["peak"].push_back({{"operand", each.name}, {"bytes", each.bytes}});
   }
   return {{"device", reason.device == none ? Json() : Json(plan.device_name(reason.device))},
           {"labels", tally(plan.graph(), reason.operations, 200)},
