@@ -70,7 +70,7 @@ void add_planning_options(CLI::App& app, Settings& s) {
   app.add_flag("--no-fallback", s.no_fallback, "A device's failure is an error");
   app.add_flag("--overlap", s.overlap, "Run independent steps on different devices together");
   app.option_defaults()->group("Memory");
-  app.add_option("--arena-limit", s.arena_limit, "Fail if the host's arena needs more bytes")
+  app.add_option("--arena-limit", s.arena_limit, "The capacity of the host's arena, in bytes")
       ->transform(whole_number());
   app.add_flag("--no-views", s.no_views, "Give each view bytes of its own");
   app.add_flag("--no-in-place", s.no_in_place, "Never overwrite an operation's input");

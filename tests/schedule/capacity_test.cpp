@@ -140,6 +140,19 @@ TEST_CASE("capacity: for throughput, one queue alone may have all of it") {
   CHECK(compile(model, {device, helper}, options).value().schedule().queue_count() == 2);
 }
 
+TEST_CASE("capacity: for throughput, one input at a time may beat a pipeline in half of it") {
+  Builder builder;
+  const auto made = builder.add({fill, 100}, {builder.input("x", i32({1}))}, i32({100}));
+  const auto again = builder.add({fill, 100}, {made}, i32({100}));
+  TestDeviceOptions device = npu(800);
+  device.refuses = {sum};
+  const sg::ExecutionPlan plan =
+      support::valid(compile(finish(builder, {builder.add({sum}, {again}, i32({}))}), {device, cpu},
+                             {.objective = sg::Objective::throughput}));
+  CHECK(devices_of(plan) == Route{0, 0, 1});
+  CHECK(plan.make_stream().value().capacity() == 1);
+}
+
 /// An `If` of two such chains, between two operations whose first result is read again at the end.
 Model around_a_branch() {
   Builder builder;

@@ -56,8 +56,8 @@ class PlanBuilder {
       watch_for_fork(parts.device(part));
     }
     watch_for_fork(plan.input.fallback_device());
-    Result<Schedule> laid = lay_out_unchecked(plan.data(), costs(), parts, plan.boundaries, needs,
-                                              plan.input.options.schedule);
+    Result<Schedule> laid = lay_out_for_fewer_inputs(plan.data(), costs(), parts, plan.boundaries,
+                                                     needs, plan.input.options.schedule);
     if (!laid) return std::move(laid).error();
     plan.text->schedule = std::move(*laid);
     Status fits = check_capacities(plan.data(), costs(), parts, needs, plan.input.options.schedule,

@@ -101,7 +101,9 @@ class Fitter {
 
   /// With nothing prepared. It may be over its capacities.
   constexpr Result<Schedule> lay_out(const Partition& parts) const {
-    return laid_out(parts, options_.packing_effort);
+    const Result<Boundaries> boundaries = boundaries_of(data_, costs(), parts);
+    if (!boundaries) return boundaries.error();
+    return lay_out_for_fewer_inputs(data_, costs(), parts, *boundaries, needs_, options_);
   }
 
  private:
@@ -274,15 +276,21 @@ class Fitter {
     return helps;
   }
 
-  /// One queue alone needs one input in flight, so it has all of the capacity.
+  /// One input at a time has all of the capacity, and may be faster than a pipeline in part of it.
   constexpr void try_least_sum() {
-    Vector<Room> rooms = rooms_;
-    for (u32 index = 0; index < count(rooms); ++index) rooms[index].bytes = share_of(index, 1);
-    Attempt other;
-    if (!attempt(rooms, {.effort = search(4).effort}, other) || excess(other.spaces) != 0) return;
-    if (excess(now_.spaces) != 0 ||
-        (options_.placement == Placement::cost && other.prices.period < now_.prices.period))
-      replaced_ = std::exchange(now_, std::move(other));
+    ScheduleOptions in_turn = options_;
+    in_turn.objective = Objective::latency;
+    in_turn.overlap = false;
+    Result<Partition> parts = Fitter(data_, given_, in_turn, needs_, exempt_).place();
+    if (!parts) return;
+    const Result<Schedule> laid = lay_out(*parts);
+    if (!laid || excess(laid->records().spaces) != 0) return;
+    const ScheduleData& other = laid->records();
+    const u64 in_flight = other.most_in_flight == 0 ? 1 : other.most_in_flight;
+    const bool is_faster = other.prices.period < now_.prices.period &&
+                           other.prices.latency / in_flight < now_.prices.period;
+    if (excess(now_.spaces) != 0 || (options_.placement == Placement::cost && is_faster))
+      replaced_ = std::exchange(now_, {std::move(*parts), other.prices, other.spaces});
   }
 
   const GraphData& data_;

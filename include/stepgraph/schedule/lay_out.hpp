@@ -94,6 +94,28 @@ constexpr Status pack_spaces(const GraphData& data, const CostTable& costs, cons
   return Schedule(std::move(out));
 }
 
+constexpr bool fits(const Schedule& laid) {
+  for (const SpaceRecord& space : laid.records().spaces) {
+    if (!space.fits) return false;
+  }
+  return true;
+}
+
+/// Likewise, but a plan for throughput has fewer inputs in flight than reach its period, if only
+/// that fits.
+constexpr Result<Schedule> lay_out_for_fewer_inputs(const GraphData& data, const CostTable& costs,
+                                                    const Partition& parts,
+                                                    const Boundaries& boundaries,
+                                                    const Needs& needs, ScheduleOptions options) {
+  Result<Schedule> laid = lay_out_unchecked(data, costs, parts, boundaries, needs, options);
+  if (!laid || fits(*laid) || options.objective != Objective::throughput) return laid;
+  options.objective = Objective::latency;
+  options.overlap = true;
+  Result<Schedule> fewer = lay_out_unchecked(data, costs, parts, boundaries, needs, options);
+  if (fewer && fits(*fewer)) return fewer;
+  return laid;
+}
+
 /// A capacity with which `parts` fit a space that they are over. A larger one may open further
 /// banks, which pack differently, so this tries it.
 [[gnu::cold]] constexpr u64 enough_for(const GraphData& data, CostTable costs,
@@ -138,7 +160,7 @@ constexpr Result<Schedule> lay_out(Graph graph, const CostTable& costs, const Pa
   const Result<detail::Boundaries> boundaries = detail::boundaries_of(graph.data(), costs, parts);
   if (!boundaries) return boundaries.error();
   Result<Schedule> laid =
-      detail::lay_out_unchecked(graph.data(), costs, parts, *boundaries, needs, options);
+      detail::lay_out_for_fewer_inputs(graph.data(), costs, parts, *boundaries, needs, options);
   if (laid)
     STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, parts, needs, options, *laid));
   return laid;

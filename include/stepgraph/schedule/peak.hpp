@@ -57,7 +57,9 @@ struct Peak {
 [[gnu::cold]] constexpr Error over_capacity(const GraphData& data, const CostTable& costs,
                                             const ScheduleSpans& schedule, SpaceId id) {
   const SpaceRecord& space = schedule.spaces[id.value()];
-  const Text where = id == host_space ? Text() : concat(" on ", costs.device(space.device).name);
+  // Here and below, GCC 12 could not evaluate a conditional expression of texts.
+  Text where;
+  if (id != host_space) where = concat(" on ", costs.device(space.device).name);
   Peak peak(schedule, id);
   for (const u32 index : peak.slots) {
     const u32 operand = schedule.slots[index].operand;
@@ -75,7 +77,8 @@ struct Peak {
   text.append(concat(add(peak.bytes, space.reserved), " bytes are alive:"));
   for (u32 listed = 0; listed < 12 && !peak.slots.empty(); ++listed) {
     const SlotRecord& slot = schedule.slots[peak.take_largest(schedule)];
-    const Text name = slot.operand == none ? Text("scratch") : data.describe_operand(slot.operand);
+    Text name("scratch");
+    if (slot.operand != none) name = data.describe_operand(slot.operand);
     text.append(concat("\n  ", name, ": ", slot.bytes, " bytes"));
   }
   if (!peak.slots.empty()) text.append(concat("\n  and ", peak.slots.size(), " smaller ones"));
