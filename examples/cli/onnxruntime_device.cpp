@@ -39,9 +39,9 @@ std::map<std::string, std::filesystem::path> known_plugins() {
 
 /// `PROVIDER[:KEY=VALUE]...`. A piece with no `=` belongs to the value before it.
 sg::Result<sg::onnxruntime::Provider> parse_provider(std::string_view form) {
-  const sg::Error usage(sg::ErrorCode::invalid_argument,
-                        "a provider is ort:NAME or ort:PLUGIN.so, and then any of :KEY=VALUE, "
-                        ":hardware=NUMBER and :own_memory=0");
+  sg::Error usage(sg::ErrorCode::invalid_argument,
+                  "a provider is ort:NAME or ort:PLUGIN.so, and then any of :KEY=VALUE, "
+                  ":hardware=NUMBER and :own_memory=0");
   const std::vector<std::string> pieces = split_at_colons(form);
   if (pieces.empty() || pieces[0].empty()) return usage;
   sg::onnxruntime::Provider provider;

@@ -175,8 +175,8 @@ class PlanBuilder {
       if (slot.kind != LocationKind::constant || slot.is_on_host()) continue;
       const ErasedDevice& device = plan.device(plan.holder_of(slot));
       if (device.space() == nullptr) continue;  // It can be planned for, but not run.
-      Result<Memory> weight = device.space()->resident(Operand(plan.data(), slot.operand),
-                                                       [&] { return upload(device, slot); });
+      Result<Memory> weight = device.space()->resident(
+          Operand(plan.data(), slot.operand), [&] { return upload(device, slot); }, slot.bytes);
       if (!weight) {
         return blame(plan.holder_of(slot), weight.error().code(), " failed to take ",
                      plan.data().describe_operand(slot.operand), ": ", weight.error().cause());

@@ -62,13 +62,14 @@ class MemorySpace {
 
   /// The copy of `constant` in this space. `upload()` returns it, as a whole new pool, and is not
   /// called while the copy of a constant with the same type and bytes is still held, from whichever
-  /// model. Hold the result no longer than the model.
+  /// model, unless that has fewer than `least_bytes`. Hold the result no longer than the model.
   template <class Upload>
-  Result<Memory> resident(Operand constant, const Upload& upload) const {
+  Result<Memory> resident(Operand constant, const Upload& upload,
+                          std::uint64_t least_bytes = 0) const {
     const detail::Content content{constant.type().element_type(), constant.values()};
     const std::scoped_lock uploading(state_->uploading);
     Result<Memory> copy = Memory();
-    if (Memory found = state_->find(content, constant.type(), *copy)) return found;
+    if (Memory found = state_->find(content, constant.type(), least_bytes, *copy)) return found;
     if (!*copy) copy = upload();
     if (!copy || !*copy) return copy;
     // Each constant gets an entry and a pool of its own, since its bytes may go with its model.
@@ -95,11 +96,12 @@ class MemorySpace {
     Weights weights;
 
     /// What was returned for these very bytes. Failing that, it sets `copy` if equal ones have one.
-    Memory find(const detail::Content& content, const TensorType& type, Memory& copy) {
+    Memory find(const detail::Content& content, const TensorType& type, std::uint64_t least_bytes,
+                Memory& copy) {
       const std::scoped_lock lock(mutex);
       for (auto [entry, end] = weights.equal_range(content); entry != end; ++entry) {
         const Weight& weight = entry->second;
-        if (weight.type != type) continue;
+        if (weight.type != type || weight.copy.size() < least_bytes) continue;
         if (!copy) copy = weight.copy;
         if (entry->first.bytes.data() != content.bytes.data() || !weight.held->try_retain())
           continue;
