@@ -117,7 +117,8 @@ inline Json page_data(const PlanView& plan, const HtmlOptions& options) {
     entry["cost"] = plan.price(step.cost()) * step.expected_runs();
     entry["end_tick"] = step.end_tick();
   }
-  for (const SpaceRecord& space : plan.schedule().records().spaces) {
+  const ScheduleView schedule = plan.schedule();
+  for (const SpaceRecord& space : schedule.records().spaces) {
     for (u32 bank = 0; bank < space.banks.size() && (space.device == none || space.bytes != 0);
          ++bank)
       data["arenas"].push_back(drawn_bank(plan, usage, unless_none(space.device), bank));
