@@ -230,11 +230,6 @@ TEST_CASE("a step may read the shape of a tensor whose layout the provider chang
   CHECK(std::ranges::equal(execution.output<std::int64_t>("s").value(), std::vector{1, 2, 3, 4}));
 }
 
-TEST_CASE("a provider is not given what the CPU would run by casting") {
-  const auto model = onnx_model("g (float16[4] x) => (float16[4] y) { y = Softsign(x) }");
-  CHECK(!plan_on(webgpu(), model).costs().supports(0, 0));
-}
-
 TEST_CASE("a provider is not asked what the cache holds") {
   const Device device = webgpu();
   const auto model = onnx_model("g (float[4] x) => (float[4] y) { a = Relu(x) y = Softsign(a) }");

@@ -78,7 +78,7 @@ inline void read_assignment(const Engine& engine, OpStep model, WrittenStep& wri
   }
   for (const u32 id : transposed) verdicts[id] &= has_new_transposes;
   for (const OpView op : model.operations()) {
-    // Nor is a node listed that the CPU runs only by casting from half precision.
+    // The list may also lack a node that the CPU runs only by casting from half precision.
     const bool has_halves = std::ranges::any_of(op.inputs(), [](Operand input) {
       return input && input.type().element_type() == ElementType::f16;
     });
