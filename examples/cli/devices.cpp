@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <span>
 
 #include "console.hpp"
 #include "reports.hpp"
@@ -32,6 +33,13 @@ sg::Status use_library(const Settings& settings, bool for_providers) {
   return path.empty() ? sg::Status() : use_onnxruntime_library(path);
 }
 
+ListedDevice listed_backend(const Backend& backend, int threads) {
+  const sg::Result<Device> device = backend.open(threads);
+  return {std::string(backend.name),
+          device ? sg::Result<sg::DeviceProfile>(device->profile()) : device.error(),
+          device && is_default(backend.name)};
+}
+
 ListedDevice listed_provider(const std::string& name, int threads) {
   const sg::Result<Device> device = provider_device(name, threads, true);
   return {name, device ? sg::Result<sg::DeviceProfile>(device->profile()) : device.error(), false};
@@ -56,10 +64,18 @@ DeviceList open_named(const Settings& settings, Use use) {
   if (settings.devices.size() > sg::limits::devices) {
     bad_input("--devices takes at most ", sg::limits::devices, " names");
   }
-  for (std::size_t position = 0; position < settings.devices.size(); ++position) {
+  // OpenCL comes last: PoCL makes its LLVM global, which crashes a later driver that has another.
+  std::vector<std::vector<Device>> opened(settings.devices.size());
+  for (const bool opencl : {false, true}) {
+    for (std::size_t position = 0; position < opened.size(); ++position) {
+      if ((settings.devices[position] == "opencl") == opencl)
+        opened[position] = open_one_name(position, settings, use);
+    }
+  }
+  for (std::size_t position = 0; position < opened.size(); ++position) {
     const std::string& name = settings.devices[position];
     if (is_json(name)) list.files.push_back(name);
-    for (Device& device : open_one_name(position, settings, use)) {
+    for (Device& device : opened[position]) {
       given.push_back(name);
       const auto count = std::ranges::count(given, name);
       list.names.push_back(count == 1 ? name : text(name, "#", count));
@@ -118,18 +134,15 @@ DeviceList open_devices(const Settings& settings, Use use) {
 int devices_command(const Settings& settings) {
   std::vector<ListedDevice> listed;
   if (settings.devices.empty()) {
-    for (const Backend& backend : backends) {
-      const bool by_default = is_default(backend.name);
-      const sg::Result<Device> device = backend.open(settings.threads);
-      listed.push_back({std::string(backend.name),
-                        device ? sg::Result<sg::DeviceProfile>(device->profile()) : device.error(),
-                        device && by_default});
-    }
+    for (const Backend& backend : std::span(backends).subspan(1))
+      listed.push_back(listed_backend(backend, settings.threads));
     const sg::Status library = use_library(settings, true);
     for (const std::string& name : provider_names()) {
       listed.push_back(library ? listed_provider(name, settings.threads)
                                : ListedDevice{name, library.error(), false});
     }
+    // OpenCL is opened last, as in `open_named()`.
+    listed.insert(listed.begin(), listed_backend(backends[0], settings.threads));
   }
   const DeviceList named = open_named(settings, Use::planning);
   for (std::size_t i = 0; i < named.devices.size(); ++i) {

@@ -98,6 +98,16 @@ std::vector<sg::OperationOnDevice> resolve(const Names& rules, std::string_view 
   return resolved;
 }
 
+bool is_argument(sg::Graph graph, std::string_view name) {
+  for (std::size_t i = 0; i < graph.outputs().size(); ++i) {
+    if (graph.output_name(i) == name) return true;
+  }
+  for (const sg::Operand input : graph.inputs()) {
+    if (input.name() == name) return true;
+  }
+  return false;
+}
+
 template <class Op, class Devices>
 sg::CompileOptions compile_options(const Settings& settings, const sg::Model<Op>& model,
                                    const Devices& devices, const Names& names) {
@@ -107,6 +117,8 @@ sg::CompileOptions compile_options(const Settings& settings, const sg::Model<Op>
   options.schedule.forbidden = resolve(settings.bans, "--forbid", model, devices, names);
   for (const std::string& rule : settings.residents) {
     const auto [name, device] = split_pair(rule, "--resident", "NAME=DEVICE");
+    if (!is_argument(model.graph(), name))
+      bad_input("--resident: the model has no input or output '", name, "'");
     options.schedule.resident.push_back({name, find_device(devices, names, device, "--resident")});
   }
   return options;

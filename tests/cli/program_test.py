@@ -205,7 +205,7 @@ class Commands(Program):
         self.assertEqual(plan(bank_bytes=[350, 950])["devices"][0]["bank_bytes"], [300, 900])
         self.assertEqual(route(plan("--resident", "0=npu", "--resident", "2=npu")), ["npu"])
         self.assertIn(
-            "no such", self.call("plan", "p.json", "--resident", "1=npu", status=2).stderr
+            "no input", self.call("plan", "p.json", "--resident", "1=npu", status=2).stderr
         )
 
     def test_pack(self) -> None:

@@ -23,6 +23,16 @@ class Providers(Program):
         self.assertTrue(listed["ort:webgpu"]["own_memory"], listed["ort:webgpu"])
         self.assertIn("no plugin", listed["ort:qnn"]["reason"])
 
+    def test_beside_opencl(self) -> None:
+        # Their drivers have different LLVMs, and the adapter uses its own only with an empty cache.
+        cold = "export MESA_SHADER_CACHE_DIR=$PWD/"
+        listed = {each["name"]: each for each in self.report("devices")["devices"]}
+        self.assertIn("ort:webgpu", self.call("devices", shell=cold + "first").stdout)
+        if not listed["opencl"]["available"]:
+            self.skipTest("there is no OpenCL device")
+        both = self.call("devices", "--devices", "opencl,ort:webgpu", shell=cold + "second").stdout
+        self.assertLess(both.index("opencl"), both.index("ort:webgpu"))
+
     def test_placement(self) -> None:
         for name in ("ort:webgpu", "isolated:ort:webgpu:preferredLayout=NCHW"):
             options = ["--devices", f"{name},onnxruntime", "--no-fallback", *PRIORITY]

@@ -24,7 +24,7 @@ struct stepgraph::detail::rpc::Codec<stepgraph::testing::TestOp> {
 
   static void write(Writer& out, Op op) { out.choice(op.kind).number(static_cast<u32>(op.k)); }
   static Result<Op> read(Reader& in) {
-    return Op{in.choice(Op::log), static_cast<std::int32_t>(in.number(none))};
+    return Op{in.choice(Op::shift), static_cast<std::int32_t>(in.number(none))};
   }
 };
 

@@ -282,7 +282,7 @@ class Fitter {
     in_turn.objective = Objective::latency;
     in_turn.overlap = false;
     Result<Partition> parts = Fitter(data_, given_, in_turn, needs_, exempt_).place();
-    if (!parts) return;
+    if (!parts || (!rejected_.spaces.empty() && *parts == rejected_.parts)) return;
     const Result<Schedule> laid = lay_out(*parts);
     if (!laid || excess(laid->records().spaces) != 0) return;
     const ScheduleData& other = laid->records();

@@ -447,7 +447,7 @@ TEST_CASE("a batch of products over an axis of length 0 is all zeros") {
     give(execution, 1, Floats(b.elements(), 1), b);
     execution.set_output(0, y).value();
     const sg::Status status = execution.compute();
-    CHECK((status ? "" : status.error().message()) == "");
+    CHECK((status ? "" : status.error().message()) == std::string());
     CHECK(y == Floats(24, 0));
   }
 }
