@@ -123,6 +123,7 @@ TEST_CASE("a random device behind the protocol answers and computes as it does i
     const auto witness = std::make_shared<sg::testing::Witness>();
     sg::testing::TestDeviceOptions options = random_device_options(dice, "far", false);
     options.fenced = false;
+    options.arena_capacity = sg::unlimited;  // The protocol does not carry it: see docs/memory.md.
     const sg::AnyDevice<TestOp> far = sg::testing::TestDevice(options, witness).device();
     const sg::Devices<TestOp> devices{looped(far).value(), far,
                                       sg::testing::TestDevice({}, witness).device()};

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "stepgraph/onnx/attribute_proto.hpp"
 #include "stepgraph/onnx/import/node_inputs.hpp"
 
 namespace stepgraph::detail::onnx_import {
