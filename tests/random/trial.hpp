@@ -162,7 +162,7 @@ class Trial {
     sg::Devices<TestOp> set;
     for (const TestDevice& device : devices_) set.push_back(device.device());
     const bool hits_fallback =
-        dice_.one_in(8) && inject({Fault::prepare, Fault::prepare, Fault::allocate, Fault::upload});
+        dice_.one_in(3) && inject({Fault::prepare, Fault::prepare, Fault::allocate, Fault::upload});
     const sg::Result<sg::ExecutionPlan> plan = sg::compile(random_.model, set, options);
     recover();
     if (!plan && failures() != 0 && (hits_fallback || !options.fallback)) return false;
