@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/plan_data.hpp"
 #include "stepgraph/schedule/pins.hpp"
@@ -27,8 +28,8 @@ inline bool is_forbidden(const PlanData& plan, std::span<const u32> operations) 
   return false;
 }
 
-[[gnu::cold]] inline std::shared_ptr<const ErasedModel> fallback_model(const PlanData& plan,
-                                                                       u32 tick) {
+STEPGRAPH_COLD inline std::shared_ptr<const ErasedModel> fallback_model(const PlanData& plan,
+                                                                        u32 tick) {
   if (tick == plan.call_count()) return is_forbidden(plan, {}) ? nullptr : plan.input.model;
   const CallRecord& call = plan.records().calls[tick];
   if (is_forbidden(plan, plan.operations_of(call))) return nullptr;

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/growing_storage.hpp"
 #include "stepgraph/run/plan_data.hpp"
@@ -29,8 +30,8 @@ inline Needs declared_needs(const CompileInput& input) {
 
 class PlanBuilder {
  public:
-  [[gnu::cold]] PlanBuilder(const CompileInput& input, const CostTable& costs,
-                            const PrepareOptions& options)
+  STEPGRAPH_COLD PlanBuilder(const CompileInput& input, const CostTable& costs,
+                             const PrepareOptions& options)
       : options_(options) {
     plan_->input = input;
     plan_->text = Shared(new PlanText);
@@ -40,7 +41,7 @@ class PlanBuilder {
     mark_redone_devices(input, plan_->text->costs);
   }
 
-  [[gnu::cold]] Result<std::shared_ptr<PlanData>> build(const Partition& parts) {
+  STEPGRAPH_COLD Result<std::shared_ptr<PlanData>> build(const Partition& parts) {
     PlanData& plan = *plan_;
     plan.parts = parts;
     Result<Boundaries> boundaries = boundaries_of(plan.data(), costs(), parts);

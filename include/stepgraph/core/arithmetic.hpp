@@ -1,13 +1,16 @@
 // Checked and saturating arithmetic on sizes, offsets and costs.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <limits>
+
+#include "stepgraph/core/compiler.hpp"
 
 namespace stepgraph {
 
 /// Stands for "no limit" wherever a size, a count or a capacity is asked for.
-inline constexpr std::uint64_t unlimited = std::numeric_limits<std::uint64_t>::max();
+inline constexpr std::uint64_t unlimited = (std::numeric_limits<std::uint64_t>::max)();
 
 namespace detail {
 
@@ -17,7 +20,7 @@ using u64 = std::uint64_t;
 using i64 = std::int64_t;
 
 /// The index of nothing.
-inline constexpr u32 none = std::numeric_limits<u32>::max();
+inline constexpr u32 none = (std::numeric_limits<u32>::max)();
 
 // These stick at `unlimited`, so one comparison after a chain of them detects any overflow.
 
@@ -25,8 +28,11 @@ constexpr u64 add(u64 a, u64 b) { return a > unlimited - b ? unlimited : a + b; 
 
 constexpr u64 multiply(u64 a, u64 b) {
   u64 product = 0;
-  return __builtin_mul_overflow(a, b, &product) ? unlimited : product;
+  return STEPGRAPH_MULTIPLY_OVERFLOWS(a, b, product) ? unlimited : product;
 }
+
+constexpr u32 bits_set(u64 mask) { return static_cast<u32>(std::popcount(mask)); }
+constexpr u32 lowest_bit(u64 mask) { return static_cast<u32>(std::countr_zero(mask)); }
 
 /// `multiple` is at least 1, and need not be a power of two.
 constexpr u64 round_up(u64 value, u64 multiple) {

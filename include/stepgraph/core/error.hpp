@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/shared.hpp"
 #include "stepgraph/core/text.hpp"
 
@@ -50,17 +51,17 @@ class Error {
  public:
   /// The cause is the concatenation of `parts`: strings, integers, shapes and tensor types.
   template <class... Parts>
-  [[gnu::cold, gnu::noinline]] constexpr explicit Error(ErrorCode code, const Parts&... parts)
+  STEPGRAPH_COLD STEPGRAPH_NOINLINE constexpr explicit Error(ErrorCode code, const Parts&... parts)
       : code_(code) {
     (detail::write(cause_, parts), ...);
   }
 
   // Out of line, as errors are passed on in many places and made in few.
-  [[gnu::cold, gnu::noinline]] constexpr Error(const Error&) = default;
-  [[gnu::cold, gnu::noinline]] constexpr Error(Error&&) noexcept = default;
+  STEPGRAPH_COLD STEPGRAPH_NOINLINE constexpr Error(const Error&) = default;
+  STEPGRAPH_COLD STEPGRAPH_NOINLINE constexpr Error(Error&&) noexcept = default;
   constexpr Error& operator=(const Error&) = default;
   constexpr Error& operator=(Error&&) noexcept = default;
-  [[gnu::cold, gnu::noinline]] constexpr ~Error() = default;
+  STEPGRAPH_COLD STEPGRAPH_NOINLINE constexpr ~Error() = default;
 
   constexpr ErrorCode code() const { return code_; }
 
@@ -88,7 +89,7 @@ class Error {
  private:
   class Cause {
    public:
-    [[gnu::noinline]] constexpr void append(std::string_view text) {
+    STEPGRAPH_NOINLINE constexpr void append(std::string_view text) {
       if (long_.empty() && text.size() <= short_.size() - length_) {
         for (const char c : text) short_[length_++] = c;
         return;

@@ -74,7 +74,7 @@ class Memory {
   /// Uninitialised bytes from the heap. `alignment` is a power of two.
   static Result<Memory> allocate(std::uint64_t bytes, std::uint64_t alignment = 64) {
     const auto aligned = static_cast<std::align_val_t>(alignment);
-    constexpr auto most = static_cast<std::uint64_t>(std::numeric_limits<std::ptrdiff_t>::max());
+    constexpr auto most = static_cast<std::uint64_t>((std::numeric_limits<std::ptrdiff_t>::max)());
     void* data = bytes < most / 2
                      ? ::operator new(static_cast<std::size_t>(bytes), aligned, std::nothrow)
                      : nullptr;

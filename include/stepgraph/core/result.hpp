@@ -10,14 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/error.hpp"
-
-// GCC takes a span that is returned from a temporary for a reference into that temporary.
-#if __has_cpp_attribute(gnu::no_dangling)
-#define STEPGRAPH_NO_DANGLING [[gnu::no_dangling]]
-#else
-#define STEPGRAPH_NO_DANGLING
-#endif
 
 namespace stepgraph {
 

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 
 namespace stepgraph::detail {
@@ -43,7 +44,7 @@ class Text {
   constexpr Text() = default;
   constexpr explicit Text(std::string_view text) { append(text); }
 
-  [[gnu::noinline]] constexpr void append(std::string_view text) {
+  STEPGRAPH_NOINLINE constexpr void append(std::string_view text) {
     const std::size_t end = characters_.size();
     characters_.resize(end + text.size());
     for (std::size_t i = 0; i < text.size(); ++i) characters_[end + i] = text[i];
@@ -62,7 +63,7 @@ class Text {
 };
 
 template <class... Parts>
-[[gnu::cold]] constexpr Text concat(const Parts&... parts) {
+STEPGRAPH_COLD constexpr Text concat(const Parts&... parts) {
   Text text;
   (write(text, parts), ...);
   return text;

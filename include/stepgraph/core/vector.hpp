@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
+
 namespace stepgraph::detail {
 
 /// Such elements are assigned into their storage. `std::construct_at` goes through several calls,
@@ -97,7 +99,7 @@ class Vector {
   }
   constexpr void clear() { truncate(0); }
 
-  [[gnu::noinline]] constexpr void resize(std::size_t size) {
+  STEPGRAPH_NOINLINE constexpr void resize(std::size_t size) {
     if constexpr (PlainElement<T>) {
       resize(size, T());
     } else {
@@ -106,7 +108,7 @@ class Vector {
     }
   }
   /// `value` is not one of its own elements.
-  [[gnu::noinline]] constexpr void resize(std::size_t size, const T& value) {
+  STEPGRAPH_NOINLINE constexpr void resize(std::size_t size, const T& value) {
     if (size <= size_) return truncate(size);
     reserve(size);
     if constexpr (PlainElement<T>) {
@@ -128,7 +130,7 @@ class Vector {
     clear();
     append(first, last);
   }
-  [[gnu::noinline]] constexpr void append(const T* first, const T* last) {
+  STEPGRAPH_NOINLINE constexpr void append(const T* first, const T* last) {
     reserve(size_ + static_cast<std::size_t>(last - first));
     if constexpr (PlainElement<T>) {
       T* to = data_ + size_;
@@ -159,7 +161,7 @@ class Vector {
 
  private:
   /// Out of line, so that `push_back()` is small enough to be inlined.
-  [[gnu::noinline]] constexpr void grow(std::size_t needed) {
+  STEPGRAPH_NOINLINE constexpr void grow(std::size_t needed) {
     const std::size_t capacity = needed > 2 * capacity_ ? needed : 2 * capacity_;
     T* const moved = allocate(capacity);
     const std::size_t size = size_;
@@ -185,7 +187,7 @@ class Vector {
     return std::allocator<T>().allocate(capacity);
   }
 
-  [[gnu::noinline]] constexpr void free() {
+  STEPGRAPH_NOINLINE constexpr void free() {
     if constexpr (PlainElement<T>) {
       if (std::is_constant_evaluated()) return delete[] data_;
     } else {

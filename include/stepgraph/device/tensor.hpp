@@ -6,6 +6,7 @@
 #include <span>
 #include <type_traits>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/index.hpp"
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/result.hpp"

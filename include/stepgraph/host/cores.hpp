@@ -10,7 +10,7 @@ namespace stepgraph::detail {
 inline int usable_cores() {
   ::cpu_set_t allowed{};
   ::sched_getaffinity(0, sizeof(allowed), &allowed);
-  return std::max(1, CPU_COUNT(&allowed));
+  return (std::max)(1, CPU_COUNT(&allowed));
 }
 
 /// For each turn of a loop that polls.

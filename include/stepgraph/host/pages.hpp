@@ -25,7 +25,7 @@ inline void release_pages(const Memory& region) {
 inline Result<Memory> allocate_for_tensors(u64 bytes, u64 alignment = 64) {
   constexpr u64 huge_page = u64{2} << 20U;
   if (bytes < huge_page) return Memory::allocate(bytes, alignment);
-  Result<Memory> memory = Memory::allocate(bytes, std::max(alignment, huge_page));
+  Result<Memory> memory = Memory::allocate(bytes, (std::max)(alignment, huge_page));
   if (memory) ::madvise(memory->data(), bytes - (bytes % huge_page), MADV_HUGEPAGE);
   return memory;
 }

@@ -9,6 +9,7 @@
 #include <span>
 #include <string_view>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/model/graph_data.hpp"
 
 namespace stepgraph {

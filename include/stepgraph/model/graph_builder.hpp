@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/list.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/checks.hpp"
@@ -138,9 +139,9 @@ class GraphBuilder {
   }
 
  protected:
-  [[gnu::noinline]] constexpr OperationIndex append(OperationRecord record,
-                                                    List<OperandIndex> inputs,
-                                                    List<OperandIndex> outputs) {
+  STEPGRAPH_NOINLINE constexpr OperationIndex append(OperationRecord record,
+                                                     List<OperandIndex> inputs,
+                                                     List<OperandIndex> outputs) {
     for (const OperandIndex in : inputs) data_.reads.push(optional_id(in));
     for (const OperandIndex out : outputs) data_.writes.push(optional_id(out));
     data_.reads.close();
@@ -150,10 +151,10 @@ class GraphBuilder {
   }
 
   /// Each nested graph's `Op`s start at the given place in the model's list.
-  [[gnu::cold]] constexpr std::vector<OperandIndex> append_if(OperandIndex condition,
-                                                              Nested& then_branch,
-                                                              Nested& else_branch,
-                                                              List<OperandIndex> inputs) {
+  STEPGRAPH_COLD constexpr std::vector<OperandIndex> append_if(OperandIndex condition,
+                                                               Nested& then_branch,
+                                                               Nested& else_branch,
+                                                               List<OperandIndex> inputs) {
     std::vector<OperandIndex> reads(1, condition);
     for (const OperandIndex in : inputs) reads.push_back(in);
     auto types = if_outputs(data_, ids_of(reads), then_branch.data, else_branch.data);
@@ -161,10 +162,10 @@ class GraphBuilder {
     return append_control(std::move(record), types, reads, then_branch, else_branch);
   }
 
-  [[gnu::cold]] constexpr std::vector<OperandIndex> append_while(Nested& condition, Nested& body,
-                                                                 List<OperandIndex> carried,
-                                                                 List<OperandIndex> invariants,
-                                                                 WhileOptions options) {
+  STEPGRAPH_COLD constexpr std::vector<OperandIndex> append_while(Nested& condition, Nested& body,
+                                                                  List<OperandIndex> carried,
+                                                                  List<OperandIndex> invariants,
+                                                                  WhileOptions options) {
     std::vector<OperandIndex> reads;
     for (const OperandIndex in : carried) reads.push_back(in);
     for (const OperandIndex in : invariants) reads.push_back(in);
@@ -225,7 +226,7 @@ class GraphBuilder {
     return outputs;
   }
 
-  [[gnu::cold]] constexpr Result<GraphData> finish_graph() {
+  STEPGRAPH_COLD constexpr Result<GraphData> finish_graph() {
     STEPGRAPH_TRY(status_);
     STEPGRAPH_TRY(check_totals());
     data_.graphs[0].operand_count = count(data_.operands);
@@ -302,8 +303,8 @@ class GraphBuilder {
     return {};
   }
 
-  [[gnu::noinline]] constexpr OperandIndex declare(const TensorType& type, std::string_view name,
-                                                   OperandRole role, u32 value = none) {
+  STEPGRAPH_NOINLINE constexpr OperandIndex declare(const TensorType& type, std::string_view name,
+                                                    OperandRole role, u32 value = none) {
     const OperandIndex index(count(data_.operands));
     data_.operands.push_back({.type = type,
                               .name = Text(name),
@@ -329,7 +330,7 @@ class GraphBuilder {
   }
 
   /// A failed call still gives operands, as many as the caller expects.
-  [[gnu::cold]] constexpr std::vector<OperandIndex> append_control(
+  STEPGRAPH_COLD constexpr std::vector<OperandIndex> append_control(
       OperationRecord record, const Result<Vector<TensorType>>& types, List<OperandIndex> inputs,
       Nested& first, Nested& second) {
     if (!types) fail(types.error());

@@ -22,6 +22,7 @@
 #include <variant>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/text.hpp"
 #include "stepgraph/model/variant_operation.hpp"
 
@@ -39,19 +40,19 @@ struct OperationTraits {
 /// Has the type's name in it, with namespaces and template arguments.
 template <class T>
 constexpr std::string_view signature_with() {
-  return __PRETTY_FUNCTION__;
+  return STEPGRAPH_SIGNATURE;
 }
 
 /// Without namespaces and template arguments.
 template <class T>
 constexpr std::string_view type_name() {
   const std::string_view name = signature_with<T>();
-  std::size_t first = 0;
-  while (name[first] != '=') ++first;
-  first += 2;
+  std::size_t first = signature_with<double>().find("double");
   std::size_t end = first;
-  for (; name[end] != ';' && name[end] != ']' && name[end] != '<'; ++end) {
-    if (name[end] == ':') first = end + 1;
+  for (; std::string_view(";]<>").find(name[end]) == std::string_view::npos; ++end) {
+    const std::string_view word = name.substr(first, end + 1 - first);
+    if (name[end] == ':' || word == "struct " || word == "class " || word == "enum ")
+      first = end + 1;
   }
   return name.substr(first, end - first);
 }

@@ -42,7 +42,7 @@ Error bad(const Parts&... parts) {
 }
 
 inline std::string_view skip(std::string_view text, std::string_view characters) {
-  return text.substr(std::min(text.find_first_not_of(characters), text.size()));
+  return text.substr((std::min)(text.find_first_not_of(characters), text.size()));
 }
 
 /// The header is a Python dictionary. This gives the text from the value of `key` on.

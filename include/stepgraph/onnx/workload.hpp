@@ -26,8 +26,8 @@ struct Workload {
   /// Arithmetic and memory traffic overlap, so the slower of the two counts.
   Duration time(const Throughput& rates = {}) const {
     return rates.per_operation +
-           Duration::from_microseconds(
-               std::max(flops / rates.flops_per_microsecond, bytes / rates.bytes_per_microsecond));
+           Duration::from_microseconds((std::max)(flops / rates.flops_per_microsecond,
+                                                  bytes / rates.bytes_per_microsecond));
   }
 };
 
@@ -95,7 +95,7 @@ inline double flops(OperationView<onnx::Op> op) {
       op->is_any_of({"Exp", "Log", "Erf", "Gelu", "Tanh", "Sigmoid", "Softmax", "LogSoftmax", "Pow",
                      "Sin", "Cos", "Elu", "Selu", "Softplus", "Mish", "LRN"}) ||
       is_contrib({"Gelu", "BiasGelu", "FastGelu", "QuickGelu"});
-  return std::max(results, elements(op.input(0))) * (transcendental ? 40 : 1);
+  return (std::max)(results, elements(op.input(0))) * (transcendental ? 40 : 1);
 }
 
 }  // namespace stepgraph::detail::onnx_workload

@@ -36,12 +36,12 @@ inline Result<Link> measure_link(Session& session) {
   if (!turn) return turn.error();
   const Result<Handle> pool = allocate_pool(session, chunk_bytes);
   if (!pool) return pool.error();
-  const Result<Duration> small = time_echo(session, pool->id(), 1);
-  if (!small) return small.error();
+  const Result<Duration> least = time_echo(session, pool->id(), 1);
+  if (!least) return least.error();
   const Result<Duration> large = time_echo(session, pool->id(), chunk_bytes);
   if (!large) return large.error();
-  const double microseconds = std::max(large->microseconds() - small->microseconds(), 1.0) / 2;
-  return Link{.latency = Duration::from_picoseconds(small->picoseconds() / 2),
+  const double microseconds = (std::max)(large->microseconds() - least->microseconds(), 1.0) / 2;
+  return Link{.latency = Duration::from_picoseconds(least->picoseconds() / 2),
               .bytes_per_microsecond = static_cast<double>(chunk_bytes) / microseconds};
 }
 

@@ -94,7 +94,7 @@ class Server {
     STEPGRAPH_TRY(read_greeting(in, "the client"));
     greeted_ = true;
     DeviceProfile profile = driver_->profile();
-    profile.weight_capacity = std::min(profile.weight_capacity, capacity_);
+    profile.weight_capacity = (std::min)(profile.weight_capacity, capacity_);
     profile.driver_processor.append(describe_processor());
     write_greeting(out_);
     write_profile(out_, profile);

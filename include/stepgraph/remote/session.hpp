@@ -124,7 +124,7 @@ class Session : public std::enable_shared_from_this<Session> {
     std::shared_ptr<Memory> memory = stage_.lock();
     if (!memory) stage_ = memory = std::make_shared<Memory>();
     if (bytes <= memory->size()) return memory;
-    const Result<Memory> larger = shared_memory(std::max(bytes, 2 * memory->size()));
+    const Result<Memory> larger = shared_memory((std::max)(bytes, 2 * memory->size()));
     if (!larger) return larger.error();
     *memory = *larger;
     return memory;

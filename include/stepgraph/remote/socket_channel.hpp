@@ -41,7 +41,7 @@ class SocketChannel : public Channel {
   Status send(ByteView bytes, int file, Patience& patience) override {
     if (boxes_.try_send(bytes, file < 0)) return {};
     while (!bytes.empty()) {
-      const ByteView part = bytes.first(std::min(bytes.size(), packet_.size() - 1));
+      const ByteView part = bytes.first((std::min)(bytes.size(), packet_.size() - 1));
       if (send_packet(part, part.size() < bytes.size(), file)) {
         bytes = bytes.subspan(part.size());
         file = -1;

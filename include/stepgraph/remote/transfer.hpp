@@ -28,7 +28,7 @@ inline Status write_pool(Session& session, Place to, const void* from) {
     session.begin(Call::write)
         .number(to.pool)
         .number(to.offset + done)
-        .blob(bytes.subspan(done, std::min(chunk_bytes, to.length - done)));
+        .blob(bytes.subspan(done, (std::min)(chunk_bytes, to.length - done)));
     STEPGRAPH_TRY(session.confirm());
   }
   return {};
@@ -36,7 +36,7 @@ inline Status write_pool(Session& session, Place to, const void* from) {
 
 inline Status read_pool(Session& session, Place from, void* to) {
   for (u64 done = 0; done < from.length; done += chunk_bytes) {
-    const u64 length = std::min(chunk_bytes, from.length - done);
+    const u64 length = (std::min)(chunk_bytes, from.length - done);
     session.begin(Call::read).place({from.pool, from.offset + done, length});
     Result<Reader> reply = session.exchange();
     if (!reply) return std::move(reply).error();

@@ -21,7 +21,7 @@ inline std::string_view goal_name(const PlanView& plan) {
 inline double lower_bound_of(const PlanView& plan) {
   const u64 bound = lower_bound(plan.graph().data(), plan.costs(), plan.objective(), plan.goal(),
                                 plan.schedule().records().slots);
-  return std::min(static_cast<double>(bound) / 1e6, plan.price(plan.estimate()));
+  return (std::min)(static_cast<double>(bound) / 1e6, plan.price(plan.estimate()));
 }
 
 /// For each step, whether it is on one chain of steps that fills the latency without a gap.

@@ -33,7 +33,7 @@ inline std::string excerpt(std::string_view cell) {
 }
 
 inline std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  text.remove_prefix((std::min)(text.find_first_not_of(" \t"), text.size()));
   return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
@@ -51,7 +51,7 @@ inline char likely_separator(std::string_view text) {
   for (const char c : text) {
     quoted = quoted != (c == '"');
     if (quoted) continue;
-    if ((c == '\r' || c == '\n') && std::ranges::max(counts) != 0) break;
+    if ((c == '\r' || c == '\n') && (std::ranges::max)(counts) != 0) break;
     if (const std::size_t at = separators.find(c); at != separators.npos) ++counts[at];
   }
   return separators[static_cast<std::size_t>(std::ranges::max_element(counts) - counts.begin())];
@@ -90,7 +90,7 @@ class Rows {
 
  private:
   bool read_separator_line() {
-    const std::size_t length = std::min(text_.find_first_of("\r\n"), text_.size());
+    const std::size_t length = (std::min)(text_.find_first_of("\r\n"), text_.size());
     std::string_view line = text_.substr(0, length);
     if (line.size() == 7 && line.front() == '"' && line.back() == '"') line = line.substr(1, 5);
     if (line.size() != 5 || lower_case(line.substr(0, 4)) != "sep=") return false;
@@ -105,7 +105,9 @@ class Rows {
     return true;
   }
 
-  void skip_spaces() { text_.remove_prefix(std::min(text_.find_first_not_of(' '), text_.size())); }
+  void skip_spaces() {
+    text_.remove_prefix((std::min)(text_.find_first_not_of(' '), text_.size()));
+  }
 
   bool skip_line_end() {
     const bool carriage_return = skip('\r');

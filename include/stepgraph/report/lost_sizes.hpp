@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/report/words.hpp"
 
 namespace stepgraph::detail::report {
@@ -74,7 +75,7 @@ class LostSizes {
     for (std::size_t axis = 0; axis < type.rank(); ++axis) {
       const Dimension each = type.dimension(axis);
       if (what_ == What::size ? each.size() : each.maximum()) continue;
-      most = std::max(most, each.name().empty() ? Lack::nameless : Lack::named);
+      most = (std::max)(most, each.name().empty() ? Lack::nameless : Lack::named);
     }
     return most;
   }
@@ -150,7 +151,7 @@ inline std::vector<u32> dynamic_temporaries(ScheduleView schedule) {
 }
 
 /// Their count, and the `most` first places where they lost their bounds. Empty if there are none.
-[[gnu::cold]] inline std::string dynamic_section(const PlanView& plan, std::size_t most) {
+STEPGRAPH_COLD inline std::string dynamic_section(const PlanView& plan, std::size_t most) {
   const std::vector<u32> operands = dynamic_temporaries(plan.schedule());
   if (operands.empty()) return {};
   LostSizes lost(plan.graph(), LostSizes::What::bound);

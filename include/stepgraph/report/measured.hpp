@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/report/words.hpp"
 #include "stepgraph/run/options.hpp"
 
@@ -89,9 +90,9 @@ inline std::vector<Measured> measured_operations(const PlanView& plan,
 }
 
 /// For `explain()`: those of one device that are named alike make one row.
-[[gnu::cold]] inline std::string measured_section(const PlanView& plan,
-                                                  std::span<const Timing> timings,
-                                                  std::size_t most) {
+STEPGRAPH_COLD inline std::string measured_section(const PlanView& plan,
+                                                   std::span<const Timing> timings,
+                                                   std::size_t most) {
   std::map<std::pair<std::optional<u32>, std::string>, Measured> kinds;
   for (const Measured& each : measured_operations(plan, timings)) {
     const std::pair key(plan.schedule().step(each.step).device(), each.text);
@@ -105,7 +106,7 @@ inline std::vector<Measured> measured_operations(const PlanView& plan,
   std::ranges::stable_sort(sorted, std::greater(), &Measured::measured);
   constexpr std::array<std::string_view, 3> units{"us", "ms", "s"};
   std::vector<Row> rows{{"device", "runs", "measured", "estimated", "kernel"}};
-  for (const Measured& kind : std::span(sorted).first(std::min(most, sorted.size()))) {
+  for (const Measured& kind : std::span(sorted).first((std::min)(most, sorted.size()))) {
     rows.push_back({printable(plan.device_name(plan.schedule().step(kind.step).device()), 60),
                     words(kind.runs), scaled(kind.measured, 1000, units),
                     scaled(kind.estimated, 1000, units), kind.text});

@@ -82,7 +82,7 @@ class Ranker {
   std::vector<MissingOperations> rank(std::size_t most) {
     if (gaps_.empty()) return {};
     present_ = plan_.price(plan_.estimate());
-    present_ = std::min(present_, price({}));
+    present_ = (std::min)(present_, price({}));
     const auto all = ranges::to<Set>(ranges::views::indices(count(gaps_)));
     if (plan_.placement() == Placement::cost && !is_better(price(all), present_)) return {};
     for (const u32 gap : all) price({gap});
@@ -194,7 +194,7 @@ class Ranker {
     for (const Set& set : sets) {
       const bool is_single = set.size() == 1 && chosen.size() < (most + 1) / 2;
       if (most == 0 || !is_better(price(set), is_single ? present_ : best)) continue;
-      best = std::min(best, price(set));
+      best = (std::min)(best, price(set));
       if (chosen.size() == most) chosen.pop_back();
       MissingOperations& entry = chosen.emplace_back(tried_.at(set));
       entry.device = device_;

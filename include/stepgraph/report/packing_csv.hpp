@@ -41,7 +41,7 @@ inline constexpr std::string_view formula_starts = "=+-@\t\r";
 
 /// Whether the id, after any apostrophes, would be a formula. A negative integer is harmless.
 inline bool needs_apostrophe(std::string_view name) {
-  name.remove_prefix(std::min(name.find_first_not_of('\''), name.size()));
+  name.remove_prefix((std::min)(name.find_first_not_of('\''), name.size()));
   if (name.empty() || formula_starts.find(name.front()) == name.npos) return false;
   return name.front() != '-' || name.find_first_not_of("0123456789", 1) != name.npos;
 }

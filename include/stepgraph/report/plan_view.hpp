@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/model/graph.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
 #include "stepgraph/schedule/needs.hpp"
@@ -76,7 +77,7 @@ class PlanView {
   double price(Cost cost) const { return static_cast<double>(cost.in(objective())) / 1e6; }
 
  private:
-  [[gnu::cold]] void add_name(std::string_view name) {
+  STEPGRAPH_COLD void add_name(std::string_view name) {
     std::string unique(name);
     for (int repeat = 2; std::ranges::count(names_, unique) != 0; ++repeat) {
       unique = std::string(name) + '#' + std::to_string(repeat);

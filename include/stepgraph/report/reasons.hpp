@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/report/bottleneck.hpp"
 #include "stepgraph/report/lost_sizes.hpp"
 #include "stepgraph/report/verdicts.hpp"
@@ -33,7 +34,7 @@ inline std::string_view stem_of(const Verdict& verdict, std::string_view label) 
 }
 
 /// The dearest first.
-[[gnu::cold]] inline std::vector<Reason> reasons_of(const PlanView& plan, const Usage& usage) {
+STEPGRAPH_COLD inline std::vector<Reason> reasons_of(const PlanView& plan, const Usage& usage) {
   const std::vector<std::vector<Verdict>> verdicts = verdicts_of(plan, usage);
   std::vector<Reason> reasons;
   std::map<std::string, std::size_t> known;
@@ -101,8 +102,8 @@ inline std::string verdict_words(const PlanView& plan, const Usage& usage, const
   const Verdict& verdict = reason.verdicts[device];
   const bool energy = plan.objective() == Objective::energy;
   const std::string there = price_words(plan, verdict.there);
-  const std::string saved = price_words(plan, std::max(reason.price - verdict.there, 0.0));
-  const std::string overhead = price_words(plan, std::max(verdict.overhead, 0.0));
+  const std::string saved = price_words(plan, (std::max)(reason.price - verdict.there, 0.0));
+  const std::string overhead = price_words(plan, (std::max)(verdict.overhead, 0.0));
   switch (verdict.cause) {
     case Cause::unsupported:
       if (!reason.losses[device].empty()) return "unsupported: " + reason.losses[device];

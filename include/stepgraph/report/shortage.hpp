@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/report/words.hpp"
 #include "stepgraph/schedule/fit.hpp"
 
@@ -32,13 +33,14 @@ inline Needs with_noted_scratch(const PlanView& plan, const Partition& parts, Ne
     if (parts.device(part) == interpreted) continue;
     u64& most = needs.steps[part].scratch_bytes;
     for (const u32 id : parts.operations(part))
-      most = std::max(most, plan.costs().scratch_bytes(id, parts.device(part)));
+      most = (std::max)(most, plan.costs().scratch_bytes(id, parts.device(part)));
   }
   return needs;
 }
 
 /// Null unless the space has a capacity that the plan would otherwise pass.
-[[gnu::cold]] inline std::shared_ptr<const Shortage> shortage_of(const PlanView& plan, SpaceId id) {
+STEPGRAPH_COLD inline std::shared_ptr<const Shortage> shortage_of(const PlanView& plan,
+                                                                  SpaceId id) {
   const auto spaces = plan.schedule().records().spaces;
   if (spaces[id.value()].capacity == unlimited) return nullptr;
   ScheduleOptions options = plan.options();

@@ -247,13 +247,13 @@ class Judge {
     for (const u32 id : island) {
       for_each_producer(id, [&](u32 from) {
         if (sets_.find(from) == leader) return;
-        after = std::max(after, step_of(from));
+        after = (std::max)(after, step_of(from));
         fed = true;
       });
       for (const u32 output : data_.writes[id]) {
         if (output == none) continue;
         for (const u32 reader : data_.readers[output]) {
-          if (sets_.find(reader) != leader) before = std::min(before, step_of(reader));
+          if (sets_.find(reader) != leader) before = (std::min)(before, step_of(reader));
         }
       }
     }

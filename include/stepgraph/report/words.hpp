@@ -153,7 +153,8 @@ inline std::string table(const std::vector<Row>& rows, std::string_view sides) {
   };
   std::vector<std::size_t> widths(sides.size());
   for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths[i] = (std::max)(widths[i], width_of(row[i]));
   }
   std::string text;
   for (const Row& row : rows) {

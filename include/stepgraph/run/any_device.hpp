@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/ask.hpp"
 #include "stepgraph/run/erased_device.hpp"
@@ -18,7 +19,7 @@ namespace detail {
 
 /// Calls a device, and leaves what it returns or throws in the invocation's reply.
 template <class Call>
-[[gnu::always_inline]] inline bool reply_to(Invocation& invocation, const Call& call) {
+STEPGRAPH_ALWAYS_INLINE inline bool reply_to(Invocation& invocation, const Call& call) {
 #ifdef __cpp_exceptions
   try {
 #endif
@@ -42,7 +43,7 @@ template <class Call>
 /// A device's `run` takes an `Op` first; a prepared step's takes none.
 template <class Runner, class... Op>
 struct RunKernel {
-  [[gnu::always_inline]] static auto run(Invocation& call) {
+  STEPGRAPH_ALWAYS_INLINE static auto run(Invocation& call) {
     const Runner& runner = *static_cast<const Runner*>(call.target);
     if constexpr (HasState<Runner>) {
       return runner.run(*static_cast<const Op*>(call.op)..., call.request,

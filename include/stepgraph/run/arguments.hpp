@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/argument.hpp"
 #include "stepgraph/run/workspace.hpp"
@@ -15,7 +16,7 @@ namespace stepgraph::detail {
 /// Arguments are numbered as their slots are: the inputs, then the outputs.
 class Arguments {
  public:
-  [[gnu::cold]] Arguments(Workspace& workspace, RunContext& context)
+  STEPGRAPH_COLD Arguments(Workspace& workspace, RunContext& context)
       : workspace_(workspace),
         plan_(workspace.plan),
         context_(context),
@@ -27,10 +28,10 @@ class Arguments {
       bound.own = workspace.pool.declare(nullptr, record.preference, record.bytes);
       if (index >= inputs_) bound.spare = workspace.pool.declare(nullptr, record.preference, 0);
       workspace_.slots[index].storage = &bound.own;
-      bound.far = workspace_.slots[index];
-      bound.far.storage = &bound.far_storage;
-      if (bound.far.own_sizes != nullptr)
-        bound.far.sizes = bound.far.own_sizes = bound.sizes.data();
+      bound.on_device = workspace_.slots[index];
+      bound.on_device.storage = &bound.device_storage;
+      if (bound.on_device.own_sizes != nullptr)
+        bound.on_device.sizes = bound.on_device.own_sizes = bound.sizes.data();
     }
     for (const Route& route : plan_.routes) {
       const SlotRecord& record = plan_.records().slots[route.slot];
@@ -57,7 +58,7 @@ class Arguments {
     const Result<Shape> actual = check_value(name(index), *slot.info, buffer, shape);
     if (!actual) return actual.error();
     Bound& bound = all_[index];
-    STEPGRAPH_TRY(bound.own.reserve(std::max(buffer.bytes, plan_.records().slots[index].bytes)));
+    STEPGRAPH_TRY(bound.own.reserve((std::max)(buffer.bytes, plan_.records().slots[index].bytes)));
     const Memory& memory = bound.own.memory();
     copy_bytes(memory.data(), buffer.data, buffer.bytes);
     return point_input(index, {true, memory.data(), memory.size(), memory}, *actual, none);
@@ -146,7 +147,7 @@ class Arguments {
   Status reserve(u32 index, bool spare) {
     const u64 bytes =
         plan_.data().operands[plan_.records().slots[index].operand].type.max_bytes().value_or(0);
-    const u64 padded = std::max(bytes, plan_.records().slots[index].bytes);
+    const u64 padded = (std::max)(bytes, plan_.records().slots[index].bytes);
     STEPGRAPH_TRY(all_[index].own.reserve(padded));
     return spare ? all_[index].spare.reserve(padded) : Status();
   }
@@ -167,8 +168,8 @@ class Arguments {
     GrowingStorage own;  // The library's output, or an input that was copied to the host.
     GrowingStorage spare;
     // When it is in a device's memory:
-    Slot far;
-    FixedStorage far_storage{nullptr};
+    Slot on_device;
+    FixedStorage device_storage{nullptr};
     std::array<i64, limits::rank> sizes{};
     u32 route = none;
     u32 staged = none;  // The route of a resident one that is bound to other memory, or to none.
@@ -187,7 +188,7 @@ class Arguments {
 
   Status point_input(u32 index, const UserBuffer& buffer, ShapeView shape, u32 device) {
     Bound& bound = all_[index];
-    Slot& slot = device == none ? workspace_.slots[index] : bound.far;
+    Slot& slot = device == none ? workspace_.slots[index] : bound.on_device;
     if (is_bound_to(bound, buffer) && slot.sized && same_shape(slot.shape(), shape)) return {};
     STEPGRAPH_TRY(set_shape(slot, shape));
     rebind(index, buffer, device);
@@ -200,8 +201,8 @@ class Arguments {
     bound.buffer = buffer;
     bound.device = device;
     bound.result = nullptr;
-    bound.far_storage = FixedStorage(workspace_.erased(device));
-    bound.buffer.place(bound.far);
+    bound.device_storage = FixedStorage(workspace_.erased(device));
+    bound.buffer.place(bound.on_device);
     bound.own.buffer = index >= inputs_ && buffer.bound && device == none ? &bound.buffer : nullptr;
     changed_ = true;
   }
@@ -278,7 +279,8 @@ class Arguments {
       STEPGRAPH_TRY(check_room(index, bound.device, result(index).shape(), bound.buffer.capacity,
                                ErrorCode::output_too_small));
       if (bound.device != none && bound.result == nullptr) {
-        const Status sent = transfer(plan_.device(bound.device), true, slot, bound.far, context_);
+        const Status sent =
+            transfer(plan_.device(bound.device), true, slot, bound.on_device, context_);
         if (!sent)
           return name(index).error(sent.error().code(), "was not sent: ", sent.error().cause());
       }
@@ -290,8 +292,8 @@ class Arguments {
     for (u32 index = 0; index < inputs_; ++index) {
       Bound& bound = all_[index];
       if (bound.device == none || !(all || bound.needed_on_host)) continue;
-      const Status fetched =
-          transfer(plan_.device(bound.device), false, bound.far, workspace_.slots[index], context_);
+      const Status fetched = transfer(plan_.device(bound.device), false, bound.on_device,
+                                      workspace_.slots[index], context_);
       if (!fetched) return not_copied_back(index, fetched.error());
     }
     return {};
@@ -378,7 +380,7 @@ class Arguments {
     bound.route = index;
     bound.needed_on_host = plan_.argument_reads[route.argument] > (is_input ? 1U : 0U);
     if (!is_resident) workspace_.skipped[route.tick] = is_input || !bound.needed_on_host ? 1 : 0;
-    return is_input ? set_shape(slot, bound.far.shape()) : Status();
+    return is_input ? set_shape(slot, bound.on_device.shape()) : Status();
   }
 
   Workspace& workspace_;

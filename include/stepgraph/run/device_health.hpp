@@ -64,7 +64,7 @@ class DeviceHealth {
         const bool again = (record.calls & record.earlier_calls) != 0;
         if (!again && record.failed_runs < patience) record.failed_runs = 0;
         if (++record.failed_runs < patience) continue;
-        record.pause = u64{patience} << std::min(record.failed_runs - patience, 32U);
+        record.pause = u64{patience} << (std::min)(record.failed_runs - patience, 32U);
       } else if (completed && !has(left_out_, device)) {
         suspects_ &= ~(u64{1} << device);
         record = {};

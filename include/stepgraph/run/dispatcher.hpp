@@ -5,6 +5,7 @@
 #include <atomic>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/run_control.hpp"
 #include "stepgraph/run/workspace.hpp"
@@ -25,7 +26,7 @@ class Dispatcher {
 
   std::atomic<bool> effects_began{false};
 
-  [[gnu::cold]] Dispatcher(Workspace& workspace, RunControl& control, bool on_threads)
+  STEPGRAPH_COLD Dispatcher(Workspace& workspace, RunControl& control, bool on_threads)
       : workspace_(workspace),
         plan_(workspace.plan),
         control_(control),
@@ -45,7 +46,7 @@ class Dispatcher {
       }
       const bool in_row = tick + 1 < count(facts_) && facts_[tick + 1].way == facts.way;
       facts.row_end = in_row ? facts_[tick + 1].row_end : tick + 1;
-      if (facts.way == Way::queued) longest_queue = std::max(longest_queue, facts.row_end - tick);
+      if (facts.way == Way::queued) longest_queue = (std::max)(longest_queue, facts.row_end - tick);
       if (record(tick).kind == CallKind::loop) facts.loop = loops++;
     }
     in_flight_.reserve(longest_queue);
@@ -68,7 +69,7 @@ class Dispatcher {
 
   /// Makes the calls from `at` up to `end`, none of which is control flow. When it returns, none of
   /// them is still at work, and those after a failed one have written nothing.
-  [[gnu::always_inline]] Status run(Cursor& at, u32 end) {
+  STEPGRAPH_ALWAYS_INLINE Status run(Cursor& at, u32 end) {
     const bool singly = control_.timed || diverted_ != 0;
     do {
       if (control_.must_stop()) [[unlikely]]
@@ -79,8 +80,8 @@ class Dispatcher {
         STEPGRAPH_TRY(call(at));
       } else if (facts.way == Way::queued) {
         STEPGRAPH_TRY(enqueue(at));
-      } else if (!call_row(at,
-                           control_.has_deadline() ? at.tick + 1 : std::min(facts.row_end, end))) {
+      } else if (!call_row(
+                     at, control_.has_deadline() ? at.tick + 1 : (std::min)(facts.row_end, end))) {
         return blame(at, take_error(workspace_.calls[at.tick]));
       }
     } while (at.tick != end);
@@ -128,15 +129,15 @@ class Dispatcher {
   /// An indirect call that has had several targets costs some processors two calls more, even when
   /// they predict it. So three types of kernel get a call instruction each, and the rest share one.
   template <int Site>
-  [[gnu::always_inline]] static bool invoke_at(Invocation& call) {
-    asm volatile("" : : "n"(Site));  // These keep the compiler from merging the four.
+  STEPGRAPH_ALWAYS_INLINE static bool invoke_at(Invocation& call) {
+    STEPGRAPH_KEEP_APART(Site);  // These keep the compiler from merging the four.
     const bool succeeded = call.invoke(call);
-    asm volatile("" : : "n"(Site));
+    STEPGRAPH_KEEP_APART(Site);
     return succeeded;
   }
 
   /// The hot loop. Returns false if a call failed.
-  [[gnu::always_inline]] bool call_row(Cursor& at, u32 until) {
+  STEPGRAPH_ALWAYS_INLINE bool call_row(Cursor& at, u32 until) {
     const RunControl& control = control_;
     Invocation* const calls = workspace_.calls.data();
     Invocation* const end = calls + until;

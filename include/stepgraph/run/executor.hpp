@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/arguments.hpp"
 #include "stepgraph/run/device_threads.hpp"
@@ -50,7 +51,7 @@ class Executor {
   Cursor position() const { return at_; }
 
   /// Allocates what is missing. With `values`, the states take those.
-  [[gnu::cold]] Status set_up(const States* values = nullptr) {
+  STEPGRAPH_COLD Status set_up(const States* values = nullptr) {
     at_ = {none};
     return guarded(ErrorCode::device_failed, [&]() -> Status {
       if (!workspace.is_set_up()) {

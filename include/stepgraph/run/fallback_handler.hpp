@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/device_health.hpp"
 #include "stepgraph/run/executor.hpp"
@@ -33,7 +34,7 @@ class FallbackHandler {
   u64 allocated_bytes() const { return scratch_.allocated_bytes() + model_pool_.allocated_bytes(); }
 
   /// With `borrows`, its stream lends it the states.
-  [[gnu::always_inline]] Status run(bool borrows = false) {
+  STEPGRAPH_ALWAYS_INLINE Status run(bool borrows = false) {
     causes_.clear();
     const u64 left_out = health_.begin_run();
     if ((left_out | diverted_) != 0 && leave_out(left_out)) [[unlikely]]
@@ -127,7 +128,7 @@ class FallbackHandler {
     return standbys_[tick].executor ? &standbys_[tick] : nullptr;
   }
 
-  [[gnu::cold]] Standby make_standby(u32 tick) {
+  STEPGRAPH_COLD Standby make_standby(u32 tick) {
     Standby made{true, nullptr, {}};
     if (!can_help(tick)) return made;
     const Result<std::shared_ptr<const PlanData>> plan = plan_.fallback_plan(tick);
@@ -181,7 +182,7 @@ class FallbackHandler {
   }
 
   /// Redoes each failed call if it can, and else the whole model.
-  [[gnu::cold]] Status recover(Status status) {
+  STEPGRAPH_COLD Status recover(Status status) {
     for (; !status; status = primary_.resume()) {
       const auto [tick, device] = primary_.position();
       const Error& cause = status.error();
@@ -201,7 +202,7 @@ class FallbackHandler {
     return finish();
   }
 
-  [[gnu::always_inline]] Status finish() {
+  STEPGRAPH_ALWAYS_INLINE Status finish() {
     health_.end_run(true);
     STEPGRAPH_TRY(primary_.arguments.end_run(false));
     if (primary_.states.size() == 0) return {};

@@ -46,7 +46,7 @@ class Progress {
     for (u32 step = count(steps_); step-- > 0;) {
       const Range calls = records_.steps[step].calls;
       if (calls.size() != 0 && records_.calls[calls.begin].kind == CallKind::jump)
-        loop_start = std::min(loop_start, records_.calls[calls.begin].target);
+        loop_start = (std::min)(loop_start, records_.calls[calls.begin].target);
       steps_[step] = {std::exchange(next[lane_of(step)], step), loop_start <= calls.begin};
     }
   }
@@ -76,7 +76,7 @@ class Progress {
       if (stretch_.end != first && records_.steps[stretch_.end].barrier) break;
       steps_[stretch_.end].done = false;
       Lane& lane = lanes_[lane_of(stretch_.end)];
-      lane.step = std::min(lane.step, stretch_.end);
+      lane.step = (std::min)(lane.step, stretch_.end);
     }
     left_ = stretch_.size();
   }
@@ -97,7 +97,7 @@ class Progress {
   Status run_step(u32 index) {
     Lane& lane = lanes_[index];
     const Range calls = records_.steps[lane.step].calls;
-    lane.at.tick = std::max(lane.at.tick, calls.begin);
+    lane.at.tick = (std::max)(lane.at.tick, calls.begin);
     return guarded(ErrorCode::device_failed, [&] { return dispatcher_.run(lane.at, calls.end); });
   }
 

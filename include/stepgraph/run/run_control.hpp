@@ -9,6 +9,7 @@
 #include <mutex>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/host/alarm.hpp"
@@ -144,13 +145,13 @@ class RunControl : public RunContext {
     std::weak_ptr<Profiler> profiler;
   };
 
-  [[gnu::cold]] void begin_profile() {
+  STEPGRAPH_COLD void begin_profile() {
     for (const Attached& each : profilers_) {
       if (const auto profiler = each.profiler.lock()) profiler->begin();
     }
   }
 
-  [[gnu::cold]] void end_profile() {
+  STEPGRAPH_COLD void end_profile() {
     for (const Attached& each : profilers_) {
       if (const auto profiler = each.profiler.lock()) {
         profiler->end(started_,

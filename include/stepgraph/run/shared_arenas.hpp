@@ -16,7 +16,7 @@ class SharedArenas {
     u32 failed_device = none;
     STEPGRAPH_TRY(workspace.check_devices(failed_device));
     return for_each_bank(workspace, [&](Bank& bank, const SpaceRecord& space, u32 index) {
-      bank.bytes = std::max(bank.bytes, workspace.records().banks[index].bytes);
+      bank.bytes = (std::max)(bank.bytes, workspace.records().banks[index].bytes);
       bank.preference = bank.preference | space.preference;
       workspace.release_bank(index);
       return Status();

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/device/argument.hpp"
 #include "stepgraph/run/workspace.hpp"
@@ -37,7 +38,7 @@ class States {
   bool is_set_up() const { return ready_ == size(); }
 
   /// A failure here, or in `load()`, sets `failed_device` if a device is at fault.
-  [[gnu::cold]] Status set_up(u32& failed_device) {
+  STEPGRAPH_COLD Status set_up(u32& failed_device) {
     for (; ready_ < size(); ++ready_) {
       failed_device = holder(ready_);
       for (Slot* slot : {&current(ready_), &next(ready_)}) {

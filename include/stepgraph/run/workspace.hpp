@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/run/growing_storage.hpp"
 #include "stepgraph/run/plan_data.hpp"
@@ -22,7 +23,7 @@ class Workspace {
   Vector<u8> fenced;   // For each call.
   Vector<u8> skipped;  // For each call: a copy that the user's binding has made needless.
 
-  [[gnu::cold]] Workspace(const PlanData& of, StoragePool& from, const RunContext& context)
+  STEPGRAPH_COLD Workspace(const PlanData& of, StoragePool& from, const RunContext& context)
       : plan(of), pool(from), context_(context), replies_(of.input.devices.size()) {
     for (const SpaceRecord& space : records().spaces) {
       const ErasedDevice* device = erased(space.device);
@@ -128,7 +129,7 @@ class Workspace {
   void invalidate() { placed_ = false; }
 
   /// Sets `failed_device` if a device that the plan needs has been described, and no more.
-  [[gnu::cold]] Status check_devices(u32& failed_device) const {
+  STEPGRAPH_COLD Status check_devices(u32& failed_device) const {
     u64 needed = 0;
     for (const StepRecord& step : records().steps)
       needed |= step.device == none ? 0 : u64{1} << step.device;
@@ -146,7 +147,7 @@ class Workspace {
   }
 
   /// May be tried again after a failure, which sets `failed_device` if a device is at fault.
-  [[gnu::cold]] Status set_up(u32& failed_device) {
+  STEPGRAPH_COLD Status set_up(u32& failed_device) {
     for (const SpaceRecord& space : records().spaces) {
       failed_device = space.device;
       for (u32 index = space.banks.begin; index < space.banks.end; ++index)

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
 #include "stepgraph/schedule/lifetimes.hpp"
@@ -113,7 +114,7 @@ class ArenaPacker {
     return total(packing::lower_bound_of(problem.buffers)) <= space_.capacity;
   }
 
-  [[gnu::cold]] constexpr Status pack() {
+  STEPGRAPH_COLD constexpr Status pack() {
     ArenaProblem problem(costs_, schedule_, id_);
     // Where all banks are equally fast, filling them well makes the fewest.
     for (Buffer& buffer : problem.buffers) {

@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/limits.hpp"
 #include "stepgraph/schedule/arena_room.hpp"
 #include "stepgraph/schedule/lay_out.hpp"
@@ -57,7 +58,7 @@ class Fitter {
 
   /// The next partition that fits by what the devices have declared. If none is left, the one that
   /// is over by the least.
-  [[gnu::cold]] constexpr Result<Partition> place() {
+  STEPGRAPH_COLD constexpr Result<Partition> place() {
     if (rooms_.empty()) STEPGRAPH_TRY(start());
     if (!is_limited_)
       return Partitioner(data_, costs(), options_, arguments_, search(1), nullptr).run();

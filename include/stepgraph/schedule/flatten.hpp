@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <span>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/type_relations.hpp"
 #include "stepgraph/schedule/operand_locations.hpp"
@@ -167,7 +168,7 @@ class Flattener {
     }
   }
 
-  [[gnu::cold]] constexpr void write_if(u32 id, double runs) {
+  STEPGRAPH_COLD constexpr void write_if(u32 id, double runs) {
     const OperationRecord& operation = data_.operations[id];
     const auto inputs = data_.reads[id];
     const Use condition{writer_.ensure_in(inputs[0], host_space), inputs[0]};
@@ -225,7 +226,7 @@ class Flattener {
     return {slot, output};
   }
 
-  [[gnu::cold]] constexpr void write_while(u32 id, double runs) {
+  STEPGRAPH_COLD constexpr void write_while(u32 id, double runs) {
     const OperationRecord& loop = data_.operations[id];
     const GraphRecord& condition = data_.graphs[loop.first];
     const GraphRecord& body = data_.graphs[loop.second];

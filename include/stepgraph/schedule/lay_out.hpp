@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/schedule/aliases.hpp"
 #include "stepgraph/schedule/arenas.hpp"
 #include "stepgraph/schedule/flatten.hpp"
@@ -73,7 +74,7 @@ constexpr Status pack_spaces(const GraphData& data, const CostTable& costs, cons
 }
 
 /// It gives a schedule even if a space is over its capacity: see `SpaceRecord::fits`.
-[[gnu::cold]] constexpr Result<Schedule> lay_out_unchecked(
+STEPGRAPH_COLD constexpr Result<Schedule> lay_out_unchecked(
     const GraphData& data, const CostTable& costs, const Partition& parts,
     const Boundaries& boundaries, const Needs& needs, const ScheduleOptions& options) {
   STEPGRAPH_TRY(check_needs(costs, parts, needs));
@@ -118,9 +119,9 @@ constexpr Result<Schedule> lay_out_for_fewer_inputs(const GraphData& data, const
 
 /// A capacity with which `parts` fit a space that they are over. A larger one may open further
 /// banks, which pack differently, so this tries it.
-[[gnu::cold]] constexpr u64 enough_for(const GraphData& data, CostTable costs,
-                                       const Partition& parts, const Needs& needs,
-                                       ScheduleOptions options, SpaceId id, u64 needed) {
+STEPGRAPH_COLD constexpr u64 enough_for(const GraphData& data, CostTable costs,
+                                        const Partition& parts, const Needs& needs,
+                                        ScheduleOptions options, SpaceId id, u64 needed) {
   const Result<Boundaries> boundaries = boundaries_of(data, costs, parts);
   for (u32 left = 16; left != 0 && boundaries && banks_of(costs, options, id).size() > 1; --left) {
     if (id == host_space) options.arena_limit = needed;

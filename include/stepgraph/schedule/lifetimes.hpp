@@ -149,7 +149,7 @@ constexpr bool is_used_by_one_queue(const ScheduleData& schedule, SpaceId space)
     if (step.device != none && (schedule.spaces[space.value()].members >> step.device & 1U) != 0)
       queues |= u64{1} << step.queue;
   }
-  return __builtin_popcountll(queues) <= 1;
+  return bits_set(queues) <= 1;
 }
 
 /// Keeps each slot alive until every step that could run beside one of its users is over. Slots

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/partition.hpp"
 #include "stepgraph/schedule/records.hpp"
@@ -13,9 +14,9 @@ namespace stepgraph::detail {
 /// In the unit of `objective`, for a model that can be placed. With control flow, it leaves out
 /// copies and capacities, which depend on the graphs around and within. `slots` are a
 /// schedule's, and tell which inputs and outputs are resident: it leaves out their copies too.
-[[gnu::cold]] constexpr u64 lower_bound(const GraphData& data, const CostTable& costs,
-                                        Objective objective, Goal goal,
-                                        std::span<const SlotRecord> slots = {}) {
+STEPGRAPH_COLD constexpr u64 lower_bound(const GraphData& data, const CostTable& costs,
+                                         Objective objective, Goal goal,
+                                         std::span<const SlotRecord> slots = {}) {
   const bool is_flat = data.graphs.size() == 1;
   Vector<u64> bounds(data.graphs.size());
   for (u32 graph = count(data.graphs); graph-- > 0;) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/limits.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/arena_room.hpp"
@@ -97,8 +98,8 @@ class Partitioner {
         const OperationRecord& operation = data_.operations[id];
         if (operation.kind != OperationKind::ordinary) {
           takers[operation.first] = takers[operation.second] = able;
-        } else if (__builtin_popcountll(able) == 1) {
-          const u32 device = placing::lowest(able);
+        } else if (bits_set(able) == 1) {
+          const u32 device = lowest_bit(able);
           if (weights_.extra({&id, 1}, device) <= weights_.room(device))
             weights_.hold({&id, 1}, device);
         }
@@ -106,7 +107,7 @@ class Partitioner {
     }
   }
 
-  [[gnu::cold]] constexpr void place_graph(u32 graph) {
+  STEPGRAPH_COLD constexpr void place_graph(u32 graph) {
     Placed& placed = placed_[graph];
     const JaggedArray nodes = nodes_of(data_, data_.graphs[graph]);
     if (nodes.size() == 0) return;
@@ -163,15 +164,14 @@ class Partitioner {
     const u64 spaces = placed_[operation.first].spaces | placed_[operation.second].spaces;
     const bool stacks =
         operation.kind == OperationKind::while_loop && data_.writes[id].size() > operation.carried;
-    return stacks || __builtin_popcountll(spaces) != 1 ? host_space
-                                                       : SpaceId(placing::lowest(spaces));
+    return stacks || bits_set(spaces) != 1 ? host_space : SpaceId(lowest_bit(spaces));
   }
 
   /// For a nested graph in one space. A loop's test still goes to the host.
   constexpr u64 handover_of(u32 index, const PlacementProblem& problem,
                             const Placed& placed) const {
     const GraphRecord& graph = data_.graphs[index];
-    const u32 device = costs_.space(SpaceId(placing::lowest(placed.spaces))).device.value_or(none);
+    const u32 device = costs_.space(SpaceId(lowest_bit(placed.spaces))).device.value_or(none);
     const bool is_branch = data_.operations[graph.parent].kind == OperationKind::if_then_else;
     u64 total = 0;
     for (u32 value = 0; value < graph.operand_count && device != none; ++value) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/dense_source_operand_map.hpp"
 #include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/result.hpp"
@@ -126,9 +127,9 @@ constexpr void add_outputs(const GraphData& data, u32 operation, Boundaries& fou
 }
 
 /// Checks the partition, which may come from a file.
-[[gnu::cold]] constexpr Result<Boundaries> boundaries_of(const GraphData& data,
-                                                         const CostTable& costs,
-                                                         const Partition& parts) {
+STEPGRAPH_COLD constexpr Result<Boundaries> boundaries_of(const GraphData& data,
+                                                          const CostTable& costs,
+                                                          const Partition& parts) {
   if (costs.operation_count() != data.operations.size()) {
     return bad_partition("the costs are those of another model");
   }

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/arenas.hpp"
 
@@ -54,8 +55,8 @@ struct Peak {
 };
 
 /// For a space that does not fit.
-[[gnu::cold]] constexpr Error over_capacity(const GraphData& data, const CostTable& costs,
-                                            const ScheduleSpans& schedule, SpaceId id) {
+STEPGRAPH_COLD constexpr Error over_capacity(const GraphData& data, const CostTable& costs,
+                                             const ScheduleSpans& schedule, SpaceId id) {
   const SpaceRecord& space = schedule.spaces[id.value()];
   // Here and below, GCC 12 could not evaluate a conditional expression of texts.
   Text where;

@@ -23,10 +23,10 @@ constexpr void assign_queues(const CostTable& costs, ScheduleData& schedule) {
     step.queue = costs.queue(step.device);
     used |= u64{1} << step.queue;
   }
-  const auto queues = static_cast<u32>(__builtin_popcountll(used));
+  const auto queues = bits_set(used);
   schedule.queues = queues + (library && queues != 1 ? 1 : 0);
   if (!library || queues != 1) return;
-  for (StepRecord& step : schedule.steps) step.queue = static_cast<u32>(__builtin_ctzll(used));
+  for (StepRecord& step : schedule.steps) step.queue = lowest_bit(used);
 }
 
 /// Needs the queues and the dependencies. The steps between two barriers run equally often, so each

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/dense_source_operand_map.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/nodes.hpp"
@@ -15,7 +16,7 @@ class StepOrderer {
  public:
   constexpr explicit StepOrderer(const GraphData& data) : data_(data) {}
 
-  [[gnu::cold]] constexpr void reorder(Vector<u32>& operations) {
+  STEPGRAPH_COLD constexpr void reorder(Vector<u32>& operations) {
     if (operations.size() < 3) return;
     if (value_of_.size() == 0) value_of_ = {data_, none};
     OrderProblem problem;

@@ -66,8 +66,9 @@ class StepWriter {
 
   /// The two are in one space, or one of them is on the host.
   constexpr void copy(Use from, Use to, u32 stack_of_loop = none) {
-    const SlotRecord& far = out_.slots[out_.slots[from.slot].is_on_host() ? to.slot : from.slot];
-    const u32 device = out_.spaces[far.space.value()].device;
+    const SlotRecord& off_host =
+        out_.slots[out_.slots[from.slot].is_on_host() ? to.slot : from.slot];
+    const u32 device = out_.spaces[off_host.space.value()].device;
     const u64 bytes = data_.operands[from.operand].type.nominal_bytes();
     const Link within_host{.bytes_per_microsecond = 10'000};
     Link link = device == none ? within_host : costs_.device(device).link.value_or(within_host);

@@ -69,14 +69,14 @@ class Contents {
 
   constexpr void need(u32 slot, Range over) {
     Range& life = cells_[subject_.root(slot)].life;
-    life = {std::min(life.begin, over.begin), std::max(life.end, over.end)};
+    life = {(std::min)(life.begin, over.begin), (std::max)(life.end, over.end)};
   }
 
   /// Nothing may write the slot until the loop ends.
   constexpr void freeze(u32 slot, Range loop) {
     need(slot, loop);
     u32& until = cells_[subject_.root(slot)].frozen_until;
-    until = std::max(until, loop.end);
+    until = (std::max)(until, loop.end);
   }
 
   /// The calls over which a slot's own bytes are needed. It begins at `none` if there are none.

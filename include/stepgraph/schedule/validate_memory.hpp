@@ -97,7 +97,7 @@ constexpr Status check_capacity(const Subject& subject, SpaceId id) {
     }
     total = add(total, subject.type(slot.operand).max_bytes() ? slot.bytes : unlimited);
   }
-  if (total <= std::min(stated.capacity, space.capacity)) return {};
+  if (total <= (std::min)(stated.capacity, space.capacity)) return {};
   return fault("space ", id.value(), " is over its capacity");
 }
 
@@ -115,7 +115,7 @@ constexpr Status check_arena(const Subject& subject, SpaceId id) {
       continue;
     }
     const BankRecord& bank = all_banks[slot.bank];
-    if (add(slot.offset, slot.bytes) > std::min(bank.bytes, bank.capacity) ||
+    if (add(slot.offset, slot.bytes) > (std::min)(bank.bytes, bank.capacity) ||
         !meets(space.preference, slot.preference)) {
       return fault(subject.name(index), " lies outside its arena, or asks for more than it does");
     }

@@ -28,7 +28,7 @@ class StepOrder {
     }
     seen_onward_ = seen_;
     for (std::size_t i = seen_.size(); i-- > lanes_;) {
-      seen_onward_[i - lanes_] = std::min(seen_onward_[i - lanes_], seen_onward_[i]);
+      seen_onward_[i - lanes_] = (std::min)(seen_onward_[i - lanes_], seen_onward_[i]);
     }
   }
 
@@ -43,12 +43,12 @@ class StepOrder {
   }
 
  private:
-  constexpr u32 lane(u32 step) const { return std::min(steps_[step].queue, lanes_ - 1); }
+  constexpr u32 lane(u32 step) const { return (std::min)(steps_[step].queue, lanes_ - 1); }
   constexpr std::size_t at(u32 step, u32 lane) const { return (std::size_t{step} * lanes_) + lane; }
 
   constexpr void learn(u32 step, u32 from) {
     for (u32 lane = 0; lane < lanes_; ++lane) {
-      seen_[at(step, lane)] = std::max(seen_[at(step, lane)], seen_[at(from, lane)]);
+      seen_[at(step, lane)] = (std::max)(seen_[at(step, lane)], seen_[at(from, lane)]);
     }
   }
 
@@ -66,7 +66,7 @@ class RaceFinder {
         histories_(subject.all.slots.size()),
         queues_(subject.all.spaces.size()) {
     for (const CallRecord& call : subject.all.calls) {
-      const u64 queue = u64{1} << std::min(subject.all.steps[call.step].queue, 63U);
+      const u64 queue = u64{1} << (std::min)(subject.all.steps[call.step].queue, 63U);
       for (u32 i = call.reads.begin; i <= call.writes.end && call.kind != CallKind::jump; ++i) {
         const u32 slot = i < call.writes.end ? subject.all.uses[i].slot : call.scratch;
         if (slot != none) queues_[subject.all.slots[slot].space.value()] |= queue;

@@ -30,7 +30,7 @@ class Sequencer {
       return {Vector<u32>(1, device_[0]), Vector<u32>(size_), launch(device_[0])};
     }
     Steps result = sweep(true, chains(true), {});
-    if (__builtin_popcountll(used) == 2) return result;
+    if (bits_set(used) == 2) return result;
 
     Vector<u64> given_order(size_);
     for (u32 unit = 0; unit < size_; ++unit) given_order[unit] = size_ - unit;

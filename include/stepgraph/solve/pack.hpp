@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/solve/pack/banks.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
@@ -23,8 +24,8 @@ namespace stepgraph {
 /// It fails only if a buffer breaks a rule of `Buffer`, if there are more than `max_buffers` or
 /// `max_banks`, if the sizes and alignments add up to 2^62 or more, or if pinned buffers overlap,
 /// break their alignment, end at 2^62 or beyond, or name no bank.
-[[gnu::noinline]] constexpr Result<Packing> pack(std::span<const Buffer> buffers,
-                                                 const PackOptions& options = {}) {
+STEPGRAPH_NOINLINE constexpr Result<Packing> pack(std::span<const Buffer> buffers,
+                                                  const PackOptions& options = {}) {
   namespace packing = detail::packing;
   STEPGRAPH_TRY(packing::check_buffers(buffers, options.banks.size() + 1));
   if (!options.banks.empty()) return packing::BankSolver(buffers, options).solve();

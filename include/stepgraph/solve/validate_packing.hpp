@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/packing_problem.hpp"
@@ -107,8 +108,8 @@ class ClashFinder {
     u32 next_under = none;
   };
 
-  [[gnu::noinline]] constexpr void add_piece(u32 buffer, u32 bank, u64 lower, u64 upper, u64 begin,
-                                             u64 end) {
+  STEPGRAPH_NOINLINE constexpr void add_piece(u32 buffer, u32 bank, u64 lower, u64 upper, u64 begin,
+                                              u64 end) {
     if (lower == upper || begin == end) return;
     const u32 index = count(pieces_);
     pieces_.push_back({.buffer = buffer});

@@ -15,7 +15,8 @@ namespace stepgraph {
 /// spoils the inputs and outputs that the others have there.
 template <class... Banks>
 struct SharedBank {
-  alignas(std::max({alignof(Banks)...})) std::array<std::byte, std::max({sizeof(Banks)...})> bytes;
+  alignas(
+      (std::max)({alignof(Banks)...})) std::array<std::byte, (std::max)({sizeof(Banks)...})> bytes;
 };
 
 namespace detail {

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/device/concepts.hpp"
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/static/blueprint.hpp"
@@ -52,7 +53,7 @@ class StaticRunner {
            banks_.holds(start, length);
   }
 
-  [[gnu::always_inline]] Status run() {
+  STEPGRAPH_ALWAYS_INLINE Status run() {
     Status status;
     trips_ = {};
     run_blocks(status, std::make_index_sequence<Plan::blocks.size>());
@@ -65,7 +66,7 @@ class StaticRunner {
 
   /// A slot as it is before anything is bound or swapped, if its bytes are at `data`.
   template <u32 Index>
-  [[gnu::always_inline]] static constexpr Slot slot_at(void* data) {
+  STEPGRAPH_ALWAYS_INLINE static constexpr Slot slot_at(void* data) {
     constexpr SlotRecord record = Plan::slots[Index];
     Slot slot;
     slot.data = data;
@@ -87,7 +88,7 @@ class StaticRunner {
       slot_at<Index>(const_cast<void*>(Plan::template constant_data<Plan::slots[Index].operand>()));
 
   template <u32 Index>
-  [[gnu::always_inline]] Slot make_slot() {
+  STEPGRAPH_ALWAYS_INLINE Slot make_slot() {
     constexpr SlotRecord record = Plan::slots[Index];
     if constexpr (record.kind == LocationKind::static_temporary) {
       return slot_at<Index>(banks_.template data<record.bank>() + record.offset);
@@ -125,7 +126,7 @@ class StaticRunner {
   }
 
   template <u32 Index>
-  [[gnu::always_inline]] Slot* find_slot([[maybe_unused]] Slot* spare) {
+  STEPGRAPH_ALWAYS_INLINE Slot* find_slot([[maybe_unused]] Slot* spare) {
     if constexpr (Index == none) {
       return spare;
     } else if constexpr (needs_spare(Index)) {
@@ -139,7 +140,7 @@ class StaticRunner {
   }
 
   template <u32 First, u32 At>
-  [[gnu::always_inline]] Binding bind(Slot* spares) {
+  STEPGRAPH_ALWAYS_INLINE Binding bind(Slot* spares) {
     constexpr Use use = Plan::uses[At];
     constexpr u32 spare = spares_for(First, At);
     if constexpr (use.slot == none) {
@@ -160,7 +161,7 @@ class StaticRunner {
   }
 
   template <u32 Device, u32 Op>
-  [[gnu::always_inline]] Status invoke(Request& request) {
+  STEPGRAPH_ALWAYS_INLINE Status invoke(Request& request) {
     const auto& device = std::get<Device>(devices_);
     if constexpr (HasState<std::remove_cvref_t<decltype(device)>>) {
       return device.run(Plan::ops[Op], request, std::get<Device>(states_));
@@ -170,7 +171,7 @@ class StaticRunner {
   }
 
   template <u32 Tick>
-  [[gnu::always_inline]] Status run_operation(const Binding* bindings) {
+  STEPGRAPH_ALWAYS_INLINE Status run_operation(const Binding* bindings) {
     constexpr CallRecord call = Plan::calls[Tick];
     const Binding* const outputs = bindings + call.reads.size();
     Slot scratch;
@@ -204,8 +205,8 @@ class StaticRunner {
 
   /// Control flow sets `next`.
   template <u32 Tick, std::size_t... Each>
-  [[gnu::always_inline]] Status run_call([[maybe_unused]] u32& next,
-                                         std::index_sequence<Each...> /*each*/) {
+  STEPGRAPH_ALWAYS_INLINE Status run_call([[maybe_unused]] u32& next,
+                                          std::index_sequence<Each...> /*each*/) {
     constexpr CallRecord call = Plan::calls[Tick];
     [[maybe_unused]] std::array<Slot, spares_for(call.reads.begin, call.writes.end)> spares;
     [[maybe_unused]] const std::array<Binding, sizeof...(Each)> bindings{
@@ -231,7 +232,7 @@ class StaticRunner {
     return {};
   }
 
-  [[gnu::cold, gnu::noinline]] void fail(Status& status, Status& cause, u32 step) {
+  STEPGRAPH_COLD STEPGRAPH_NOINLINE void fail(Status& status, Status& cause, u32 step) {
     status = std::move(cause);
     failed_step = step;
   }
@@ -254,27 +255,27 @@ class StaticRunner {
   /// GCC weighs a call before it optimises the request away. It would not inline the calls into a
   /// long function, into one with a small frame, or where it takes them to be seldom reached.
   template <u32 First, std::size_t... Each>
-  [[gnu::noinline]] bool batch_succeeds(Status& status, u32& next,
-                                        std::index_sequence<Each...> /*each*/) {
+  STEPGRAPH_NOINLINE bool batch_succeeds(Status& status, u32& next,
+                                         std::index_sequence<Each...> /*each*/) {
 #ifndef __OPTIMIZE_SIZE__
     std::array<std::byte, 128> frame;
-    asm volatile("" : "=m"(frame));
+    STEPGRAPH_KEEP_IN_MEMORY(frame);
 #endif
-    return (__builtin_expect_with_probability(call_succeeds<First + Each>(status, next), 1, 1.0) &&
-            ...);
+    return (STEPGRAPH_CERTAIN(call_succeeds<First + Each>(status, next)) && ...);
   }
 
   template <u32 First, u32 Size, u32... Each>
-  [[gnu::always_inline]] bool block_succeeds(Status& status, u32& next,
-                                             std::integer_sequence<u32, Each...> /*each*/) {
-    return (batch_succeeds<First + (Each * batch)>(
-                status, next, std::make_index_sequence<std::min(batch, Size - (Each * batch))>()) &&
-            ...);
+  STEPGRAPH_ALWAYS_INLINE bool block_succeeds(Status& status, u32& next,
+                                              std::integer_sequence<u32, Each...> /*each*/) {
+    return (
+        batch_succeeds<First + (Each * batch)>(
+            status, next, std::make_index_sequence<(std::min)(batch, Size - (Each * batch))>()) &&
+        ...);
   }
 
   /// Leaves `tick` at the call to go on with.
   template <std::size_t Block>
-  [[gnu::always_inline]] void run_block_if_next(Status& status, u32& tick) {
+  STEPGRAPH_ALWAYS_INLINE void run_block_if_next(Status& status, u32& tick) {
     constexpr u32 first = Plan::blocks.begin[Block];
     constexpr u32 size = Plan::blocks.begin[Block + 1] - first;
     if (tick != first) return;
@@ -284,8 +285,8 @@ class StaticRunner {
   }
 
   template <std::size_t... Each>
-  [[gnu::always_inline]] void run_blocks([[maybe_unused]] Status& status,
-                                         std::index_sequence<Each...> /*each*/) {
+  STEPGRAPH_ALWAYS_INLINE void run_blocks([[maybe_unused]] Status& status,
+                                          std::index_sequence<Each...> /*each*/) {
     for (u32 tick = 0; tick != end;) (run_block_if_next<Each>(status, tick), ...);
   }
 

@@ -111,7 +111,7 @@ class GraphSketch {
   Known pick(bool or_object = false) {
     if (operands.empty()) return random_constant();
     const std::size_t reach = dice_.one_in(2) ? operands.size() : 3;
-    Known found = operands[operands.size() - 1 - dice_.below(std::min(reach, operands.size()))];
+    Known found = operands[operands.size() - 1 - dice_.below((std::min)(reach, operands.size()))];
     if (or_object || found.truth.element_type() != ElementType::object) return found;
     return apply({TestOp::sum}, {found}, tensor<std::int32_t>({}));
   }
@@ -130,7 +130,7 @@ class GraphSketch {
     }
     if (dice_.one_in(2)) return dice_.pick(ready);
     if (truth.rank() != 1 || truth.is_fixed() || !truth.max_bytes()) {
-      return apply({TestOp::add, small()}, {sample, pick()}, sample.truth);
+      return apply({TestOp::add, digit()}, {sample, pick()}, sample.truth);
     }
     return apply({TestOp::concat, static_cast<int>(truth.maxima()[0])}, {sample, pick()}, truth);
   }
@@ -139,7 +139,7 @@ class GraphSketch {
   Known with_element(ElementType element) {
     Known found = pick();
     if (found.truth.element_type() == element) return found;
-    return apply({TestOp::add, small()}, {found}, recast(found.truth, element));
+    return apply({TestOp::add, digit()}, {found}, recast(found.truth, element));
   }
 
   Known with_fixed_shape() {
@@ -147,7 +147,7 @@ class GraphSketch {
     return found.truth.is_fixed() ? found : add_fill({found});
   }
 
-  Known condition() { return apply({TestOp::sum, small()}, {pick()}, tensor<bool>({})); }
+  Known condition() { return apply({TestOp::sum, digit()}, {pick()}, tensor<bool>({})); }
 
   void add_random_operation(bool side_effects) {
     std::vector<Known> inputs{pick(true)};
@@ -167,7 +167,7 @@ class GraphSketch {
     } else if (choice == 6) {
       add_total(inputs, side_effects);
     } else if (choice < 14) {
-      apply({TestOp::add, small()}, inputs, recast(first, element));
+      apply({TestOp::add, digit()}, inputs, recast(first, element));
     } else {
       add_dynamic(inputs, objects_ && dice_.one_in(2) ? ElementType::object : element);
     }
@@ -180,7 +180,7 @@ class GraphSketch {
   }
 
  private:
-  int small() { return dice_.between(0, 9); }
+  int digit() { return dice_.between(0, 9); }
 
   static TensorType recast(const TensorType& type, ElementType element) {
     if (!type.has_rank()) return TensorType(element);
@@ -197,7 +197,7 @@ class GraphSketch {
   }
 
   Known add_fill(const std::vector<Known>& inputs) {
-    const int length = dice_.one_in(2) ? 4 : small();
+    const int length = dice_.one_in(2) ? 4 : digit();
     return apply({TestOp::fill, length}, inputs, {random_element(), {length}});
   }
 
@@ -206,7 +206,7 @@ class GraphSketch {
     for (OperandIndex& output : outputs) {
       if (!dice_.one_in(5)) output = keep(builder.temporary(declared(truth)), truth).index;
     }
-    builder.add_operation({TestOp::pair, small()}, indexes_of(inputs), outputs);
+    builder.add_operation({TestOp::pair, digit()}, indexes_of(inputs), outputs);
   }
 
   void add_view(const Known& source) {
@@ -218,9 +218,9 @@ class GraphSketch {
 
   void add_total(const std::vector<Known>& inputs, bool logs) {
     if (logs && dice_.one_in(2)) {
-      builder.add_operation({TestOp::log, small()}, indexes_of(inputs), {});
+      builder.add_operation({TestOp::log, digit()}, indexes_of(inputs), {});
     } else {
-      apply({logs ? TestOp::log : TestOp::sum, small()}, inputs, tensor<std::int32_t>({}));
+      apply({logs ? TestOp::log : TestOp::sum, digit()}, inputs, tensor<std::int32_t>({}));
     }
   }
 

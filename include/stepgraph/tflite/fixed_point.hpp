@@ -22,7 +22,7 @@ inline constexpr int softmax_integer_bits = 5;
 
 constexpr i32 saturated(i64 value) {
   return static_cast<i32>(
-      std::clamp<i64>(value, std::numeric_limits<i32>::min(), std::numeric_limits<i32>::max()));
+      std::clamp<i64>(value, (std::numeric_limits<i32>::min)(), (std::numeric_limits<i32>::max)()));
 }
 
 /// a * b / 2^31, with halves rounded up.
@@ -44,7 +44,7 @@ constexpr i32 rescale(i32 value, i32 multiplier, i32 shift) {
 
 /// e^x in Q0, for x <= 0 in Q5.
 constexpr i32 exponential(i32 x) {
-  if (x == 0) return std::numeric_limits<i32>::max();
+  if (x == 0) return (std::numeric_limits<i32>::max)();
   // x is a part in [-1/4, 0), less some quarters. That part takes a Taylor series around -1/8.
   constexpr i32 quarter = 1 << 24;
   const i32 part = (x & (quarter - 1)) - quarter;

@@ -24,17 +24,17 @@ struct Axis : tflite::Window {
   constexpr Taps taps(i32 output) const {
     const i32 origin = (output * stride) - padding;
     return {origin, origin < 0 ? ((-origin - 1) / dilation) + 1 : 0,
-            std::min(size, ((inputs - origin - 1) / dilation) + 1)};
+            (std::min)(size, ((inputs - origin - 1) / dilation) + 1)};
   }
 
   /// The most that the outputs get ahead of the first input that they read, if a step along this
   /// axis takes these bytes. That is piecewise linear, so it is greatest at an end or at the bend.
   constexpr i64 lead(i64 output_step, i64 input_step) const {
     i64 most = 0;
-    for (const i32 near : {padding / stride, (padding / stride) + 1, outputs - 1}) {
-      const i64 output = std::min(near, outputs - 1);
+    for (const i32 edge : {padding / stride, (padding / stride) + 1, outputs - 1}) {
+      const i64 output = (std::min)(edge, outputs - 1);
       const i64 first = std::max<i64>((output * stride) - padding, 0);
-      most = std::max(most, (output * output_step) - (first * input_step));
+      most = (std::max)(most, (output * output_step) - (first * input_step));
     }
     return most;
   }
@@ -84,7 +84,7 @@ struct Geometry {
     return static_cast<u64>((std::max<i64>(growth, 0) * (batches - 1)) +
                             rows.lead(output_row, input_row) +
                             columns.lead(output_channels, input_channels) +
-                            std::max(group_outputs - 1, last - first_input_of(last)));
+                            (std::max)(group_outputs - 1, last - first_input_of(last)));
   }
 };
 

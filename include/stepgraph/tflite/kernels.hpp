@@ -115,7 +115,7 @@ inline void pool(const tflite::Op& op, const Request& request) {
     patch.for_each(channel, [&](const i8* input, i64 /*tap*/) {
       sum += *input;
       ++taps;
-      largest = std::max(largest, *input);
+      largest = (std::max)(largest, *input);
     });
     if (op.code == tflite::Code::max_pool_2d) return i32{largest};
     return (sum + (sum > 0 ? taps / 2 : -taps / 2)) / taps;

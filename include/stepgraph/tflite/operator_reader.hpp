@@ -139,14 +139,14 @@ class OperatorReader {
     const ShapeView a = shape(inputs_[0]);
     const ShapeView b = shape(inputs_[1]);
     Shape both;
-    for (std::size_t back = std::max(a.size(), b.size()); back > 0; --back) {
+    for (std::size_t back = (std::max)(a.size(), b.size()); back > 0; --back) {
       const i64 first = back <= a.size() ? a[a.size() - back] : 1;
       const i64 second = back <= b.size() ? b[b.size() - back] : 1;
       if (first != second && first != 1 && second != 1)
         return malformed(type(inputs_[0]), " and ", type(inputs_[1]), " do not broadcast");
-      both.push_back(std::max(first, second));
+      both.push_back((std::max)(first, second));
     }
-    const double common = 2 * double{std::max(scale(inputs_[0]), scale(inputs_[1]))};
+    const double common = 2 * double{(std::max)(scale(inputs_[0]), scale(inputs_[1]))};
     factors_ = {scale(inputs_[0]) / common, scale(inputs_[1]) / common,
                 std::ldexp(common / scale(output_), -int8::add_headroom)};
     return expect_output(both);
@@ -176,7 +176,7 @@ class OperatorReader {
       window.stride = option_for(axis, schema::strides, 0);
       if (dilations != nullptr) window.dilation = option_for(axis, *dilations, 1);
       const i64 reach = ((i64{window.size} - 1) * window.dilation) + 1;
-      if (std::min({window.size, window.stride, window.dilation}) < 1 ||
+      if ((std::min)({window.size, window.stride, window.dilation}) < 1 ||
           reach > tflite::max_bytes) {
         return malformed("its window has the size ", window.size, ", the stride ", window.stride,
                          " and the dilation ", window.dilation);

@@ -15,6 +15,7 @@
 
 #include "stepgraph/backends/onednn/node.hpp"
 #include "stepgraph/backends/onednn/threads.hpp"
+#include "stepgraph/core/compiler.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -32,7 +33,7 @@ template <class Term>
 float sum_of(const float* values, i64 length, Term term) {
   std::array<float, 32> lanes{};
   for (; length >= std::ssize(lanes); length -= std::ssize(lanes), values += lanes.size()) {
-#pragma GCC unroll 32
+    STEPGRAPH_UNROLL(32)
     for (std::size_t lane = 0; lane < lanes.size(); ++lane) lanes[lane] += term(values[lane]);
   }
   float sum = 0;
@@ -49,7 +50,8 @@ float largest_sum(const float* values, i64 length, i64 block, Term term) {
     float own = 0;
     for (i64 at = first * block; at < end * block; at += block)
       own =
-          std::max(own, safe_or_unbounded(sum_of(values + at, std::min(block, length - at), term)));
+          (std::max)(own,
+                     safe_or_unbounded(sum_of(values + at, (std::min)(block, length - at), term)));
     for (float seen = largest; seen < own;) largest.compare_exchange_weak(seen, own);
   });
   return largest;
@@ -64,7 +66,8 @@ inline float largest_norm(const float* values, i64 length, i64 block = scanned_b
 
 inline float bound_of(std::span<const float> values) {
   float largest = 0;
-  for (const float value : values) largest = std::max(largest, safe_or_unbounded(std::abs(value)));
+  for (const float value : values)
+    largest = (std::max)(largest, safe_or_unbounded(std::abs(value)));
   return largest;
 }
 
@@ -74,7 +77,7 @@ inline float bound_of_mean(float bound, i64 terms) {
 
 /// The most by which a node's scale, or a part of it, multiplies.
 inline float gain_of(const Node& node) {
-  return node.scale.empty() ? 1 : std::max(node.peak, bound_of(node.scale));
+  return node.scale.empty() ? 1 : (std::max)(node.peak, bound_of(node.scale));
 }
 
 /// Whether each row has a finite maximum and no NaN. A mask of minus infinity passes.
@@ -124,12 +127,12 @@ inline float bound_after(const Function& function, float x, float other = 0) {
     case eltwise_linear:
       return safe_or_unbounded((alpha * x) + beta);
     case eltwise_relu:
-      return safe_or_unbounded(std::max(alpha, 1.0F) * x);
+      return safe_or_unbounded((std::max)(alpha, 1.0F) * x);
     case eltwise_elu:
-      return safe_or_unbounded(std::max(alpha, x));
+      return safe_or_unbounded((std::max)(alpha, x));
     case eltwise_clip:
-      return safe_or_unbounded(std::max(std::abs(std::clamp(-x, function.alpha, function.beta)),
-                                        std::abs(std::clamp(x, function.alpha, function.beta))));
+      return safe_or_unbounded((std::max)(std::abs(std::clamp(-x, function.alpha, function.beta)),
+                                          std::abs(std::clamp(x, function.alpha, function.beta))));
     case eltwise_logistic:
     case eltwise_hardsigmoid:
     case eltwise_tanh:
@@ -152,7 +155,7 @@ inline float bound_after(const Function& function, float x, float other = 0) {
       return alpha == 0 ? unbounded : safe_or_unbounded(alpha * x);
     case binary_max:
     case binary_min:
-      return std::max(x, other);
+      return (std::max)(x, other);
     default:
       return unbounded;
   }

@@ -188,7 +188,7 @@ class Builder {
     from = permuted(from, order);
     to = permuted(to, order);
     collapse({&from, &to});
-    const float largest = std::max(bound(from), bound(to));
+    const float largest = (std::max)(bound(from), bound(to));
     if (from.strides == Dims{1} && to.strides == Dims{1}) {
       return emit_loop(from, to, largest, [size = to.size()](const float* x, float* y) {
         parallel_ranges(size, size, [&](i64 i, i64 end) { std::copy(x + i, x + end, y + i); });

@@ -32,7 +32,7 @@ inline bool has_varying_length(const Node& node) {
   const ShapeView shape = node.inputs[0].shape();
   if (!node.inputs[0].type().has_rank()) return true;
   if (shape.size() < 3) return node.kind == Kind::matmul && shape.size() == 2 && shape[0] < 0;
-  return std::ranges::min(shape.subspan(node.kind == Kind::matmul ? 1 : 2, shape.size() - 2)) < 0;
+  return (std::ranges::min)(shape.subspan(node.kind == Kind::matmul ? 1 : 2, shape.size() - 2)) < 0;
 }
 
 /// A convolution's code is generated for each size of image, in about half a millisecond.
@@ -49,7 +49,7 @@ inline double kernel_speed(const Node& node) {
   if (!wide && !has_few_registers()) return doubtful;
   const ShapeView weights = node.inputs[1].shape();
   if (node.kind == Kind::matmul) {
-    if (std::ranges::min(weights) < 16) return doubtful;
+    if ((std::ranges::min)(weights) < 16) return doubtful;
     if (wide) return 1.15;
     // Small blocks of rows, and a program for each length, cost more than the kernel gains.
     return has_varying_length(node) ? doubtful : 1.05;
@@ -93,7 +93,7 @@ inline bool sees_new_shapes(OnnxOperation op) {
       found.push_back(*next);
     }
   };
-  for (std::size_t i = 0; i < std::min(found.size(), neighbourhood); ++i) {
+  for (std::size_t i = 0; i < (std::min)(found.size(), neighbourhood); ++i) {
     const OnnxOperation next = found[i];
     if (onnx_workload::extends_a_cache(next)) return true;
     for (std::size_t position = 0; position < next.inputs().size(); ++position) {
@@ -138,7 +138,7 @@ inline Duration heavy_estimate(const Node& node) {
   const Duration kernel =
       onnx::workload_of(node.operation)
           .time({.flops_per_microsecond = plain.flops_per_microsecond * speed,
-                 .bytes_per_microsecond = plain.bytes_per_microsecond * std::min(speed, 1.0)});
+                 .bytes_per_microsecond = plain.bytes_per_microsecond * (std::min)(speed, 1.0)});
   if (node.kind != Kind::convolution) return kernel;
   return kernel + Duration::from_microseconds((layout_bytes(node) / plain.bytes_per_microsecond) +
                                               (is_built_anew(node) ? 500 : 0));

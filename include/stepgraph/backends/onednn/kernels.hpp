@@ -66,7 +66,7 @@ inline void trim_primitive_cache() {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   const int capacity = dnnl::get_primitive_cache_capacity();
-  dnnl::set_primitive_cache_capacity(std::min(capacity, 64));
+  dnnl::set_primitive_cache_capacity((std::min)(capacity, 64));
   dnnl::set_primitive_cache_capacity(capacity);
 }
 

@@ -10,6 +10,7 @@
 
 #include "stepgraph/backends/onednn/bounds.hpp"
 #include "stepgraph/backends/onednn/window.hpp"
+#include "stepgraph/core/compiler.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -89,7 +90,7 @@ inline void normalise_row(const float* x, float* y, i64 length, const Node& node
 inline float mean_of_row(const float* x, i64 length) {
   double sum = 0;
   for (i64 first = 0; first < length; first += longest_sum) {
-    sum += sum_of(x + first, std::min(longest_sum, length - first), [](float v) { return v; });
+    sum += sum_of(x + first, (std::min)(longest_sum, length - first), [](float v) { return v; });
   }
   return static_cast<float>(sum / static_cast<double>(length));
 }
@@ -101,8 +102,8 @@ void mean_of_columns(const float* x, float* y, i64 rows, i64 stride) {
   std::array<double, Width> sums{};
   for (i64 first = 0; first < rows; first += run) {
     std::array<float, Width> lanes{};
-    for (i64 row = first; row < std::min(first + run, rows); ++row, x += stride) {
-#pragma GCC unroll 16
+    for (i64 row = first; row < (std::min)(first + run, rows); ++row, x += stride) {
+      STEPGRAPH_UNROLL(16)
       for (std::size_t lane = 0; lane < Width; ++lane) lanes[lane] += x[lane];
     }
     for (std::size_t lane = 0; lane < Width; ++lane) sums[lane] += lanes[lane];
@@ -145,9 +146,10 @@ inline void pool(const float* x, float* y, const Window& window, Algorithm algor
       const i64 start =
           (rest % window.output[axis + 2] * window.strides[axis]) - window.before[axis];
       const i64 end = start + window.kernel[axis];
-      extent[i] = std::max<i64>(0, std::min(end, size) - std::max<i64>(start, 0));
+      extent[i] = std::max<i64>(0, (std::min)(end, size) - std::max<i64>(start, 0));
       step[i] = stride;
-      const i64 counted = std::min(end, size + window.after[axis] - window.uncounted[axis]) - start;
+      const i64 counted =
+          (std::min)(end, size + window.after[axis] - window.uncounted[axis]) - start;
       divisor *= static_cast<double>(
           algorithm == Algorithm::pooling_avg_include_padding ? counted : extent[i]);
       corner += std::clamp<i64>(start, 0, size) * stride;
@@ -181,7 +183,7 @@ inline void interpolate(const float* x, float* y, const Dims& from, const Dims& 
   };
   const auto taps = [&](std::size_t axis, i64 index) {
     const float factor = static_cast<float>(to[axis]) / static_cast<float>(from[axis]);
-    const float at = std::max(0.0F, ((static_cast<float>(index) + 0.5F) / factor) - 0.5F);
+    const float at = (std::max)(0.0F, ((static_cast<float>(index) + 0.5F) / factor) - 0.5F);
     const auto low = static_cast<i64>(at);
     if (low + 1 >= from[axis]) return std::array{Tap{low, 0.5F}, Tap{low, 0.5F}};
     const float part = at - static_cast<float>(low);

@@ -109,7 +109,7 @@ inline void lower_binary(Builder& builder, const Node& node) {
 inline void lower_concat(Builder& builder, const Node& node) {
   std::vector<View> parts;
   for (const Operand input : node.inputs) parts.push_back(builder.view(input));
-  const View largest = std::ranges::max(parts, {}, &View::size);
+  const View largest = (std::ranges::max)(parts, {}, &View::size);
   const std::size_t axis = axis_of(node.op().get_int("axis", 1), largest.rank());
   Dims dims = largest.dims;
   Dims missing = largest.dims;
@@ -146,7 +146,7 @@ inline void lower_concat(Builder& builder, const Node& node) {
   for (int name = DNNL_ARG_MULTIPLE_SRC; const View& part : parts) {
     layouts.push_back(describe_rows({rows, part.size() / rows}));
     arguments.emplace_back(name++, builder.dense(part, order), layouts.back());
-    bound = std::max(bound, builder.bound(part));
+    bound = (std::max)(bound, builder.bound(part));
   }
   const Descriptor joined = describe_rows({rows, target.size() / rows});
   arguments.emplace_back(DNNL_ARG_DST, target, joined);

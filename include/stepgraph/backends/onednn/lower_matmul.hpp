@@ -158,7 +158,7 @@ inline void lower_batched_matmul(Builder& builder, const Node& node) {
   require(a.rank() > 0 && b.rank() > 0, "cannot multiply a scalar");
   const bool has_rows = a.rank() > 1;
   const bool has_columns = b.rank() > 1;
-  const std::size_t rank = std::max({a.rank(), b.rank(), std::size_t{2}});
+  const std::size_t rank = (std::max)({a.rank(), b.rank(), std::size_t{2}});
   a = with_rank(a, rank);
   b = with_rank(has_columns ? b : transposed(with_rank(b, 2)), rank);
   require(a.dims.back() == b.dims[rank - 2], "cannot multiply ", Shape(a.dims), " by ",

@@ -17,7 +17,7 @@ inline void lower_pad(Builder& builder, const Node& node) {
   const std::size_t rank = source.rank();
   const Dims pads = list_of(builder, node, "pads", 1);
   require(pads.size() == 2 * rank, "there must be two pads for each axis");
-  if (std::ranges::max(pads) == 0) return builder.define(node.outputs[0], source);
+  if ((std::ranges::max)(pads) == 0) return builder.define(node.outputs[0], source);
   const auto middle = pads.begin() + std::ssize(source.dims);
   builder.define(node.outputs[0], builder.padded(source, order_of(source), {pads.begin(), middle},
                                                  {middle, pads.end()}, node.function.alpha));

@@ -166,7 +166,7 @@ inline void lower_integers(Builder& builder, const Node& node) {
   if (op.is("Shape")) {
     const i64 rank = std::ssize(dims);
     const i64 first = clamp_index(op.get_int("start"), rank);
-    const i64 end = std::max(first, clamp_index(op.get_int("end", rank), rank));
+    const i64 end = (std::max)(first, clamp_index(op.get_int("end", rank), rank));
     values.assign(dims.begin() + first, dims.begin() + end);
     dims = {end - first};
   } else if (op.is("Concat")) {

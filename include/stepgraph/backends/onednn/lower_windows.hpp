@@ -147,8 +147,8 @@ inline void lower_pooling(Builder& builder, const Node& node) {
   const i64 terms = product(window.kernel);
   const float bound =
       averages ? bound_of_mean(builder.bound(source), terms) : builder.ensure_finite(source);
-  const bool miscounts =
-      algorithm == Algorithm::pooling_avg_include_padding && std::ranges::max(window.uncounted) > 0;
+  const bool miscounts = algorithm == Algorithm::pooling_avg_include_padding &&
+                         (std::ranges::max)(window.uncounted) > 0;
   const dnnl::primitive_desc primitive = pooling(builder.engine(), node, window);
   if (!is_vectorised(primitive) ||
       (averages ? terms > longest_sum || miscounts : !is_safe(bound))) {

@@ -58,7 +58,7 @@ inline std::optional<Algorithm> binary_of(const onnx::Op& op) {
 }
 
 inline Result<Node> read_clip(OnnxOperation op) {
-  constexpr float most = std::numeric_limits<float>::max();
+  constexpr float most = (std::numeric_limits<float>::max)();
   const auto low = op.input(1) ? scalar_of(op.input(1), 1) : op->get_float("min", -most);
   const auto high = op.input(2) ? scalar_of(op.input(2), 1) : op->get_float("max", most);
   if (!low || !high || !(*low <= *high)) return declined("the bounds must be constant, in order");
@@ -178,7 +178,7 @@ inline Result<Node> read_layer_norm(OnnxOperation op) {
   const i64 axis = op->get_int("axis", -1);
   const i64 axes = axis < 0 ? -axis : std::ssize(shape) - axis;
   bool whole = !scale.values().empty() && axes > 0 && std::ssize(scale.shape()) == axes;
-  for (std::size_t i = 1; whole && i <= std::min(scale.shape().size(), shape.size()); ++i) {
+  for (std::size_t i = 1; whole && i <= (std::min)(scale.shape().size(), shape.size()); ++i) {
     const i64 size = shape[shape.size() - i];
     const i64 given = scale.shape()[scale.shape().size() - i];
     whole = size == given || (size < 0 && given != 1);
@@ -197,7 +197,7 @@ inline Result<Node> read_pad(OnnxOperation op) {
   const Dims pads = op->get_ints("pads", op.input(1).values<i64>());
   const auto value = op.input(2) ? scalar_of(op.input(2), 1) : op->get_float("value");
   if (op->get_string("mode", "constant") != "constant" || !value || op.input(3) || pads.empty() ||
-      std::ranges::min(pads) < 0 || std::ranges::max(pads) > largest_attribute) {
+      (std::ranges::min)(pads) < 0 || (std::ranges::max)(pads) > largest_attribute) {
     return declined("only adds constant pads of a constant value to all axes");
   }
   return node_of(Kind::pad, op, {.alpha = *value});
@@ -217,7 +217,7 @@ inline Result<Node> read_resize(OnnxOperation op) {
   node.scale = floats_of(op.input(2));
   if (node.scale.empty() && op.input(0).type().is_fixed()) {
     const auto sizes = op.input(3).values<i64>();
-    for (std::size_t axis = 0; axis < std::min(sizes.size(), op.input(0).type().rank()); ++axis) {
+    for (std::size_t axis = 0; axis < (std::min)(sizes.size(), op.input(0).type().rank()); ++axis) {
       const i64 size = op.input(0).shape()[axis];
       const i64 factor = size > 0 && sizes[axis] % size == 0 ? sizes[axis] / size : 0;
       node.scale.push_back(static_cast<float>(factor));
@@ -269,7 +269,7 @@ inline Result<Node> read_view(OnnxOperation op) {
     return declined("the index must be one constant");
   }
   const auto steps = op.input(4).values<i64>();
-  if (op.input(4) && (steps.empty() || std::ranges::min(steps) < 1)) {
+  if (op.input(4) && (steps.empty() || (std::ranges::min)(steps) < 1)) {
     return declined("the steps must be positive constants");
   }
   if (op->is("Reshape") && op->opset() < 5) return declined("needs opset 5");

@@ -160,7 +160,7 @@ class Step {
   Result<bool> run_program(Mode mode, Request& request, State& state) const {
     const Context& context = cache_->context();
     BoundProgram& bound = most_recent(
-        state.programs[mode], std::min(context.cached_shapes, bound_shapes),
+        state.programs[mode], (std::min)(context.cached_shapes, bound_shapes),
         [&](const BoundProgram& held) { return held.program().key == state.key; },
         [&] { return BoundProgram(cache_->get(mode, state.key), context.engine); });
     const u64 needed = bound.program().scratch_bytes;

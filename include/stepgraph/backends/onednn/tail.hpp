@@ -133,14 +133,14 @@ class Tail {
 
   /// Of the result so far, if no tensor exceeds `most`.
   float bound(float most) const {
-    float result = std::min(builder_.bound(source_), most);
+    float result = (std::min)(builder_.bound(source_), most);
     for (const Step& step : growth_) {
-      const float other = step.tensor ? std::min(builder_.bound(*step.tensor), most) : 0;
+      const float other = step.tensor ? (std::min)(builder_.bound(*step.tensor), most) : 0;
       result = bound_after(step.function, result, other);
     }
     return result;
   }
-  float bound() const { return std::min(bound(unbounded), guarded_); }
+  float bound() const { return (std::min)(bound(unbounded), guarded_); }
 
   /// Whether the result so far is finite. Guards the tensors that it comes from, if that helps.
   bool ensure_finite() {

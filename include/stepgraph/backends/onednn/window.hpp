@@ -25,8 +25,8 @@ struct Window {
 inline Dims window_attribute(const onnx::Op& op, std::string_view name, std::size_t length,
                              i64 least) {
   Dims values = op.get_ints(name, Dims(length, least));
-  require(values.size() == length && std::ranges::min(values) >= least &&
-              std::ranges::max(values) <= largest_attribute,
+  require(values.size() == length && (std::ranges::min)(values) >= least &&
+              (std::ranges::max)(values) <= largest_attribute,
           "the attribute ", name, " is out of range");
   return values;
 }

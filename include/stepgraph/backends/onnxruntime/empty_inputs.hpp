@@ -57,7 +57,7 @@ inline Result<bool> settle_empty_inputs(OpStep step, Request& request) {
   const KnownShapes shapes(step, request);
   const auto is_empty = [&](Operand output) {
     const Shape shape = shapes.of(output);
-    return shape.size() != 0 && std::ranges::min(shape) == 0;
+    return shape.size() != 0 && (std::ranges::min)(shape) == 0;
   };
   if (std::ranges::all_of(step.outputs(), is_empty)) {
     for (std::size_t i = 0; const Operand output : step.outputs())

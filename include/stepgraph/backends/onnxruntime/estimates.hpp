@@ -74,7 +74,7 @@ inline Cost cost_of(OpStep model) {
 inline Cost cost_of(OpView op) {
   const Cost entry = Duration::from_microseconds(3);
   if (op.kind() == OperationKind::if_then_else) {
-    return entry + std::max(cost_of(op.then_branch()).time(), cost_of(op.else_branch()).time());
+    return entry + (std::max)(cost_of(op.then_branch()).time(), cost_of(op.else_branch()).time());
   }
   if (op.kind() == OperationKind::while_loop) {
     return (entry + cost_of(op.condition()) + cost_of(op.body())) * op.expected_trips();

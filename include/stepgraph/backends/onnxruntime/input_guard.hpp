@@ -37,7 +37,7 @@ inline Text pad_fault(Hazard hazard, ShapeView shape, std::span<const i64> pads,
     const i64 kept =
         size + std::clamp<i64>(pads[i], -size, 0) + std::clamp<i64>(pads[listed + i], -size, 0);
     const bool reflects = hazard == Hazard::long_reflection;
-    const i64 pad = reflects ? std::max(pads[i], pads[listed + i]) : pads[i];
+    const i64 pad = reflects ? (std::max)(pads[i], pads[listed + i]) : pads[i];
     if (pad <= 0 || pad < kept + (reflects ? 0 : 1)) continue;
     return concat("Pad cannot ", reflects ? "reflect " : "wrap ", pad, " elements from axis ", axis,
                   " of ", Shape(shape), ", which is too short");
@@ -95,7 +95,7 @@ inline bool may_leave_product_unwritten(OperationView<onnx::Op> op) {
     return type.is_fixed() && type.nominal_bytes() != 0;
   };
   if (has_elements(a) || has_elements(b)) return false;
-  if (a.has_rank() && b.has_rank() && std::max(a.rank(), b.rank()) <= 2) return false;
+  if (a.has_rank() && b.has_rank() && (std::max)(a.rank(), b.rank()) <= 2) return false;
   if (is_fused) return true;
   if (a.rank() >= 1 && a.shape().back() > 0) return false;
   if (b.rank() >= 2 && b.shape()[b.rank() - 2] > 0) return false;

@@ -69,7 +69,7 @@ class Profile {
     origins_ = OriginFinder(written).find(*saved.mutable_graph());
     for (pb::NodeProto* node : all_nodes(*saved.mutable_graph())) {
       pb::AttributeProto* body = find_attribute(*node, "body");
-      if (body != nullptr) trip_ = std::max(trip_, all_nodes(*body->mutable_g()).size());
+      if (body != nullptr) trip_ = (std::max)(trip_, all_nodes(*body->mutable_g()).size());
     }
   }
   Profile(const Profile&) = delete;
@@ -89,7 +89,7 @@ class Profile {
     for (std::string_view rest(reinterpret_cast<const char*>(file.data()), file.size());
          !rest.empty();) {
       const std::string_view line = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+      rest.remove_prefix((std::min)(line.size() + 1, rest.size()));
       const std::string_view name = after(line, R"("name" :")");
       const auto node = origins_.find(std::string(name.substr(0, name.find("_kernel_time\""))));
       if (node == origins_.end()) continue;

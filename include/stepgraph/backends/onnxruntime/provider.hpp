@@ -200,7 +200,7 @@ class Provider : public std::enable_shared_from_this<Provider> {
     };
     const double latency = one_way(padding);
     const double whole = one_way(large);
-    return {Duration::from_microseconds(latency), large / std::max(whole - latency, whole / 2)};
+    return {Duration::from_microseconds(latency), large / (std::max)(whole - latency, whole / 2)};
   }
 
   std::shared_ptr<const void> library_;

@@ -75,7 +75,7 @@ inline std::vector<Segment> split_by_opset(OpStep step) {
   for (const OpView op : step.operations()) {
     std::size_t index = 0;
     for (const u32 id : op.inputs().ids())
-      index = std::max(index, made_in.contains(id) ? made_in[id] : 0);
+      index = (std::max)(index, made_in.contains(id) ? made_in[id] : 0);
     while (index < segments.size() && !segments[index].opsets.admit(op)) ++index;
     if (index == segments.size()) segments.emplace_back().opsets.admit(op);
     segments[index].operations.push_back(op.id());

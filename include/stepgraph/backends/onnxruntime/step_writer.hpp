@@ -261,7 +261,7 @@ class StepWriter {
     }
     if (definition.domain.empty()) {
       needed_opset_ =
-          std::max(needed_opset_, definition.since != 0 ? definition.since : definition.opset);
+          (std::max)(needed_opset_, definition.since != 0 ? definition.since : definition.opset);
     }
   }
 
@@ -439,7 +439,7 @@ class StepWriter {
   /// A model may import a newer opset than ONNX Runtime knows, and use nothing that is new in it.
   void write_versions() {
     i64& standard = opsets_.try_emplace("", newest_opset).first->second;
-    standard = std::min(standard, std::max(newest_opset, needed_opset_));
+    standard = (std::min)(standard, (std::max)(newest_opset, needed_opset_));
     result_.model.set_ir_version(11);
     for (const auto& [domain, version] : opsets_) {
       auto& import = *result_.model.add_opset_import();

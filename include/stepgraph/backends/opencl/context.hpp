@@ -25,8 +25,8 @@ struct Context {
       : device(id),
         hardware(abilities),
         queue(std::move(commands)),
-        space(std::min({largest_allocation, most_elements * sizeof(float),
-                        u64{device_number<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)}})),
+        space((std::min)({largest_allocation, most_elements * sizeof(float),
+                          u64{device_number<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)}})),
         program(queue.context(), id, abilities.exact_division) {}
 
   static Result<std::shared_ptr<Context>> open(cl_device_id id, u64 largest_allocation) {

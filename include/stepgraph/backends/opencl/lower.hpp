@@ -20,7 +20,7 @@ struct Rule {
   std::size_t required = 1;   // Inputs.
   std::size_t most_read = 1;  // The inputs that the device reads. Any others steer the host.
 
-  std::size_t read_count(Operation op) const { return std::min(most_read, op.inputs().size()); }
+  std::size_t read_count(Operation op) const { return (std::min)(most_read, op.inputs().size()); }
 };
 
 inline constexpr std::size_t any_number = limits::operands;

@@ -50,7 +50,7 @@ inline Result<Lowered> lower_clip(const Node& node) {
     return given.values<float>()[0];
   };
   const std::optional<float> low = bound(1, "min", std::numeric_limits<float>::lowest());
-  const std::optional<float> high = bound(2, "max", std::numeric_limits<float>::max());
+  const std::optional<float> high = bound(2, "max", (std::numeric_limits<float>::max)());
   if (!low || !high) return declined("takes one constant for each bound");
   return map_elements(node, Unary::clip, *low, *high);
 }

@@ -19,7 +19,7 @@ inline Launch zeros(const Shape& shape) {
 inline void add_product(Lowered& lowered, Product piece) {
   constexpr u64 deepest = 4096;
   for (u64 done = 0; done < piece.depth; done += deepest) {
-    piece.k = std::min(deepest, piece.depth - done);
+    piece.k = (std::min)(deepest, piece.depth - done);
     lowered.tasks.emplace_back(piece);
     piece.a_start += deepest * (piece.transpose_a ? piece.m : 1);
     piece.b_start += deepest * (piece.transpose_b ? 1 : piece.n);

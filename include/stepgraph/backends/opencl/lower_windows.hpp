@@ -34,9 +34,9 @@ inline Result<Window> read_window(const Node& node, ShapeView taps) {
   for (std::size_t axis = 0; axis < axes; ++axis) {
     Slide& slide = window[2 - axes + axis];
     slide = {0, 0, taps[axis], strides[axis], dilations[axis], pads[axis], pads[axes + axis]};
-    if (std::min({slide.taps, slide.stride, slide.dilation}) < 1 ||
-        std::min(slide.before, slide.after) < 0 || slide.taps > longest_axis / slide.dilation ||
-        std::max({slide.stride, slide.before, slide.after}) > longest_axis) {
+    if ((std::min)({slide.taps, slide.stride, slide.dilation}) < 1 ||
+        (std::min)(slide.before, slide.after) < 0 || slide.taps > longest_axis / slide.dilation ||
+        (std::max)({slide.stride, slide.before, slide.after}) > longest_axis) {
       return declined("a window's size, stride, dilation or padding is out of range");
     }
   }
@@ -148,7 +148,7 @@ inline Result<Lowered> lower_pool(const Node& node) {
   }
   const Result<Window> window = window_of(node, node.op->get_ints("kernel_shape"));
   if (!window) return window.error();
-  const auto padding_alone = [](const Slide& s) { return std::max(s.before, s.after) >= s.taps; };
+  const auto padding_alone = [](const Slide& s) { return (std::max)(s.before, s.after) >= s.taps; };
   if (std::ranges::any_of(*window, padding_alone)) {
     return declined("takes only padding that is smaller than the window");
   }

@@ -129,7 +129,7 @@ inline i64 from_end(const Shape& shape, std::size_t back) {
 
 inline Result<Shape> broadcast(const Shape& a, const Shape& b) {
   Shape shape;
-  for (std::size_t back = std::max(a.size(), b.size()); back-- > 0;) {
+  for (std::size_t back = (std::max)(a.size(), b.size()); back-- > 0;) {
     const i64 x = from_end(a, back);
     const i64 y = from_end(b, back);
     if (x != y && x != 1 && y != 1) return misfit(a, b);

@@ -10,6 +10,7 @@
 #include "stepgraph/compile/fallback_plan.hpp"
 #include "stepgraph/compile/phases.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/compile/plan_builder.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/host/cores.hpp"
 #include "stepgraph/schedule/fit.hpp"
 
@@ -39,9 +40,9 @@ inline void refuse_oversized(const GraphData& data, CostTable& costs, u32 device
   }
 }
 
-[[gnu::cold]] STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input,
-                                                       Vector<Fallback>& fallbacks,
-                                                       StepStore* store) {
+STEPGRAPH_COLD STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input,
+                                                        Vector<Fallback>& fallbacks,
+                                                        StepStore* store) {
   if (input.options.fallback_device.value_or(0) >= input.devices.size()) {
     return Error(ErrorCode::invalid_argument, input.devices.empty()
                                                   ? "there is no device"
@@ -86,12 +87,13 @@ inline void note_scratch(const ScheduleData& prepared, CostTable& costs) {
     if (call.kind != CallKind::step || call.scratch == none) continue;
     for (const u32 id : prepared.steps[call.step].operations.of<u32>(prepared.ids)) {
       const u64 known = costs.scratch_bytes(id, call.device);
-      costs.set_scratch_bytes(id, call.device, std::max(known, prepared.slots[call.scratch].bytes));
+      costs.set_scratch_bytes(id, call.device,
+                              (std::max)(known, prepared.slots[call.scratch].bytes));
     }
   }
 }
 
-[[gnu::cold]] STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(
+STEPGRAPH_COLD STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_plan(
     const CompileInput& input, CostTable costs, const Partition* given,
     const PrepareOptions& options, Vector<Fallback> fallbacks, bool keeps_given) {
   if (input.options.schedule.arguments != ArgumentMemory::caller)
@@ -132,7 +134,7 @@ inline void note_scratch(const ScheduleData& prepared, CostTable& costs) {
   }
 }
 
-[[gnu::cold]] STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> compile_plan(
+STEPGRAPH_COLD STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> compile_plan(
     const CompileInput& input) {
   return guarded(ErrorCode::device_failed, [&]() -> Result<std::shared_ptr<const PlanData>> {
     Vector<Fallback> fallbacks;

@@ -36,7 +36,7 @@ class ControlFlow {
 
  private:
   static Values required(const Values& inputs, std::size_t first) {
-    Values rest(inputs.begin() + static_cast<i64>(std::min(first, inputs.size())), inputs.end());
+    Values rest(inputs.begin() + static_cast<i64>((std::min)(first, inputs.size())), inputs.end());
     if (std::ranges::count(rest, nullptr) != 0) reject("an input that it needs is left out");
     return rest;
   }

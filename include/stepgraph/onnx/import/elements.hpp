@@ -54,7 +54,7 @@ class ElementRules : NodeInputs {
   /// Sums of data wrap around as polynomials do, and nothing else is concluded from data.
   bool fits(const Size& size) const {
     if (element_ == T::INT64) return !size.may_overflow();
-    const double most = is_real() ? exact_in_float : std::numeric_limits<std::int32_t>::max();
+    const double most = is_real() ? exact_in_float : (std::numeric_limits<std::int32_t>::max)();
     return size.range().magnitude() <= most;
   }
 
@@ -133,7 +133,7 @@ class ElementRules : NodeInputs {
       return all.begin() + std::clamp<i64>(axis < 0 ? axis + rank : axis, 0, rank);
     };
     const auto first = at(op.get_int("start"));
-    return Sizes(first, std::max(first, at(op.get_int("end", rank))));
+    return Sizes(first, (std::max)(first, at(op.get_int("end", rank))));
   }
 
   std::optional<Sizes> filled() const {
@@ -186,7 +186,7 @@ class ElementRules : NodeInputs {
         if (!start || !cut.step.constant()) return Size();
         const i64 size = inputs[0]->dims()[cut.axis].dim_value();
         const auto axis = static_cast<std::size_t>(cut.axis);
-        index[axis] = std::max<i64>(std::min(*start < 0 ? *start + size : *start, size - 1), 0) +
+        index[axis] = std::max<i64>((std::min)(*start < 0 ? *start + size : *start, size - 1), 0) +
                       (at[axis] * *cut.step.constant());
       }
       return read(*inputs[0], index);

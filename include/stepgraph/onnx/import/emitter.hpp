@@ -111,7 +111,7 @@ class Emitter {
     if (dim.has_dim_value()) return dim.dim_value();
     const Size size = symbols_.size(dim);
     if (size.constant() >= 0) return *size.constant();
-    const double most = std::max(size.planned().most, 0.0);
+    const double most = (std::max)(size.planned().most, 0.0);
     const Dimension unknown = dynamic.named(symbols_.label(size));
     return most < Interval::exact_limit ? unknown.up_to(static_cast<i64>(most)) : unknown;
   }

@@ -124,7 +124,7 @@ class KernelShape : NodeInputs {
       const i64 reach = ((kernel - 1) * item("dilations", i, 1)) + 1;
       const i64 last = (*size - 1) * stride;
       if (stated.empty() && pads_to_same()) {
-        set(i + 2, sized(last + std::min(stride, reach + item("output_padding", i, 0))));
+        set(i + 2, sized(last + (std::min)(stride, reach + item("output_padding", i, 0))));
       }
       // The kernel would read past its input.
       const i64 asked = item("output_shape", std::ssize(stated) == axes ? i : i + 2, 0);
@@ -148,7 +148,7 @@ class KernelShape : NodeInputs {
       if (size_of(axis)) {
         set(axis, truncated(static_cast<float>(*size_of(axis)) * factors[i]));
       } else if (factor >= 1 && factor == std::trunc(factor) &&
-                 std::max(size.range().most, 1.0) * factor <= exact_in_float) {
+                 (std::max)(size.range().most, 1.0) * factor <= exact_in_float) {
         set(axis, symbols.dim(size * static_cast<i64>(factor)));
       }
     }
@@ -170,7 +170,7 @@ class KernelShape : NodeInputs {
       set(axis, {});
       if (factors.size() != sizes->size()) continue;
       const float factor =
-          policy == "not_larger" ? std::ranges::min(factors) : std::ranges::max(factors);
+          policy == "not_larger" ? (std::ranges::min)(factors) : (std::ranges::max)(factors);
       set(axis, truncated(std::round(factor * static_cast<float>(*size_of(axis)))));
     }
   }

@@ -59,7 +59,7 @@ class LoopMaker {
                    .max_trips = static_cast<u64>(*trips)};
     const Size rows = trips ? Size() : counted_trips();
     if (rows.planned().most <= 0x1p24)
-      node.loop.max_trips = static_cast<u64>(std::max(rows.planned().most, 1.0));
+      node.loop.max_trips = static_cast<u64>((std::max)(rows.planned().most, 1.0));
     for (std::size_t i = 0; i < body.outputs.size(); ++i) {
       node.outputs.push_back(maker_.variable(output_type(body, i, rows)));
     }
@@ -162,7 +162,7 @@ class LoopMaker {
     std::optional<i64> most;
     for (const Value* trips : parts_.trip_counts) {
       if (!single<i64>(trips)) return std::nullopt;
-      most = std::max(most, single<i64>(trips));
+      most = (std::max)(most, single<i64>(trips));
     }
     return never_stops_early_ && most > 0 ? most : std::nullopt;
   }

@@ -24,17 +24,17 @@ struct Interval {
   double least = -infinity;
   double most = infinity;
 
-  double magnitude() const { return std::max(std::abs(least), std::abs(most)); }
+  double magnitude() const { return (std::max)(std::abs(least), std::abs(most)); }
   bool is_point() const { return least == most && magnitude() < exact_limit; }
   bool covers(Interval other) const { return least <= other.least && other.most <= most; }
 
   friend Interval hull(Interval a, Interval b) {
-    return {std::min(a.least, b.least), std::max(a.most, b.most)};
+    return {(std::min)(a.least, b.least), (std::max)(a.most, b.most)};
   }
   /// Rounded towards zero, by the positive part of `b`.
   friend Interval operator/(Interval a, Interval b) {
     const auto over = [&](double end, bool outwards) {
-      const double by = std::max(outwards ? b.least : b.most, 1.0);
+      const double by = (std::max)(outwards ? b.least : b.most, 1.0);
       return std::isinf(by) ? 0 : std::trunc(end / by);
     };
     return {over(a.least, a.least < 0), over(a.most, a.most > 0)};
@@ -158,7 +158,7 @@ class Size {
         Term term;
         std::copy_n(all.begin(), most_factors, term.factors.begin());
         if (all[most_factors].symbol != nullptr ||
-            __builtin_mul_overflow(x.coefficient, y.coefficient, &term.coefficient)) {
+            !multiply_into(term.coefficient, x.coefficient, y.coefficient)) {
           return {};
         }
         product.add(term);
@@ -177,7 +177,7 @@ class Size {
       Size part = 1;
       Term& term = part.terms_[0];
       const auto end = std::ranges::find(by.factors, Factor());
-      if (first.coefficient == std::numeric_limits<i64>::min() ||
+      if (first.coefficient == (std::numeric_limits<i64>::min)() ||
           first.coefficient % by.coefficient != 0 ||
           !std::includes(first.factors.begin(), first.factors.end(), by.factors.begin(), end,
                          std::greater())) {
@@ -226,13 +226,31 @@ class Size {
     friend bool operator==(const Term&, const Term&) = default;
   };
 
+  static constexpr i64 largest = (std::numeric_limits<i64>::max)();
+
+  // These two are false if the result's magnitude is past `largest`.
+  static bool multiply_into(i64& product, i64 a, i64 b) {
+    const auto magnitude = [](i64 n) {
+      return n < 0 ? 0 - static_cast<u64>(n) : static_cast<u64>(n);
+    };
+    if (multiply(magnitude(a), magnitude(b)) > u64{largest}) return false;
+    product = a * b;
+    return true;
+  }
+
+  static bool add_to(i64& sum, i64 more) {
+    if (more > 0 ? sum > largest - more : sum < -largest - more) return false;
+    sum += more;
+    return true;
+  }
+
   void add(const Term& term) {
     if (!is_known_) return;
     const auto at = std::ranges::lower_bound(terms_, term.factors, std::greater(), &Term::factors);
     if (at == terms_.end() || at->factors != term.factors) {
       terms_.insert(at, term);
       if (terms_.size() > most_terms) *this = {};
-    } else if (__builtin_add_overflow(at->coefficient, term.coefficient, &at->coefficient)) {
+    } else if (!add_to(at->coefficient, term.coefficient)) {
       *this = {};
     } else if (at->coefficient == 0) {
       terms_.erase(at);

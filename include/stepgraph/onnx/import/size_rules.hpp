@@ -93,7 +93,7 @@ class SizeRules : NodeInputs {
     return symbols.quotient(length + (step - 1), step);
   }
   static i64 magnitude(i64 step) {
-    return std::abs(std::max(step, -std::numeric_limits<i64>::max()));
+    return std::abs((std::max)(step, -(std::numeric_limits<i64>::max)()));
   }
 
   void range() {
@@ -130,8 +130,8 @@ class SizeRules : NodeInputs {
       if (range.most <= -0x1p61) return Size(-1);
       return range.least >= 0 ? index : range.most < 0 ? index + size : Size();
     };
-    const bool to_the_end = cut.end == std::numeric_limits<i64>::max() ||
-                            cut.end == std::numeric_limits<std::int32_t>::max();
+    const bool to_the_end = cut.end == (std::numeric_limits<i64>::max)() ||
+                            cut.end == (std::numeric_limits<std::int32_t>::max)();
     const Size start = place(cut.start);
     const Size end = !to_the_end ? place(cut.end) : step > 0 ? size : -1;
     if (step < 0) {
@@ -165,14 +165,14 @@ class SizeRules : NodeInputs {
   void einsum() {
     std::string equation(op.get_string("equation"));
     std::erase(equation, ' ');
-    const std::size_t arrow = std::min(equation.find("->"), equation.size());
+    const std::size_t arrow = (std::min)(equation.find("->"), equation.size());
     std::map<char, Size> letters;
     Sizes dots;
     bool is_whole = true;
     std::string_view terms = std::string_view(equation).substr(0, arrow);
     for (std::size_t position = 0; position < inputs.size(); ++position) {
       const std::string_view term = terms.substr(0, terms.find(','));
-      terms.remove_prefix(std::min(term.size() + 1, terms.size()));
+      terms.remove_prefix((std::min)(term.size() + 1, terms.size()));
       const Sizes sizes = shape(position);
       const i64 spare = std::ssize(sizes) - std::ssize(term) + std::ranges::count(term, '.');
       is_whole =

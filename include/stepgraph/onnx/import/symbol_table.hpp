@@ -121,7 +121,7 @@ class SymbolTable {
     narrowed_.push_back(symbol);
     Symbol& own = entries_[symbol.id - 1].symbol;
     own.range = range;
-    own.planned = {range.least, std::max(planned, range.least)};
+    own.planned = {range.least, (std::max)(planned, range.least)};
   }
 
  private:

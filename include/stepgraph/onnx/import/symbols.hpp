@@ -53,15 +53,15 @@ class Symbols : public SymbolTable {
   Size minimum(const Size& a, const Size& b) {
     if (is_at_most(a, b)) return a;
     if (is_at_most(b, a)) return b;
-    return apply(Function::minimum, std::min(a, b), std::max(a, b), [](Interval x, Interval y) {
-      return Interval{std::min(x.least, y.least), std::min(x.most, y.most)};
+    return apply(Function::minimum, (std::min)(a, b), (std::max)(a, b), [](Interval x, Interval y) {
+      return Interval{(std::min)(x.least, y.least), (std::min)(x.most, y.most)};
     });
   }
   Size maximum(const Size& a, const Size& b) {
     if (is_at_most(a, b)) return b;
     if (is_at_most(b, a)) return a;
-    return apply(Function::maximum, std::min(a, b), std::max(a, b), [](Interval x, Interval y) {
-      return Interval{std::max(x.least, y.least), std::max(x.most, y.most)};
+    return apply(Function::maximum, (std::min)(a, b), (std::max)(a, b), [](Interval x, Interval y) {
+      return Interval{(std::max)(x.least, y.least), (std::max)(x.most, y.most)};
     });
   }
   /// Rounded towards zero. `b` is positive.
@@ -80,7 +80,7 @@ class Symbols : public SymbolTable {
   }
   /// `a`, or `b` where `a` is 0. With `plans_for_b` off, the bound is that of `a`.
   Size nonzero_or(const Size& a, const Size& b, bool plans_for_b) {
-    const auto range = [](Interval x, Interval y) { return hull({1, std::max(x.most, 1.0)}, y); };
+    const auto range = [](Interval x, Interval y) { return hull({1, (std::max)(x.most, 1.0)}, y); };
     if (!a.is_known() || !b.is_known()) return {};
     return define({.range = range(a.range(), b.range()),
                    .planned = plans_for_b ? range(a.planned(), b.planned()) : a.planned()},
@@ -107,11 +107,11 @@ class Symbols : public SymbolTable {
     if (absorbs(b, a)) return b;
     Sizes parts;
     std::ranges::set_union(broadcast_parts(a), broadcast_parts(b), std::back_inserter(parts));
-    if (parts.size() > 8) parts = {std::min(a, b), std::max(a, b)};
+    if (parts.size() > 8) parts = {(std::min)(a, b), (std::max)(a, b)};
     const auto within = [&](Interval Symbol::* which) {
       Interval all = hull(a.evaluate(which), b.evaluate(which));
-      if (a.symbol() == nullptr) all.most = std::min(all.most, most_beside(a, b, which));
-      if (b.symbol() == nullptr) all.most = std::min(all.most, most_beside(b, a, which));
+      if (a.symbol() == nullptr) all.most = (std::min)(all.most, most_beside(a, b, which));
+      if (b.symbol() == nullptr) all.most = (std::min)(all.most, most_beside(b, a, which));
       return all;
     };
     return define({.range = within(&Symbol::range), .planned = within(&Symbol::planned)},
@@ -205,14 +205,15 @@ class Symbols : public SymbolTable {
     if (others.least > 1) return others.most;
     Sizes ones = broadcast_parts(other);
     ones.push_back(other);
-    return std::max(others.most, evaluate(size, which, ones, 2).most);
+    return (std::max)(others.most, evaluate(size, which, ones, 2).most);
   }
   /// The -1 of a Reshape may take in a batch that a mask has widened. Unless the residual sum then
   /// limits it, its bound doubles with each layer.
   void require_broadcast(const Size& size, const Size& other) {
     if (operands(size, Function::quotient).empty() || other == 1) return;
     const auto most = [&](Interval Symbol::* which) {
-      return std::min(size.evaluate(which).most, std::max(most_beside(size, other, which), 1.0));
+      return (std::min)(size.evaluate(which).most,
+                        (std::max)(most_beside(size, other, which), 1.0));
     };
     const Interval range{size.range().least, most(&Symbol::range)};
     if (range.least < range.most) narrow(*size.symbol(), range, most(&Symbol::planned));

@@ -86,7 +86,7 @@ class JoinedMpiJob final : public MpiJob {
     }));
     int length = 0;
     STEPGRAPH_TRY(call(MPI_Get_count, &facts, MPI_BYTE, &length));
-    bytes.resize(static_cast<std::size_t>(std::max(length, 0)));
+    bytes.resize(static_cast<std::size_t>((std::max)(length, 0)));
     MPI_Request transfer = MPI_REQUEST_NULL;
     STEPGRAPH_TRY(call(MPI_Imrecv, bytes.data(), length, MPI_BYTE, &arrival, &transfer));
     const Status finished = finish(transfer, bytes, patience);

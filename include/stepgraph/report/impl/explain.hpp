@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/report/explain.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/report/measured.hpp"
 #include "stepgraph/report/reasons.hpp"
@@ -15,7 +16,7 @@ namespace detail::report {
 
 inline std::string arena_words(ScheduleView schedule, std::optional<u32> device) {
   const u64 bytes = schedule.arena_bytes(device);
-  const u64 over = bytes - std::min(bytes, schedule.arena_lower_bound(device));
+  const u64 over = bytes - (std::min)(bytes, schedule.arena_lower_bound(device));
   if (bytes == 0) return "empty";
   const u64 capacity = schedule.arena_capacity(device);
   std::string text =
@@ -29,7 +30,7 @@ inline std::string arena_words(ScheduleView schedule, std::optional<u32> device)
   return text;
 }
 
-[[gnu::cold]] inline std::string device_section(const PlanView& plan, const Usage& usage) {
+STEPGRAPH_COLD inline std::string device_section(const PlanView& plan, const Usage& usage) {
   std::vector<Row> rows{{"device", "operations", "steps", "work", "copies", "copying", "weights"}};
   std::string arenas = words("  Arena on the host: ", arena_words(plan.schedule(), {}), ".\n");
   for (u32 device = 0; const DeviceUsage& used : usage.devices) {
@@ -52,7 +53,7 @@ inline std::string arena_words(ScheduleView schedule, std::optional<u32> device)
   return table(rows, "lrrrrrr") + "\n" + arenas;
 }
 
-[[gnu::cold]] inline std::string step_section(const PlanView& plan, std::size_t most) {
+STEPGRAPH_COLD inline std::string step_section(const PlanView& plan, std::size_t most) {
   const u32 total = plan.schedule().step_count();
   std::vector<Row> rows;
   for (u32 index = 0; index < total && index < most; ++index) {
@@ -67,8 +68,8 @@ inline std::string arena_words(ScheduleView schedule, std::optional<u32> device)
                total > most ? words("  ... and ", total - most, " more\n") : "");
 }
 
-[[gnu::cold]] inline std::string reason_section(const PlanView& plan, const Usage& usage,
-                                                std::size_t most) {
+STEPGRAPH_COLD inline std::string reason_section(const PlanView& plan, const Usage& usage,
+                                                 std::size_t most) {
   if (usage.devices.size() < 2 || usage.operations == 0 || most == 0) return {};
   std::string text = "\nWhy\n";
   Reason rest;

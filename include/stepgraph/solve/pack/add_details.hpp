@@ -4,6 +4,7 @@
 #include <span>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
 #include "stepgraph/solve/packing_problem.hpp"
@@ -12,7 +13,7 @@
 namespace stepgraph::detail::packing {
 
 /// Cuts the sections anew, so that each run is a range of them.
-[[gnu::cold]] constexpr void add_runs(Timeline& line, std::span<const Buffer> buffers) {
+STEPGRAPH_COLD constexpr void add_runs(Timeline& line, std::span<const Buffer> buffers) {
   Vector<u64> births;
   Vector<u64> deaths;
   const auto add_run = [&](u64 lower, u64 upper, u64 from, u64 to) {
@@ -69,7 +70,7 @@ namespace stepgraph::detail::packing {
 }
 
 /// Leaves out an overlap that could save nothing.
-[[gnu::cold]] constexpr void add_overlap(Timeline& line, u32 output, u32 input, u64 lead) {
+STEPGRAPH_COLD constexpr void add_overlap(Timeline& line, u32 output, u32 input, u64 lead) {
   Detail& detail = line.details[output];
   const u64 size = line.items[output].size;
   if (lead >= size) return;
@@ -97,7 +98,7 @@ namespace stepgraph::detail::packing {
 
 /// The bytes in use in a section are at least the sum of its items', less what each pair can have
 /// in common.
-[[gnu::cold]] constexpr void add_loads(Timeline& line) {
+STEPGRAPH_COLD constexpr void add_loads(Timeline& line) {
   // From each section to the next. They wrap around on purpose.
   Vector<u64> padded(line.sections() + 1);
   Vector<u64> held(line.sections() + 1);
@@ -143,7 +144,7 @@ namespace stepgraph::detail::packing {
   line.bound = padding_counts ? most_load - most_padding : line.least;
 }
 
-[[gnu::cold]] constexpr void add_details(Timeline& line, std::span<const Buffer> buffers) {
+STEPGRAPH_COLD constexpr void add_details(Timeline& line, std::span<const Buffer> buffers) {
   add_runs(line, buffers);
   Vector<u32> item_of(buffers.size(), none);
   for (u32 i = 0; i < line.items.size(); ++i) item_of[line.items[i].buffer] = i;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/make_timeline.hpp"
@@ -23,8 +24,8 @@ class BankFiller {
  public:
   /// `uses` has one for each of `line`'s items, as `find_merits()` takes them. `capacity` is
   /// positive, or all items are pinned to the bank.
-  [[gnu::cold]] constexpr BankFiller(std::span<const Buffer> buffers, const Timeline& line,
-                                     const Vector<u64>& uses, u64 capacity, Budget& budget)
+  STEPGRAPH_COLD constexpr BankFiller(std::span<const Buffer> buffers, const Timeline& line,
+                                      const Vector<u64>& uses, u64 capacity, Budget& budget)
       : buffers_(buffers),
         line_(line),
         uses_(uses),
@@ -53,7 +54,7 @@ class BankFiller {
   constexpr bool settled() const { return settled_; }
 
   /// Adds to a packing, given as `offsets()` gives it, and keeps it if it is the best.
-  [[gnu::cold]] constexpr void top_up(const Vector<u64>& offsets) {
+  STEPGRAPH_COLD constexpr void top_up(const Vector<u64>& offsets) {
     constexpr u64 most_work_per_item = 3000;
     Placer placer(line_, budget_);
     Vector<u64> keys(offsets.size());
@@ -77,7 +78,7 @@ class BankFiller {
     offsets_.swap(found);
   }
 
-  [[gnu::cold]] constexpr void fill() {
+  STEPGRAPH_COLD constexpr void fill() {
     Vector<u32> pinned;
     for (u32 i = 0; i < uses_.size(); ++i) {
       if (uses_[i] == pinned_uses) pinned.push_back(i);
@@ -126,7 +127,7 @@ class BankFiller {
   }
 
   /// Offsets for those items, and `unlimited` for the others.
-  [[gnu::cold]] constexpr Vector<u64> pack_items(Vector<u32> subset, u64 effort) {
+  STEPGRAPH_COLD constexpr Vector<u64> pack_items(Vector<u32> subset, u64 effort) {
     Vector<u32> item_of(buffers_.size());
     for (u32& index : subset) {
       item_of[line_.items[index].buffer] = index;
@@ -146,7 +147,7 @@ class BankFiller {
 
   /// For each item that it drops, it lowers the limit of the fullest of its sections. False if one
   /// of them is pinned to the bank.
-  [[gnu::cold]] constexpr bool drop_too_high(Vector<u64>& offsets, Vector<u64>& limits) {
+  STEPGRAPH_COLD constexpr bool drop_too_high(Vector<u64>& offsets, Vector<u64>& limits) {
     Vector<u64> loads(line_.sections() + 1);
     for (u32 i = 0; i < offsets.size(); ++i) {
       for (u32 k = 0; offsets[i] != unlimited && k < line_.run_count(i); ++k) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/add_details.hpp"
 #include "stepgraph/solve/pack/bank_filler.hpp"
@@ -20,7 +21,7 @@ namespace stepgraph::detail::packing {
 class BankSolver {
  public:
   /// There is at least one bank before the last.
-  [[gnu::cold]] constexpr BankSolver(std::span<const Buffer> buffers, const PackOptions& options)
+  STEPGRAPH_COLD constexpr BankSolver(std::span<const Buffer> buffers, const PackOptions& options)
       : buffers_(buffers),
         budget_(options),
         capacities_(options.banks),
@@ -43,7 +44,7 @@ class BankSolver {
 
   /// An effort above the default goes into several attempts, each with more than the one before,
   /// so that `stop` finds every bank cared for.
-  [[gnu::cold, gnu::noinline]] constexpr Packing solve() {
+  STEPGRAPH_COLD STEPGRAPH_NOINLINE constexpr Packing solve() {
     u64 effort = PackOptions::default_effort;
     do {
       const Budget::Part part(budget_, effort);
@@ -87,7 +88,7 @@ class BankSolver {
 
   /// Where the last bank overflows, bytes count for more and more beside uses. If that is not
   /// enough, uses are given up for a fit.
-  [[gnu::cold]] constexpr void attempt() {
+  STEPGRAPH_COLD constexpr void attempt() {
     const bool may_overflow = capacities_[last_] != unlimited;
     const u64 effort = budget_.left();
     Vector<u64> uses(buffers_.size());
@@ -109,7 +110,7 @@ class BankSolver {
   }
 
   /// Halves the uses, and adds to them by how long each buffer lives where the last bank overflows.
-  [[gnu::cold]] constexpr void blame(const Assignment& found, Vector<u64>& uses) const {
+  STEPGRAPH_COLD constexpr void blame(const Assignment& found, Vector<u64>& uses) const {
     Vector<u32> overfull_before(all_.sections() + 1);
     for (u32 s = 0, i = 0, until = 0; s < all_.sections(); ++s) {
       for (; i < all_.starts[s + 1]; ++i) {
@@ -133,7 +134,7 @@ class BankSolver {
   }
 
   /// For each bank its bytes times their uses. More in a faster bank is better.
-  [[gnu::cold]] constexpr Vector<u64> gains(const Assignment& assignment) const {
+  STEPGRAPH_COLD constexpr Vector<u64> gains(const Assignment& assignment) const {
     Vector<u64> sums(capacities_.size());
     for (const Item& item : all_.items) {
       u64& sum = sums[assignment.banks[item.buffer]];
@@ -142,7 +143,7 @@ class BankSolver {
     return sums;
   }
 
-  [[gnu::cold]] constexpr void offer(Assignment found) {
+  STEPGRAPH_COLD constexpr void offer(Assignment found) {
     for (u32 bank = 0; bank <= last_; ++bank) {
       const u64 size = found.sizes[bank];
       if (size > capacities_[bank]) found.excess = add(found.excess, size - capacities_[bank]);
@@ -159,15 +160,15 @@ class BankSolver {
     if (better) best_ = std::move(found);
   }
 
-  [[gnu::cold]] constexpr Assignment blank() const {
+  STEPGRAPH_COLD constexpr Assignment blank() const {
     return {.banks = Vector<u32>(buffers_.size(), none),
             .offsets = Vector<u64>(buffers_.size()),
             .sizes = Vector<u64>(capacities_.size())};
   }
 
   /// Gives the bank to the items of `line` whose offsets are not `unlimited`.
-  [[gnu::cold]] static constexpr void assign(Assignment& to, u32 bank, const Timeline& line,
-                                             const Vector<u64>& offsets) {
+  STEPGRAPH_COLD static constexpr void assign(Assignment& to, u32 bank, const Timeline& line,
+                                              const Vector<u64>& offsets) {
     to.sizes[bank] = 0;
     for (u32 i = 0; i < offsets.size(); ++i) {
       if (offsets[i] == unlimited) continue;
@@ -180,8 +181,8 @@ class BankSolver {
 
   /// The buffers that are in no faster bank, and could be in this one. `more` says whether any
   /// buffer is left for a slower one even so.
-  [[gnu::cold]] constexpr Vector<u32> candidates(const Assignment& so_far, u32 bank,
-                                                 bool& more) const {
+  STEPGRAPH_COLD constexpr Vector<u32> candidates(const Assignment& so_far, u32 bank,
+                                                  bool& more) const {
     Vector<u32> subset;
     more = false;
     for (const Item& item : all_.items) {
@@ -196,7 +197,8 @@ class BankSolver {
     return subset;
   }
 
-  [[gnu::cold]] constexpr Vector<u64> uses_of(const Timeline& line, const Vector<u64>& uses) const {
+  STEPGRAPH_COLD constexpr Vector<u64> uses_of(const Timeline& line,
+                                               const Vector<u64>& uses) const {
     Vector<u64> result;
     for (const Item& item : line.items) {
       result.push_back(pinned_bank(item.buffer) != none ? pinned_uses : uses[item.buffer]);
@@ -205,7 +207,8 @@ class BankSolver {
   }
 
   /// Whether the bank now holds all of `line`. The last one does, even if it overflows.
-  [[gnu::cold]] constexpr bool take_all(Assignment& to, u32 bank, const Timeline& line, bool more) {
+  STEPGRAPH_COLD constexpr bool take_all(Assignment& to, u32 bank, const Timeline& line,
+                                         bool more) {
     if (bank != last_ && line.bound > capacities_[bank]) return false;
     const u64 left = budget_.left();
     for (u64 target = capacities_[bank];; target = unlimited) {
@@ -227,7 +230,7 @@ class BankSolver {
     }
   }
 
-  [[gnu::cold]] constexpr Assignment fill_banks(const Vector<u64>& uses) {
+  STEPGRAPH_COLD constexpr Assignment fill_banks(const Vector<u64>& uses) {
     Assignment found = blank();
     bool more = true;
     for (u32 bank = 0; bank <= last_ && more; ++bank) {
@@ -251,7 +254,7 @@ class BankSolver {
 
   /// Packs all banks as one arena in which no item may cross from one to the next. That finds a fit
   /// or proves that there is none, given the effort. Then buffers move up into faster banks' gaps.
-  [[gnu::cold]] constexpr void pack_end_to_end(const Vector<u64>& uses) {
+  STEPGRAPH_COLD constexpr void pack_end_to_end(const Vector<u64>& uses) {
     Timeline line = all_;
     if (line.details.empty()) add_details(line, buffers_);
     u64 ample = line.least;

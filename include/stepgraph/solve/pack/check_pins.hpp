@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/solve/packing_problem.hpp"
 #include "stepgraph/solve/validate_packing.hpp"
@@ -15,7 +16,7 @@ namespace stepgraph::detail::packing {
 
 /// No buffer has a `shape_fault()`. `name(index)` gives what a message calls a buffer.
 template <class Name>
-[[gnu::noinline]] constexpr Status check_pins(std::span<const Buffer> buffers, const Name& name) {
+STEPGRAPH_NOINLINE constexpr Status check_pins(std::span<const Buffer> buffers, const Name& name) {
   std::vector<u64> pins;
   std::vector<u32> banks;
   for (std::size_t i = 0; i < buffers.size(); ++i) {

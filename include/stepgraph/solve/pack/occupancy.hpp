@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
@@ -12,7 +13,7 @@ namespace stepgraph::detail::packing {
 using Extents = Vector<Extent>;
 
 /// Adds `more`, which is not empty and is in order of beginnings, to `set`. `spare` is overwritten.
-[[gnu::noinline]] constexpr void unite(Extents& set, const Extents& more, Extents& spare) {
+STEPGRAPH_NOINLINE constexpr void unite(Extents& set, const Extents& more, Extents& spare) {
   spare.clear();
   const Extent* a = more.begin();
   const Extent* b = set.begin();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/occupancy.hpp"
@@ -33,7 +34,7 @@ class Placer {
     return occupancy_.during(line_.items[item].first, line_.items[item].end);
   }
 
-  [[gnu::noinline]] constexpr u64 lowest_offset(u32 index) {
+  STEPGRAPH_NOINLINE constexpr u64 lowest_offset(u32 index) {
     if (!line_.details.empty()) return lowest_in_detail(index);
     const Item& item = line_.items[index];
     u64 offset = 0;
@@ -44,7 +45,7 @@ class Placer {
     return offset;
   }
 
-  [[gnu::noinline]] constexpr void put(u32 item, u64 offset) {
+  STEPGRAPH_NOINLINE constexpr void put(u32 item, u64 offset) {
     offsets_[item] = offset;
     for (u32 k = 0, runs = line_.run_count(item); k < runs; ++k) {
       const Run run = line_.run(item, k);
@@ -70,7 +71,7 @@ class Placer {
     return {.begin = offsets_[item], .end = offsets_[item] + line_.items[item].size};
   }
 
-  [[gnu::noinline]] constexpr void note_overlap(u32 output) {
+  STEPGRAPH_NOINLINE constexpr void note_overlap(u32 output) {
     const Detail& detail = line_.details[output];
     if (!placed(output) || !placed(detail.input)) return;
     const Extent a = bytes_of(output);
@@ -84,7 +85,7 @@ class Placer {
 
   /// Occupancy does not know whose bytes are whose. So `other` is a partner only where its bytes
   /// are surely its own alone. `output` is whichever of the two has the overlap.
-  [[gnu::noinline]] constexpr Partner partner(u32 item, u32 other, u32 output) {
+  STEPGRAPH_NOINLINE constexpr Partner partner(u32 item, u32 other, u32 output) {
     if (other == none || !placed(other) || line_.has_windows) return {};
     const Share& share = line_.shares[line_.details[output].first_share];
     if (overlapped_[other].first < share.end && share.first < overlapped_[other].end) return {};
@@ -102,8 +103,8 @@ class Placer {
   }
 
   /// Keeps the run clear of `used`, except for the partners' bytes `low` and then `high`.
-  [[gnu::noinline]] constexpr void avoid(const Run& run, const Extents& used, Extent low,
-                                         Extent high) {
+  STEPGRAPH_NOINLINE constexpr void avoid(const Run& run, const Extents& used, Extent low,
+                                          Extent high) {
     const Extent holes[]{low, high, {.begin = unlimited, .end = unlimited}};
     const Extent* hole = holes;
     pending_.clear();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/knapsack.hpp"
@@ -60,9 +61,9 @@ class Selection {
  public:
   /// `uses` and `merits` are as `find_merits()` takes and gives them. The `values` add up to less
   /// than 2^62.
-  [[gnu::cold]] constexpr Selection(const Timeline& line, const Vector<u64>& uses,
-                                    const Vector<u64>& values, const Vector<u64>& merits,
-                                    Budget& budget)
+  STEPGRAPH_COLD constexpr Selection(const Timeline& line, const Vector<u64>& uses,
+                                     const Vector<u64>& values, const Vector<u64>& merits,
+                                     Budget& budget)
       : line_(line),
         uses_(uses),
         values_(values),
@@ -98,7 +99,7 @@ class Selection {
 
   /// Chooses within `limits`, which are below 2^62, from what it chose last. Pinned items are
   /// chosen even if they are over. Says whether it finished within the budget.
-  [[gnu::cold]] constexpr bool choose(const Vector<u64>& limits) {
+  STEPGRAPH_COLD constexpr bool choose(const Vector<u64>& limits) {
     choose_greedily(limits, none);
     u64 best = value();
     for (u32 width = 6, stale = 0; !budget_.exhausted();) {
@@ -160,7 +161,7 @@ class Selection {
 
   /// Tries `first`, unless that is `none`, then the items that were chosen, and then the others. It
   /// counts on no overlap.
-  [[gnu::noinline]] constexpr void choose_greedily(const Vector<u64>& limits, u32 first) {
+  STEPGRAPH_NOINLINE constexpr void choose_greedily(const Vector<u64>& limits, u32 first) {
     Vector<u64> keys(chosen_.size());
     Vector<u64> rooms = limits;
     Vector<u64> pinned(limits.size() + 1);  // From each section to the next.

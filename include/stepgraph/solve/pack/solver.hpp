@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/greedy.hpp"
@@ -22,7 +23,7 @@ class Solver {
         refiner_(line, budget) {}
 
   /// It spends the budget, and beyond that whatever its first heuristic takes.
-  [[gnu::noinline]] constexpr void solve() {
+  STEPGRAPH_NOINLINE constexpr void solve() {
     if (line_.items.size() == line_.pins.size()) {
       offsets_ = line_.pins;
       size_ = bound_ = line_.height(offsets_);
@@ -68,7 +69,7 @@ class Solver {
     offsets_.swap(offsets);
   }
 
-  [[gnu::noinline]] constexpr void refine() { offer(refiner_.next(capacity_)); }
+  STEPGRAPH_NOINLINE constexpr void refine() { offer(refiner_.next(capacity_)); }
 
   /// Without a capacity, every other turn aims at the bound, and the rest ever nearer the best.
   constexpr u64 aim(u64 turn) const {
@@ -79,7 +80,7 @@ class Solver {
   }
 
   /// The search gets three quarters of the work.
-  [[gnu::noinline]] constexpr void search_and_refine() {
+  STEPGRAPH_NOINLINE constexpr void search_and_refine() {
     Search search(line_, budget_);
     const u64 start = budget_.spent();
     u64 refining = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stepgraph/core/arithmetic.hpp"
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/pack/budget.hpp"
 #include "stepgraph/solve/pack/timeline.hpp"
@@ -103,7 +104,7 @@ class Unplaced {
   }
 
   /// Keeps what is alive together with `item` or, if that is `none`, in `section`.
-  [[gnu::noinline]] constexpr void keep_alive_with(u32 item, u32 section) {
+  STEPGRAPH_NOINLINE constexpr void keep_alive_with(u32 item, u32 section) {
     const u32 runs = item == none ? 1 : line_.run_count(item);
     u32 kept = 0;
     for (const u32 other : found_) {

@@ -23,16 +23,16 @@ class Random {
 
   /// One of the set bits.
   constexpr u32 member(u64 mask) {
-    for (u32 skip = below(static_cast<u32>(__builtin_popcountll(mask))); skip != 0; --skip) {
+    for (u32 skip = below(bits_set(mask)); skip != 0; --skip) {
       mask &= mask - 1;
     }
-    return lowest(mask);
+    return lowest_bit(mask);
   }
 
   /// How much worse a move may be: more than `k` temperatures once in 2 to the `k` times.
   constexpr u64 tolerance(u64 temperature) {
     const u64 word = next();
-    const u64 sixteenths = (u64{lowest(word | bit(32))} * 16) + (word >> 60U);
+    const u64 sixteenths = (u64{lowest_bit(word | bit(32))} * 16) + (word >> 60U);
     return multiply(temperature, sixteenths) / 16;
   }
 

@@ -148,8 +148,7 @@ class ArenaSteps {
     Vector<u64> keys;
     for (const u32 node : order) {
       const u64 open = assigner_.devices_left(node) & ~avoided_[node];
-      keys.push_back(avoided_[node] == 0 ? unlimited
-                                         : static_cast<u64>(__builtin_popcountll(open)));
+      keys.push_back(avoided_[node] == 0 ? unlimited : bits_set(open));
     }
     Vector<u32> result = sorted_indexes(keys);
     for (u32& entry : result) entry = order[entry];

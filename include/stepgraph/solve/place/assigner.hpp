@@ -128,14 +128,14 @@ class Assigner {
 
   constexpr void read(Vector<u32>& node_device) const {
     node_device = Vector<u32>(graph_.nodes);
-    for (u32 node = 0; node < graph_.nodes; ++node) node_device[node] = lowest(left_[node]);
+    for (u32 node = 0; node < graph_.nodes; ++node) node_device[node] = lowest_bit(left_[node]);
   }
 
   constexpr u32 choose(u32 node, Rule rule, u64 seed) const {
-    u32 choice = lowest(left_[node]);
+    u32 choice = lowest_bit(left_[node]);
     u64 best = unlimited;
     for (u64 rest = left_[node]; rule != Rule::preferred && rest != 0; rest &= rest - 1) {
-      const u32 device = lowest(rest);
+      const u32 device = lowest_bit(rest);
       const u64 key = rule == Rule::fastest  ? graph_.node_cost(node, device)
                       : rule == Rule::random ? mix(mix(seed) + (u64{node} * 64) + device)
                                              : unlimited - room(device);
@@ -151,7 +151,7 @@ class Assigner {
     u64 open = left_[node];
     if ((open & ~avoided) != 0) open &= ~avoided;
     if ((open & ~full_) != 0) open &= ~full_;
-    return (open & bit(hint)) != 0 ? hint : lowest(open);
+    return (open & bit(hint)) != 0 ? hint : lowest_bit(open);
   }
 
   /// Keeps only the devices in `mask`. A node takes its room when one device is left.
@@ -159,12 +159,12 @@ class Assigner {
     const u64 old = left_[node];
     const u64 now = old & mask;
     if (now == old) return true;
-    if (now == 0 || (single(now) && !fits(node, lowest(now)))) {
+    if (now == 0 || (single(now) && !fits(node, lowest_bit(now)))) {
       failed_ = node;
       full_ |= now;
       return false;
     }
-    if (single(now) && limited(lowest(now))) holdings_.put(node, lowest(now));
+    if (single(now) && limited(lowest_bit(now))) holdings_.put(node, lowest_bit(now));
     trail_.push_back(node);
     trail_.push_back(old);
     left_[node] = now;
@@ -198,7 +198,7 @@ class Assigner {
     while (trail_.size() > length) {
       const u64 old = trail_.take_back();
       const auto node = static_cast<u32>(trail_.take_back());
-      const u32 device = lowest(left_[node]);
+      const u32 device = lowest_bit(left_[node]);
       if (single(left_[node]) && limited(device)) holdings_.take(node, device);
       left_[node] = old;
       ++work_;

@@ -80,9 +80,7 @@ class CapacityPrices {
     }
   }
 
-  static constexpr u32 bits(u64 value) {
-    return value == 0 ? 0 : 64 - static_cast<u32>(__builtin_clzll(value));
-  }
+  static constexpr u32 bits(u64 value) { return static_cast<u32>(64 - std::countl_zero(value)); }
 
   Vector<Limit> limits;
   Vector<u32> limit_of;  ///< For each device.

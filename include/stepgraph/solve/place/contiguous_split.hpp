@@ -82,7 +82,8 @@ class ContiguousSplit {
       }
       if (end == graph_.nodes) break;
       const u32 node = order_[end];
-      const u32 runner = prices_.allows(node, device) ? device : lowest(prices_.devices_left(node));
+      const u32 runner =
+          prices_.allows(node, device) ? device : lowest_bit(prices_.devices_left(node));
       run += prices_.scaled(graph_.node_cost(node, runner));
       if (room == unlimited) continue;
       while (earliest < end && weight(end, device) > room - load)

@@ -12,7 +12,6 @@ namespace stepgraph::detail::placing {
 
 /// A set of devices is a mask.
 constexpr u64 bit(u32 index) { return u64{1} << index; }
-constexpr u32 lowest(u64 mask) { return static_cast<u32>(__builtin_ctzll(mask)); }
 
 /// SplitMix64's output function.
 constexpr u64 mix(u64 x) {
@@ -98,7 +97,7 @@ struct Graph {
     if (!on_host && (memories & (memories - 1)) == 0) return 0;
     u64 total = 0;
     for (; memories != 0; memories &= memories - 1) {
-      total = add(total, copy_cost(value, lowest(memories)));
+      total = add(total, copy_cost(value, lowest_bit(memories)));
     }
     return total;
   }
@@ -182,7 +181,7 @@ struct Graph {
     Vector<u32> counted_for(values, none);
     for (u32 node = 0; node < nodes; ++node) {
       for (u64 rest = devices_in[arena]; rest != 0; rest &= rest - 1) {
-        const PlacementProblem::Footprint& own = footprint(node, lowest(rest));
+        const PlacementProblem::Footprint& own = footprint(node, lowest_bit(rest));
         if (own.is_view) root[own.result] = root[own.source];
       }
       u64 need = 0;
@@ -193,10 +192,10 @@ struct Graph {
         }
       }
       for (u64 rest = devices_in[arena]; rest != 0; rest &= rest - 1) {
-        const PlacementProblem::Footprint& own = footprint(node, lowest(rest));
-        const u64 held = problem.devices[lowest(rest)].takes_whole_steps ? 0 : need;
+        const PlacementProblem::Footprint& own = footprint(node, lowest_bit(rest));
+        const u64 held = problem.devices[lowest_bit(rest)].takes_whole_steps ? 0 : need;
         if (held + own.scratch > add(capacity(arena), own.is_view ? 0 : own.shared))
-          too_small[node] |= bit(lowest(rest));
+          too_small[node] |= bit(lowest_bit(rest));
       }
     }
   }

@@ -34,7 +34,7 @@ class ListScheduler {
       Offer best = offer(result.step_of, node, placed_[node]);
       for (u64 rest = keep_devices ? 0 : assigner_.devices_left(node); rest != 0;
            rest &= rest - 1) {
-        const Offer other = offer(result.step_of, node, lowest(rest));
+        const Offer other = offer(result.step_of, node, lowest_bit(rest));
         if (other.end < best.end) best = other;
       }
       u32& last = last_[graph_.queue[best.device]];

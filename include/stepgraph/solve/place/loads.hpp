@@ -110,7 +110,7 @@ class Loads {
     for (u32 device = 0; device < graph_.devices; ++device) set_steps(device, 0);
     for (u64 round = 0; round <= last_round; ++round) {
       for (u64& turns = rounds_[round]; turns != 0; turns &= turns - 1) {
-        set_steps(lowest(turns), steps_[lowest(turns)] + 1);
+        set_steps(lowest_bit(turns), steps_[lowest_bit(turns)] + 1);
       }
     }
     work_ += graph_.size / 6;
@@ -152,7 +152,7 @@ class Loads {
     const bool moves = value.visits_host || (users & (users - 1)) != 0;
     const u64 links = moves ? users & graph_.own_memory : 0;
     for (u64 changed = links ^ value.links; changed != 0; changed &= changed - 1) {
-      const u32 device = lowest(changed);
+      const u32 device = lowest_bit(changed);
       const u64 cost = copy_cost_[at(index, device)];
       charge(device, (links & bit(device)) != 0 ? cost : 0 - cost);
     }

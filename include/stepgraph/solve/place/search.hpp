@@ -145,7 +145,7 @@ class Search {
     for (u32 node = 0; node < graph_.nodes; ++node) {
       u64 least = unlimited;
       for (u64 rest = assigner_.devices_left(node) & ~bit(device); rest != 0; rest &= rest - 1) {
-        const u64 cost = graph_.node_cost(node, lowest(rest));
+        const u64 cost = graph_.node_cost(node, lowest_bit(rest));
         if (cost < least) least = cost;
       }
       if (least <= graph_.node_cost(node, device)) return false;
@@ -303,7 +303,7 @@ class Search {
       for (u64 rest = others; rest != 0; rest &= rest - 1) {
         const u64 start = assigner_.work();
         changes.clear();
-        if (assigner_.move(node, lowest(rest), trial, changes) &&
+        if (assigner_.move(node, lowest_bit(rest), trial, changes) &&
             local_cost(values_of, changes, trial) <=
                 add(local_cost(values_of, changes, best_), slack)) {
           improved = consider(trial, false) || improved;

@@ -43,7 +43,7 @@ constexpr Trellis without_copies(const Graph& graph, std::span<const u32> order,
     const u32 node = order[position];
     for (u64 rest = prices.devices_left(node); rest != 0; rest &= rest - 1) {
       trellis.add_arc(
-          {prices.scaled(graph.node_cost(node, lowest(rest))), position + 1, lowest(rest)});
+          {prices.scaled(graph.node_cost(node, lowest_bit(rest))), position + 1, lowest_bit(rest)});
     }
   }
   trellis.first_arc.push_back(count(trellis.arcs));
@@ -104,9 +104,9 @@ class TrellisBuilder {
     u64* fixed = fixed_.data();
     u64 devices = 0;
     for (u64 rest = prices_.devices_left(node); rest != 0; rest &= rest - 1) {
-      fixed[lowest(rest)] = frontier_.fixed_cost(node, lowest(rest));
+      fixed[lowest_bit(rest)] = frontier_.fixed_cost(node, lowest_bit(rest));
       work_ += work;
-      if (fixed[lowest(rest)] != impossible) devices |= bit(lowest(rest));
+      if (fixed[lowest_bit(rest)] != impossible) devices |= bit(lowest_bit(rest));
     }
     table_.reset(most_);
     u64* next_rows = next_rows_.data();
@@ -114,7 +114,7 @@ class TrellisBuilder {
     for (u32 state = 0; state < states_; ++state, from += stride_) {
       trellis.first_arc.push_back(count(trellis.arcs));
       for (u64 rest = devices; rest != 0; rest &= rest - 1) {
-        const u32 device = lowest(rest);
+        const u32 device = lowest_bit(rest);
         const u32 fresh = table_.size();
         u64* row = next_rows + (std::size_t{fresh} * stride_);
         copy_row(from, row);

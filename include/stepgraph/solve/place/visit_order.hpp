@@ -124,11 +124,11 @@ class VisitOrder {
   /// The last quarter of the slots is kept for items that give them back soon.
   constexpr u32 free_slot(u64 used, u32 lifetime) {
     const u32 limit = lifetime <= slot_limit_ / 4 ? slot_limit_ : slot_limit_ - (slot_limit_ / 4);
-    if (static_cast<u32>(__builtin_popcountll(used)) >= limit) {
+    if (bits_set(used) >= limit) {
       overflowed = true;
       return none;
     }
-    const u32 slot = lowest(~used);
+    const u32 slot = lowest_bit(~used);
     if (slot >= slots) slots = slot + 1;
     return slot;
   }

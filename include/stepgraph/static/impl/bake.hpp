@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/schedule/validate.hpp"
 #include "stepgraph/static/bake.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/static/make_tables.hpp"
@@ -47,9 +48,9 @@ inline void write_pools(SourceWriter& out, const Pools& pools) {
   out.bytes("constants", pools.constants);
 }
 
-[[gnu::cold]] STEPGRAPH_DECL Result<BakedHeader> bake_graph(const GraphData& data, CostTable costs,
-                                                            const SpeltOperations& operations,
-                                                            const BakeOptions& options) {
+STEPGRAPH_COLD STEPGRAPH_DECL Result<BakedHeader> bake_graph(const GraphData& data, CostTable costs,
+                                                             const SpeltOperations& operations,
+                                                             const BakeOptions& options) {
   STEPGRAPH_TRY(check_bakeable(data, options));
   const Result<Schedule> made = static_schedule(data, costs, options.schedule);
   STEPGRAPH_TRY(made);
@@ -69,7 +70,8 @@ inline void write_pools(SourceWriter& out, const Pools& pools) {
   for (const std::string& header : operations.includes) out.put("#include \"", header, "\"\n");
   out.put("\nstatic_assert(::stepgraph::detail::tables_version == ", tables_version,
           ", \"stepgraph: another version wrote this header; bake the model again\");\n\n",
-          "#pragma GCC diagnostic push\n#pragma GCC diagnostic ignored \"-Woverlength-strings\"\n",
+          "#ifdef __GNUC__\n#pragma GCC diagnostic push\n"
+          "#pragma GCC diagnostic ignored \"-Woverlength-strings\"\n#endif\n",
           "struct ", options.name, " {\n  using Op = ", operations.type, ";\n");
   out.array("::std::string_view", "devices", devices);
   out.array("Op", "ops", operations.initializers);
@@ -83,7 +85,7 @@ inline void write_pools(SourceWriter& out, const Pools& pools) {
   out.member("::std::uint64_t alignment = ", arena.preference.alignment);
   out.member("bool has_banks = ", options.schedule.banks.empty() ? "false" : "true");
   write_pools(out, pools);
-  out.put("};\n#pragma GCC diagnostic pop\n// NOLINTEND\n");
+  out.put("};\n#ifdef __GNUC__\n#pragma GCC diagnostic pop\n#endif\n// NOLINTEND\n");
   return BakedHeader{out.take(),
                      arena.bytes,
                      arena.lower_bound,

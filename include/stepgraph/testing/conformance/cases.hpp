@@ -130,7 +130,7 @@ class Buffers {
         outputs_(graph.outputs().size()) {
     const auto widen = [](std::vector<Bytes>& buffers, const Values& values) {
       for (std::size_t i = 0; i < buffers.size(); ++i) {
-        buffers[i].resize(std::max(buffers[i].size(), values[i].bytes.size()));
+        buffers[i].resize((std::max)(buffers[i].size(), values[i].bytes.size()));
       }
     };
     for (const Case& each : cases) {

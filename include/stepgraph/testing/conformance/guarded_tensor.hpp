@@ -65,7 +65,7 @@ class GuardedTensor final : public Storage {
     const u64 capacity = padded(stored(slot));
     const u64 step =
         std::max<u64>(how_.preference.alignment, natural_alignment(slot.info->element));
-    const u64 unit = std::max(2 * step, margin);
+    const u64 unit = (std::max)(2 * step, margin);
     offset_ = unit + (how_.barely_aligned ? step : 0);
     if (!is_on_host() && !how_.device->space()->allows_offsets()) offset_ = 0;
     u64 total = offset_ + capacity + margin;

@@ -33,7 +33,7 @@ void fill_with(Bytes& bytes, const Next& next) {
 /// Real numbers lie between -1 and 1. Integers are from 1 to 3, which suits a count and a divisor.
 inline void fill_seeded(Bytes& bytes, ElementType element, testing::Dice& dice) {
   const auto real = [&] { return dice.between(-1000, 1000) / 1000.0; };
-  const auto small = [&] { return dice.between(1, 3); };
+  const auto little = [&] { return dice.between(1, 3); };
   using Type = ElementType;
   if (element == Type::f32 || element == Type::c64) {
     fill_with<float>(bytes, real);
@@ -46,13 +46,13 @@ inline void fill_seeded(Bytes& bytes, ElementType element, testing::Dice& dice) 
   } else if (element == Type::boolean) {
     fill_with<u8>(bytes, [&] { return dice.below(2); });
   } else if (bits_of(element) == 64) {
-    fill_with<u64>(bytes, small);
+    fill_with<u64>(bytes, little);
   } else if (bits_of(element) == 32) {
-    fill_with<u32>(bytes, small);
+    fill_with<u32>(bytes, little);
   } else if (bits_of(element) == 16) {
-    fill_with<std::uint16_t>(bytes, small);
+    fill_with<std::uint16_t>(bytes, little);
   } else {
-    fill_with<u8>(bytes, [&] { return bits_of(element) < 8 ? dice.between(0, 255) : small(); });
+    fill_with<u8>(bytes, [&] { return bits_of(element) < 8 ? dice.between(0, 255) : little(); });
   }
 }
 
@@ -63,7 +63,7 @@ inline Result<testing::SampleInput> seeded_input(const TensorType& type, i64 siz
   for (std::size_t axis = 0; axis < type.rank(); ++axis) {
     const Dimension dimension = type.dimension(axis);
     input.shape.push_back(
-        dimension.size().value_or(std::min(size, dimension.maximum().value_or(size))));
+        dimension.size().value_or((std::min)(size, dimension.maximum().value_or(size))));
   }
   const ElementType element = type.element_type();
   const u64 length = byte_count(element, input.shape.elements());
@@ -84,7 +84,7 @@ inline double from_half(std::uint16_t half, int fraction_bits) {
   const double size = exponent == top
                           ? std::numeric_limits<double>::infinity()
                           : std::ldexp(fraction + (exponent == 0 ? 0 : 1 << fraction_bits),
-                                       std::max(exponent, 1) - (top / 2) - fraction_bits);
+                                       (std::max)(exponent, 1) - (top / 2) - fraction_bits);
   return half >= 0x8000 ? -size : size;
 }
 
@@ -156,7 +156,7 @@ inline Status compare(std::span<const std::byte> got, const testing::SampleInput
   const std::vector<double> actual = reals_in(got, element);
   double largest = 0;
   for (const double value : expected) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+    if (std::isfinite(value)) largest = (std::max)(largest, std::abs(value));
   }
   for (std::size_t i = 0; i < expected.size(); ++i) {
     if (actual[i] == expected[i] || std::abs(actual[i] - expected[i]) <= tolerance * largest ||

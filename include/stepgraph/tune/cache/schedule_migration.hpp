@@ -84,13 +84,13 @@ class Aligner {
 
  private:
   enum class Move : u8 { kept, dropped, added };
-  static constexpr i64 unreached = std::numeric_limits<i64>::min() / 2;
+  static constexpr i64 unreached = (std::numeric_limits<i64>::min)() / 2;
 
   /// The first and the last column of a row. A long model is searched only near the diagonal.
   std::pair<std::size_t, std::size_t> band(std::size_t row) const {
     const u64 reach = 4 + ((u64{1} << 24U) / saved_.size());
     const auto diagonal = [&](u64 at) { return at * names_.size() / saved_.size(); };
-    return {diagonal(row) - std::min(diagonal(row), reach),
+    return {diagonal(row) - (std::min)(diagonal(row), reach),
             std::min<u64>(diagonal(row + 1) + reach, names_.size())};
   }
 
@@ -121,7 +121,7 @@ class Aligner {
       if (saved.costs[device].has_value() != answers_.supports(id, device)) continue;
       const u64 then = saved.costs[device].value_or(Cost()).time().picoseconds();
       const u64 now = saved.costs[device] ? answers_.cost(id, device).time().picoseconds() : 0;
-      score += then == now ? 3 : std::max(then, now) / 4 < std::min(then, now) ? 2 : 1;
+      score += then == now ? 3 : (std::max)(then, now) / 4 < (std::min)(then, now) ? 2 : 1;
     }
     return score;
   }
@@ -138,7 +138,7 @@ class Aligner {
 inline Result<Partition> partition_as_saved(const std::vector<SavedOperation>& saved,
                                             std::span<const u32> positions, Graph graph,
                                             CostTable costs, const ScheduleOptions& options) {
-  const Cost far = Duration::from_microseconds(1e6);
+  const Cost dear = Duration::from_microseconds(1e6);
   for (u32 device = 0; device < costs.device_count(); ++device) {
     DeviceProfile& profile = costs.device(device);
     profile.launch = Duration::from_microseconds(1);
@@ -150,7 +150,7 @@ inline Result<Partition> partition_as_saved(const std::vector<SavedOperation>& s
       if (kept == interpreted && is_interpretable(graph.data(), id)) {
         costs.refuse(id, device, "it was interpreted");
       } else {
-        costs.set_cost(id, device, kept && kept != device ? far : Cost());
+        costs.set_cost(id, device, kept && kept != device ? dear : Cost());
       }
     }
   }

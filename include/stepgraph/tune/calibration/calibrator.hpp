@@ -227,9 +227,9 @@ class Calibrator {
   /// Each trial also corrects the costs, which may then point to a plan that has not run yet.
   void time_candidates() {
     // A device that was slow to start does not take the time for choosing among the others.
-    const double end = std::max(budget_, std::min(after(0.3), 1.25 * budget_));
+    const double end = (std::max)(budget_, (std::min)(after(0.3), 1.25 * budget_));
     const auto try_plan = [&](const std::string& name, const Partition& parts) {
-      const Result<TrialResult> trial = time_plan(name, parts, std::min(end, after_trial(0.2)));
+      const Result<TrialResult> trial = time_plan(name, parts, (std::min)(end, after_trial(0.2)));
       if (trial) corrector_.refit(none, trial->profile);
       if (!trial) notes_.push_back("calibration could not run a plan: " + trial.error().message());
       return trial.has_value();

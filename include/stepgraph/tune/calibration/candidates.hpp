@@ -89,10 +89,10 @@ class Candidates {
         options_.objective == Objective::throughput && costs.queue(before) != costs.queue(after);
     const auto price = [&](const std::pair<double, double>& head) {
       const double tail = all.second - head.second;
-      return in_stages ? std::max(head.first, tail) : head.first + tail;
+      return in_stages ? (std::max)(head.first, tail) : head.first + tail;
     };
     const auto best = std::ranges::min_element(up_to, {}, price);
-    if (before == after || best == up_to.end() || price(*best) >= std::min(all.first, all.second))
+    if (before == after || best == up_to.end() || price(*best) >= (std::min)(all.first, all.second))
       return std::nullopt;
     return Cut{before, after, static_cast<u32>(best - up_to.begin()) + 1};
   }

@@ -47,7 +47,7 @@ struct DeviceTotal {
       if (reading.device != device || reading.operations.empty()) continue;
       time += reading.time;
       calls += reading.runs;
-      shortest = std::min(shortest, reading.time / reading.runs);
+      shortest = (std::min)(shortest, reading.time / reading.runs);
     }
   }
 };
@@ -73,9 +73,9 @@ class Corrector {
     const DeviceTotal many(pieces, device);
     const DeviceTotal few(whole, device);
     const double per_step = many.calls > few.calls && few.calls > 0
-                                ? std::max(0.0, (many.time - few.time) / (many.calls - few.calls))
+                                ? (std::max)(0.0, (many.time - few.time) / (many.calls - few.calls))
                                 : time_of(launch);
-    launch = lasting(std::min({per_step, many.shortest, few.shortest}), launch);
+    launch = lasting((std::min)({per_step, many.shortest, few.shortest}), launch);
     return per_step;
   }
 
@@ -89,7 +89,7 @@ class Corrector {
       measured += net_time(reading);
       estimated += time_of(sum(estimates_, reading));
     }
-    const double factor = std::max(estimated > 0 ? measured / estimated : 1, least_factor);
+    const double factor = (std::max)(estimated > 0 ? measured / estimated : 1, least_factor);
     for (u32 id = 0; id < count(shares_); ++id) {
       if (!costs_.supports(id, device) || stubs_.is_stubbed(id)) continue;
       const Cost estimate = estimates_.cost(id, device);
@@ -120,7 +120,7 @@ class Corrector {
   double net_time(const Reading& reading) const {
     const DeviceProfile& device = costs_.device(reading.device);
     const double launch = device.takes_whole_steps ? time_of(device.launch) : 0;
-    return std::max(0.0, (reading.time / reading.expected_runs) - launch);
+    return (std::max)(0.0, (reading.time / reading.expected_runs) - launch);
   }
 
   template <class WeightOf>
@@ -173,7 +173,7 @@ class Corrector {
     }
     const double stated = time_of(link->copy_cost(saturate(mean_bytes)));
     double latency = stated > 0 ? mean_time * time_of(link->latency) / stated : mean_time;
-    if (covariance > 0) latency = std::max(0.0, mean_time - (mean_bytes * covariance / variance));
+    if (covariance > 0) latency = (std::max)(0.0, mean_time - (mean_bytes * covariance / variance));
     link->latency = lasting(latency, link->latency);
     if (mean_time > latency && mean_bytes > 0) {
       link->bytes_per_microsecond = mean_bytes / (mean_time - latency);

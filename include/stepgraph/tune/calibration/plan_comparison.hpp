@@ -56,7 +56,7 @@ class PlanComparison {
     STEPGRAPH_TRY(in_time);
     if (!*in_time) return TrialResult{.profile = real_devices(runner.last_profile())};
 
-    until = std::max(until, now() + (budget / 20));
+    until = (std::max)(until, now() + (budget / 20));
     Result<TrialResult> trial =
         best_ ? compare(*best_, runner, purpose, until) : run_alone(runner, until);
     STEPGRAPH_TRY(trial);
@@ -121,8 +121,8 @@ class PlanComparison {
       STEPGRAPH_TRY(baseline);
       const Result<double> candidate = runner.time_runs();
       STEPGRAPH_TRY(candidate);
-      best_time_ = std::min(best_time_, *baseline);
-      fastest = std::min(fastest, *candidate);
+      best_time_ = (std::min)(best_time_, *baseline);
+      fastest = (std::min)(fastest, *candidate);
     }
     return finish(runner, fastest, fastest < 0.99 * best_time_, until);
   }

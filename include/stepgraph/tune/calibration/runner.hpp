@@ -95,11 +95,11 @@ class Runner {
       if (time && *time <= limit + unmeasured_ && attempt != 0) return true;
       const std::span<const Timing> calls = execution_.timings();
       double warm_time = 0;
-      for (const Timing& call : calls.first(std::min(warm_calls, calls.size()))) {
+      for (const Timing& call : calls.first((std::min)(warm_calls, calls.size()))) {
         warm_time += time_of(call);
       }
       if (attempt != 0 && (calls.size() <= warm_calls || warm_time > limit / 2)) ++late;
-      warm_calls = std::max(warm_calls, calls.size());
+      warm_calls = (std::max)(warm_calls, calls.size());
       const bool deserves_another = attempt == 0 && (limit <= grace || (time && *time <= limit));
       if (stopwatch_->now() >= until && !deserves_another) break;
     }
@@ -198,14 +198,14 @@ class Runner {
       const Step step = schedule.step(index);
       if (!step.device() && !step.as<CopyStep>()) timeline.add_barrier();
       u64 ready = 0;
-      for (const u32 earlier : step.dependencies()) ready = std::max(ready, times[earlier]);
+      for (const u32 earlier : step.dependencies()) ready = (std::max)(ready, times[earlier]);
       times[index] += timeline.add_step(step.queue().value_or(library), ready, times[index]);
     }
     const Prices prices = timeline.prices();
     const u64 price = !schedule.overlaps()  ? prices.sum
                       : is_for_throughput() ? prices.period
                                             : prices.latency;
-    return std::max(Duration::from_picoseconds(price).microseconds() + unmeasured_, 1e-3);
+    return (std::max)(Duration::from_picoseconds(price).microseconds() + unmeasured_, 1e-3);
   }
 
   /// A run that is neither `detailed` nor limited takes the path that the caller's runs will take.
@@ -221,8 +221,8 @@ class Runner {
     }
     last_ = stopwatch_->now() - start;
     STEPGRAPH_TRY(status);
-    fastest_run_ = std::min(fastest_run_, last_);
-    return std::max(last_ + unmeasured_, 1e-3);
+    fastest_run_ = (std::min)(fastest_run_, last_);
+    return (std::max)(last_ + unmeasured_, 1e-3);
   }
 
   double time_of(const Timing& call) const {

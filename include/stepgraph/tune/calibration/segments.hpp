@@ -121,7 +121,7 @@ class Segments {
       const OperandRecord& operand = data_.operands[id];
       if (operand.producer == none) continue;
       u32 last = turn_[operand.producer];
-      for (const u32 reader : data_.readers[id]) last = std::max(last, turn_[reader]);
+      for (const u32 reader : data_.readers[id]) last = (std::max)(last, turn_[reader]);
       bytes[turn_[operand.producer] + 1] += operand.type.nominal_bytes();
       bytes[last + 1] -= operand.type.nominal_bytes();
     }

@@ -45,7 +45,7 @@ inline Text describe_build(cl_device_id device) {
 inline onnx::Throughput estimate_rates(cl_device_id device, bool is_gpu) {
   if (!is_gpu) return {3'000, 1'000, Duration::from_microseconds(20)};
   const double megahertz =
-      std::max(device_number<cl_uint>(device, CL_DEVICE_MAX_CLOCK_FREQUENCY), 300U);
+      (std::max)(device_number<cl_uint>(device, CL_DEVICE_MAX_CLOCK_FREQUENCY), 300U);
   return {32 * megahertz * device_number<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), 40'000,
           Duration::from_microseconds(10)};
 }
