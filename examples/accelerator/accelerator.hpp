@@ -1,4 +1,4 @@
-// A whole device with its own memory and fences. docs/devices.md walks through it.
+// A whole device with its own memory, banks and fences. docs/devices.md walks through it.
 #pragma once
 
 #include <chrono>
@@ -34,8 +34,12 @@ class Accelerator {
   }
   const sg::MemorySpace& memory_space() const { return space_; }
   sg::Result<sg::Memory> allocate(std::uint64_t bytes) const {
-    const auto buffer = std::make_shared<std::vector<std::byte>>(bytes);
+    const auto buffer = std::make_shared<std::vector<std::byte>>(static_cast<std::size_t>(bytes));
     return space_.adopt({buffer, buffer->data()}, bytes);
+  }
+  /// A real device would take bank 0 from its on-chip memory.
+  sg::Result<sg::Memory> allocate_in_bank(std::uint64_t bytes, std::size_t /*bank*/) const {
+    return allocate(bytes);
   }
 
   sg::Result<sg::Fence> upload(sg::Request& request) const {
@@ -76,7 +80,7 @@ class Accelerator {
     return done->fence();
   }
 
-  sg::MemorySpace space_;
+  sg::MemorySpace space_ = sg::MemorySpace::with_banks({4096, sg::unlimited});
   std::shared_ptr<CommandQueue> queue_ = std::make_shared<CommandQueue>();
 };
 static_assert(sg::check_device<Accelerator, Op>());

@@ -1,1 +1,5 @@
-test('accelerator', executable('accelerator', 'main.cpp', dependencies: stepgraph_dep), suite: 'examples')
+test(
+  'accelerator',
+  executable('accelerator', 'main.cpp', dependencies: stepgraph_dep, override_options: ['optimization=0']),
+  suite: 'examples',
+)

@@ -1,1 +1,5 @@
-test('decoding', executable('decoding', 'main.cpp', dependencies: stepgraph_dep), suite: 'examples')
+test(
+  'decoding',
+  executable('decoding', 'main.cpp', dependencies: stepgraph_dep, override_options: ['optimization=0']),
+  suite: 'examples',
+)

@@ -1,3 +1,5 @@
-# This one shows that the headers alone are enough.
-signal = executable('signal', 'main.cpp', dependencies: stepgraph_header_only_dep)
-test('signal', signal, suite: 'examples')
+test(
+  'signal',
+  executable('signal', 'main.cpp', dependencies: stepgraph_dep, override_options: ['optimization=0']),
+  suite: 'examples',
+)

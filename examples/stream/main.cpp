@@ -16,7 +16,7 @@ namespace {
 namespace sg = stepgraph;
 using Frame = std::vector<float>;
 
-constexpr std::size_t pixels = 320 * 240;
+constexpr std::size_t pixels = 80 * 60;
 constexpr std::size_t frames = 100;
 
 enum class Op { blur, blend, distance };
@@ -60,7 +60,7 @@ sg::Model<Op> motion_detector() {
 /// A bright spot that moves.
 Frame capture(std::size_t number) {
   Frame frame(pixels, 0.2F);
-  frame[number * 700] = 1;
+  frame[number * 47] = 1;
   return frame;
 }
 

@@ -1,1 +1,5 @@
-test('stream', executable('stream', 'main.cpp', dependencies: stepgraph_dep), suite: 'examples')
+test(
+  'stream',
+  executable('stream', 'main.cpp', dependencies: stepgraph_dep, override_options: ['optimization=0']),
+  suite: 'examples',
+)

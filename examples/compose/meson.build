@@ -1,0 +1,5 @@
+test(
+  'compose',
+  executable('compose', 'main.cpp', dependencies: stepgraph_dep, override_options: ['optimization=0']),
+  suite: 'examples',
+)
