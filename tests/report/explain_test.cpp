@@ -176,4 +176,24 @@ TEST_CASE("explain: it names the operation at which a size or a bound was lost")
   expect(text, "operand 5 has no fixed shape; the size is left open by input 'past'");
 }
 
+TEST_CASE("explain: a size that each layer loses in the same way is one cause, with a count") {
+  sg::ModelBuilder<Op> builder;
+  sg::OperandIndex x = builder.input("x", sg::f32({1}));
+  for (const char* name : {"a", "b", "c"}) {
+    const auto past = builder.input(name, sg::f32({sg::dynamic.named("p")}));
+    x = builder.add({"Sum"}, {builder.add({"Join"}, {past, x}, sg::f32({sg::dynamic}))},
+                    sg::f32({1}));
+  }
+  builder.output("y", x);
+  Plan plan(std::move(builder).finish().value(), {npu({}), cpu({{"Join", 1}, {"Sum", 1}})});
+  for (const std::uint32_t sum : {1U, 3U, 5U}) plan.costs.refuse(sum, 0, "needs fixed shapes");
+  const std::string text = sg::explain(plan.view());
+  const std::string cause =
+      "was lost at operation 0 (Join), which reads 'a', f32[p]; likewise in 2 other places\n";
+  expect(text, " and 2 more: the bound " + cause);
+  expect(text, "cpu, 3.00 us: Sum x3\n");
+  expect(text, "f32[?], " + cause);
+  CHECK(!has(text, "'b'"));
+}
+
 }  // namespace explain_test

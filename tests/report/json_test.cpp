@@ -1,5 +1,7 @@
 #include "stepgraph/report/json.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "report/plans.hpp"
 #include "stepgraph/report/explain.hpp"
 #include "stepgraph/report/html.hpp"

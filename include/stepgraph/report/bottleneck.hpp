@@ -7,21 +7,14 @@
 #include <string_view>
 #include <vector>
 
+#include "stepgraph/report/replan.hpp"
 #include "stepgraph/report/usage.hpp"
-#include "stepgraph/schedule/lower_bound.hpp"
 
 namespace stepgraph::detail::report {
 
 inline std::string_view goal_name(const PlanView& plan) {
   if (plan.objective() == Objective::energy) return "energy";
   return plan.goal() == Goal::period ? "period" : plan.goal() == Goal::latency ? "latency" : "sum";
-}
-
-/// A figure like those of `PlanView::price()`. Rounding never takes it past the plan's own.
-inline double lower_bound_of(const PlanView& plan) {
-  const u64 bound = lower_bound(plan.graph().data(), plan.costs(), plan.objective(), plan.goal(),
-                                plan.schedule().records().slots);
-  return (std::min)(static_cast<double>(bound) / 1e6, plan.price(plan.estimate()));
 }
 
 /// For each step, whether it is on one chain of steps that fills the latency without a gap.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,28 +41,29 @@ class LostSizes {
     return first;
   }
 
-  /// As in "was lost at operation 3 (NonZero 'find' -> 'found')".
-  std::string cause(u32 operand) {
+  /// Equal for origins that are alike, such as the same operation in each layer of a model.
+  std::string kind_of(u32 operand) {
     const u32 first = origin(operand);
-    const OperandRecord& record = data_.operands[first];
-    const u32 id = record.producer != none ? record.producer : data_.graphs[record.graph].parent;
-    if (id == none) {
-      return words("is left open by ", record.role == OperandRole::state ? "state " : "input ",
-                   typed(first));
-    }
-    std::string text = words("was lost at ", printable(data_.describe_operation(id)));
-    const std::string_view name = data_.operations[id].name;
-    if (!name.empty()) text += words(", named '", printable(name), "'");
-    const u32 read = first_with(data_.reads[id], Lack::named);
-    return read == none ? text : words(text, ", which reads ", typed(read));
+    const u32 id = maker_of(first);
+    const u32 read = id == none ? first : first_with(data_.reads[id], Lack::named);
+    return words(id == none ? role_of(first) : Operation(data_, id).label(), " ",
+                 data_.operands[read == none ? first : read].type);
   }
 
-  /// A device's words, with where the size of `operand` was lost. Empty for `none`.
-  std::string refusal(std::string_view text, u32 operand) {
-    if (operand == none) return {};
-    const bool is_named = text.find(words(Operand(data_, operand), " ")) != text.npos;
-    return words(printable(text, 400), "; the size ", is_named ? "" : "of " + typed(operand) + ", ",
-                 cause(operand));
+  /// For operands of one kind, as in "was lost at operation 3 (NonZero -> 'found')".
+  std::string cause(std::span<const u32> operands) {
+    std::set<u32> origins;
+    for (const u32 operand : operands) origins.insert(origin(operand));
+    const std::string first = origin_words(origin(operands[0]));
+    if (origins.size() == 1) return first;
+    return words(first, "; likewise in ", counted(origins.size() - 1, "other place"));
+  }
+
+  /// A device's words about the first of `operands`, with where their sizes were lost.
+  std::string refusal(std::string_view text, std::span<const u32> operands) {
+    const bool is_named = text.find(words(Operand(data_, operands[0]), " ")) != text.npos;
+    return words(printable(text, 400), "; the size ",
+                 is_named ? "" : "of " + typed(operands[0]) + ", ", cause(operands));
   }
 
  private:
@@ -110,6 +112,26 @@ class LostSizes {
     }
   }
 
+  /// The operation that writes an operand, or whose graph takes it. `none` for the model's own.
+  u32 maker_of(u32 operand) const {
+    const OperandRecord& record = data_.operands[operand];
+    return record.producer != none ? record.producer : data_.graphs[record.graph].parent;
+  }
+
+  std::string_view role_of(u32 operand) const {
+    return data_.operands[operand].role == OperandRole::state ? "state" : "input";
+  }
+
+  std::string origin_words(u32 first) const {
+    const u32 id = maker_of(first);
+    if (id == none) return words("is left open by ", role_of(first), " ", typed(first));
+    std::string text = words("was lost at ", printable(data_.describe_operation(id)));
+    const std::string_view name = data_.operations[id].name;
+    if (!name.empty()) text += words(", named '", printable(name), "'");
+    const u32 read = first_with(data_.reads[id], Lack::named);
+    return read == none ? text : words(text, ", which reads ", typed(read));
+  }
+
   std::string typed(u32 operand) const {
     return words("'", operand_name(Graph(data_), operand), "', ",
                  printable(to_string(data_.operands[operand].type)));
@@ -150,20 +172,26 @@ inline std::vector<u32> dynamic_temporaries(ScheduleView schedule) {
   return operands;
 }
 
-/// Their count, and the `most` first places where they lost their bounds. Empty if there are none.
+/// Their count, and the `most` first kinds of place where they lost their bounds. Empty if there
+/// are none.
 STEPGRAPH_COLD inline std::string dynamic_section(const PlanView& plan, std::size_t most) {
   const std::vector<u32> operands = dynamic_temporaries(plan.schedule());
   if (operands.empty()) return {};
   LostSizes lost(plan.graph(), LostSizes::What::bound);
-  std::map<u32, std::vector<u32>> by_origin;
-  for (const u32 operand : operands) by_origin[lost.origin(operand)].push_back(operand);
+  std::map<std::string, std::size_t> known;
+  std::vector<std::vector<u32>> kinds;
+  for (const u32 operand : operands) {
+    const auto [entry, is_new] = known.emplace(lost.kind_of(operand), kinds.size());
+    if (is_new) kinds.emplace_back();
+    kinds[entry->second].push_back(operand);
+  }
   std::string text = words("\nDynamic temporaries: ", operands.size(), "\n");
-  for (std::size_t shown = 0; const auto& [origin, all] : by_origin) {
+  for (std::size_t shown = 0; const std::vector<u32>& all : kinds) {
     if (shown++ == most)
-      return words(text, "  ... and ", counted(by_origin.size() - most, "other cause"), "\n");
-    text += words("  ", ending(operand_name(plan.graph(), all[0])),
+      return words(text, "  ... and ", counted(kinds.size() - most, "other cause"), "\n");
+    text += words("  ", tail_of(operand_name(plan.graph(), all[0])),
                   all.size() > 1 ? words(" and ", all.size() - 1, " more") : "", ": the bound ",
-                  lost.cause(origin), "\n");
+                  lost.cause(all), "\n");
   }
   return text;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -44,7 +43,7 @@ inline double estimate_of(const PlanView& plan, u32 step, std::span<const u32> o
 /// As in "FusedConv (Conv, Relu)".
 inline std::string kernel_words(const PlanView& plan, const std::string& kernel,
                                 std::span<const u32> operations) {
-  const std::string labels = tally(plan.graph(), operations);
+  const std::string labels = label_words(plan.graph(), operations);
   if (kernel.empty() || kernel == labels) return labels.empty() ? "kernel" : labels;
   return labels.empty() ? printable(kernel) : words(printable(kernel), " (", labels, ")");
 }
@@ -104,12 +103,11 @@ STEPGRAPH_COLD inline std::string measured_section(const PlanView& plan,
   std::vector<Measured> sorted;
   for (auto& [key, kind] : kinds) sorted.push_back(std::move(kind));
   std::ranges::stable_sort(sorted, std::greater(), &Measured::measured);
-  constexpr std::array<std::string_view, 3> units{"us", "ms", "s"};
   std::vector<Row> rows{{"device", "runs", "measured", "estimated", "kernel"}};
   for (const Measured& kind : std::span(sorted).first((std::min)(most, sorted.size()))) {
     rows.push_back({printable(plan.device_name(plan.schedule().step(kind.step).device()), 60),
-                    words(kind.runs), scaled(kind.measured, 1000, units),
-                    scaled(kind.estimated, 1000, units), kind.text});
+                    words(kind.runs), time_words(kind.measured), time_words(kind.estimated),
+                    kind.text});
   }
   if (rows.size() == 1) return {};
   return words("\nMeasured\n", table(rows, "lrrrl"),

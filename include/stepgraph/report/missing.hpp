@@ -17,8 +17,8 @@
 #include <range/v3/view/indices.hpp>
 #include <range/v3/view/map.hpp>
 
+#include "stepgraph/report/replan.hpp"
 #include "stepgraph/report/verdicts.hpp"
-#include "stepgraph/schedule/fit.hpp"
 
 namespace stepgraph {
 
@@ -31,70 +31,54 @@ struct RankOptions {
 
 namespace detail::report {
 
-/// Plans again with changed costs, for as long as there is time.
-class Trials {
+class TimeLimit {
  public:
-  Trials(const PlanView& plan, Duration time_limit)
-      : plan_(plan), time_limit_(time_limit), options_(plan.options()) {
-    options_.placement_effort = least_effort;
-    // Only the estimate matters, unless the arenas have to fit.
-    const bool fits = has_capacity(plan.costs(), options_);
-    options_.packing_effort = fits ? 1'000'000 : 0;
-    if (!fits) options_.views = options_.in_place = options_.reorder = false;
-  }
+  explicit TimeLimit(Duration limit) : limit_(limit) {}
 
-  /// The step count and the estimate.
-  std::optional<MissingOperations> run(const CostTable& costs) {
-    if (out_of_time()) return std::nullopt;
-    const Result<Schedule> made = schedule(plan_.graph(), costs, options_);
-    if (!made) return std::nullopt;
-    return MissingOperations{.step_count = made->view().step_count(),
-                             .estimate = plan_.estimate(made->view())};
+  /// Reads the clock.
+  bool has_passed() {
+    was_hit_ = was_hit_ || Duration(std::chrono::steady_clock::now() - start_) >= limit_;
+    return was_hit_;
   }
-
-  bool out_of_time() {
-    cut_short_ = cut_short_ || Duration(std::chrono::steady_clock::now() - start_) >= time_limit_;
-    return cut_short_;
-  }
-  bool cut_short() const { return cut_short_; }
+  /// Whether `has_passed()` has said so.
+  bool was_hit() const { return was_hit_; }
 
  private:
-  const PlanView& plan_;
-  Duration time_limit_;
-  ScheduleOptions options_;
+  Duration limit_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  bool cut_short_ = false;
+  bool was_hit_ = false;
 };
 
 /// Searches the sets of labels that one device refuses.
 class Ranker {
-  using Set = boost::container::flat_set<u32>;  // Of places in `gaps_`.
+  using Set = boost::container::flat_set<u32>;  // Of places in `refused_`.
 
  public:
-  Ranker(const PlanView& plan, u32 device, Trials& trials)
-      : plan_(plan), device_(device), trials_(trials) {
-    find_gaps();
+  Ranker(const PlanView& plan, u32 device, TimeLimit& time)
+      : plan_(plan), device_(device), time_(time) {
+    find_refused();
   }
 
   /// Some operations help only together, as Sigmoid and Mul do, so besides trying each alone this
   /// strips the whole set of what it does not need, and tries the pairs and triples of what is
   /// left.
   std::vector<MissingOperations> rank(std::size_t most) {
-    if (gaps_.empty()) return {};
+    if (refused_.empty()) return {};
     present_ = plan_.price(plan_.estimate());
     present_ = (std::min)(present_, price({}));
-    const auto all = ranges::to<Set>(ranges::views::indices(count(gaps_)));
+    const auto all = ranges::to<Set>(ranges::views::indices(count(refused_)));
     if (plan_.placement() == Placement::cost && !is_better(price(all), present_)) return {};
-    for (const u32 gap : all) price({gap});
+    for (const u32 kind : all) price({kind});
     const Set needed = strip(all);
     Set best;
-    for (const u32 gap : needed) best = better_of(best, extend({gap}, needed));
+    for (const u32 kind : needed) best = better_of(best, extend({kind}, needed));
     if (!best.empty()) extend(best, needed);
     return select(most);
   }
 
  private:
-  struct Gap {
+  /// The operations of one label that the device refuses.
+  struct Refused {
     std::string_view label;
     std::vector<u32> operations{};
     double price = 0;
@@ -115,8 +99,8 @@ class Ranker {
   }
 
   /// Also finds the median ratio of this device's costs to the others', where both are known.
-  void find_gaps() {
-    std::map<std::string_view, Gap> by_label;
+  void find_refused() {
+    std::map<std::string_view, Refused> by_label;
     std::vector<double> ratios;
     for (u32 id = 0; id < plan_.graph().operation_count(); ++id) {
       const Operation operation = plan_.graph().operation(id);
@@ -126,16 +110,18 @@ class Ranker {
         const double own = plan_.price(plan_.costs().cost(id, device_));
         if (own > 0 && plan_.price(*elsewhere) > 0) ratios.push_back(own / plan_.price(*elsewhere));
       } else if (!is_pin(plan_.costs().reason(id, device_))) {
-        Gap& gap = by_label.emplace(operation.label(), Gap{operation.label()}).first->second;
-        gap.operations.push_back(id);
-        gap.price += plan_.price(*elsewhere);
+        Refused& kind =
+            by_label.emplace(operation.label(), Refused{operation.label()}).first->second;
+        kind.operations.push_back(id);
+        kind.price += plan_.price(*elsewhere);
       }
     }
     if (ratios.empty()) return;  // Nothing says how fast it would be.
     std::ranges::sort(ratios);
     ratio_ = ratios[ratios.size() / 2];
-    for (auto& [label, gap] : by_label) gaps_.push_back(std::move(gap));
-    std::ranges::sort(gaps_, {}, [](const Gap& gap) { return std::pair(-gap.price, gap.label); });
+    for (auto& [label, kind] : by_label) refused_.push_back(std::move(kind));
+    std::ranges::sort(refused_, {},
+                      [](const Refused& kind) { return std::pair(-kind.price, kind.label); });
   }
 
   Cost assumed_cost(u32 id) const {
@@ -147,12 +133,13 @@ class Ranker {
   /// Of the plan in which the device also runs `set`. With no time left, of the present plan.
   double price(const Set& set) {
     if (!tried_.contains(set)) {
-      if (trials_.out_of_time()) return present_;
+      if (time_.has_passed()) return present_;
       CostTable costs = plan_.costs();
-      for (const u32 gap : set) {
-        for (const u32 id : gaps_[gap].operations) costs.set_cost(id, device_, assumed_cost(id));
+      for (const u32 kind : set) {
+        for (const u32 id : refused_[kind].operations)
+          costs.set_cost(id, device_, assumed_cost(id));
       }
-      const std::optional<MissingOperations> outcome = trials_.run(costs);
+      const std::optional<MissingOperations> outcome = plan_with(plan_, costs);
       if (!outcome) return present_;
       tried_.emplace(set, *outcome);
     }
@@ -163,7 +150,7 @@ class Ranker {
 
   Set strip(Set set) {
     const double best = price(set);
-    for (std::size_t at = set.size(); at-- > 0 && !trials_.cut_short();) {
+    for (std::size_t at = set.size(); at-- > 0 && !time_.was_hit();) {
       Set without = set;
       without.erase(without.nth(at));
       if (!is_better(best, price(without))) set = std::move(without);
@@ -174,10 +161,10 @@ class Ranker {
   /// The best set that has one more of `choices`.
   Set extend(const Set& set, const Set& choices) {
     Set best = set;
-    for (const u32 gap : choices) {
-      if (trials_.cut_short() || set.contains(gap)) continue;
+    for (const u32 kind : choices) {
+      if (time_.was_hit() || set.contains(kind)) continue;
       Set larger = set;
-      larger.insert(gap);
+      larger.insert(kind);
       best = better_of(best, larger);
     }
     return best;
@@ -198,9 +185,9 @@ class Ranker {
       if (chosen.size() == most) chosen.pop_back();
       MissingOperations& entry = chosen.emplace_back(tried_.at(set));
       entry.device = device_;
-      for (const u32 gap : set) {
-        entry.labels.emplace_back(gaps_[gap].label);
-        entry.operation_count += count(gaps_[gap].operations);
+      for (const u32 kind : set) {
+        entry.labels.emplace_back(refused_[kind].label);
+        entry.operation_count += count(refused_[kind].operations);
       }
     }
     return chosen;
@@ -208,8 +195,8 @@ class Ranker {
 
   const PlanView& plan_;
   u32 device_;
-  Trials& trials_;
-  std::vector<Gap> gaps_;  // The dearest first.
+  TimeLimit& time_;
+  std::vector<Refused> refused_;  // The dearest first.
   double ratio_ = 1;
   double present_ = 0;
   std::map<Set, MissingOperations> tried_;
@@ -223,16 +210,16 @@ class Ranker {
 inline Ranking rank_missing(const PlanView& plan, const RankOptions& options = {}) {
   Ranking ranking;
   if (plan.placement() == Placement::random) return ranking;
-  detail::report::Trials trials(plan, options.time_limit);
+  detail::report::TimeLimit time(options.time_limit);
   for (std::uint32_t device = 0; device < plan.costs().device_count(); ++device) {
-    for (auto& entry : detail::report::Ranker(plan, device, trials).rank(options.count)) {
+    for (auto& entry : detail::report::Ranker(plan, device, time).rank(options.count)) {
       ranking.entries.push_back(std::move(entry));
     }
   }
-  std::ranges::sort(ranking.entries, {}, [&](const MissingOperations& entry) {
+  std::ranges::sort(ranking.entries, {}, [&](const auto& entry) {
     return std::tuple(entry.labels.size(), plan.price(entry.estimate), entry.device);
   });
-  ranking.complete = !trials.cut_short();
+  ranking.complete = !time.was_hit();
   return ranking;
 }
 

@@ -42,6 +42,15 @@ class PlanView {
     if constexpr (requires { plan.stored_sizes(); }) stored_sizes_ = plan.stored_sizes();
   }
 
+  Graph graph() const { return graph_; }
+  const CostTable& costs() const { return *costs_; }
+  ScheduleView schedule() const { return schedule_; }
+  /// A name that repeats gets `#2`, `#3` and so on. No device is "host".
+  std::string_view device_name(std::optional<std::uint32_t> device) const {
+    return device ? std::string_view(names_[*device]) : "host";
+  }
+
+  // For the library.
   /// The same plan, whose first devices have these names in reports.
   PlanView with_device_names(std::span<const std::string> names) const {
     PlanView renamed = *this;
@@ -52,15 +61,6 @@ class PlanView {
     return renamed;
   }
 
-  Graph graph() const { return graph_; }
-  const CostTable& costs() const { return *costs_; }
-  ScheduleView schedule() const { return schedule_; }
-  /// A name that repeats gets `#2`, `#3` and so on. No device is "host".
-  std::string_view device_name(std::optional<std::uint32_t> device) const {
-    return device ? std::string_view(names_[*device]) : "host";
-  }
-
-  // For the library.
   Placement placement() const { return options_.placement; }
   Objective objective() const { return options_.objective; }
   detail::Goal goal() const { return goal_; }
@@ -94,6 +94,8 @@ class PlanView {
   std::vector<std::string> names_;
 };
 
+namespace detail::report {
+
 /// What a plan would be if a device also ran some operations that it now refuses.
 struct MissingOperations {
   std::uint32_t device = 0;
@@ -103,10 +105,13 @@ struct MissingOperations {
   Cost estimate{};  ///< Its time is the plan's objective: the sum, the latency or the period.
 };
 
-/// What `rank_missing()` finds.
+}  // namespace detail::report
+
+/// What `rank_missing()` finds, for the reports to show.
 struct Ranking {
-  std::vector<MissingOperations> entries{};  ///< Fewest labels first, then the cheapest.
-  bool complete = true;                      ///< False if time ran out.
+  /// For the library. Fewest labels first, then the cheapest.
+  std::vector<detail::report::MissingOperations> entries{};
+  bool complete = true;  ///< False if time ran out.
 };
 
 }  // namespace stepgraph

@@ -21,8 +21,11 @@ struct Reason {
   u32 device = none;  // `none` for control flow that the library interprets.
   std::vector<u32> operations{};
   double price = 0;
-  std::vector<Verdict> verdicts{};    // For each device, summed over the operations.
-  std::vector<std::string> losses{};  // For each device, its refusal if that is for want of a size.
+  // For each device.
+  std::vector<Verdict> verdicts{};  // Summed over the operations.
+  std::vector<std::vector<u32>>
+      unfixed{};  // The operands whose sizes it wants, if it refuses for that.
+  std::vector<std::string> size_refusals{};  // Its words about those.
 };
 
 /// A refusal without the operation's label at its end, so that "does not run Mul" and "does not run
@@ -46,30 +49,36 @@ STEPGRAPH_COLD inline std::vector<Reason> reasons_of(const PlanView& plan, const
     for (const std::vector<Verdict>& of_device : verdicts) {
       const Verdict& verdict = of_device[id];
       const std::string_view stem = stem_of(verdict, plan.graph().operation(id).label());
-      // Refusals for want of a size count as one if it was lost at the same place.
+      // Refusals for want of a size count as one if it was lost in the same way.
       unfixed.push_back(
           verdict.cause == Cause::unsupported ? unfixed_operand(plan.graph(), id, stem) : none);
-      key += unfixed.back() != none
-                 ? words("?", lost.origin(unfixed.back()), ";")
-                 : words(static_cast<u32>(verdict.cause), ",", stem.size(), ",", stem);
+      const std::string part = unfixed.back() != none
+                                   ? "?" + lost.kind_of(unfixed.back())
+                                   : words(static_cast<u32>(verdict.cause), ",", stem);
+      key += words(part.size(), ",", part);
     }
     const auto [entry, is_new] = known.emplace(key, reasons.size());
     if (is_new) reasons.push_back({.device = usage.device_of[id]});
     Reason& reason = reasons[entry->second];
-    for (std::size_t device = 0; is_new && device < verdicts.size(); ++device) {
-      reason.losses.push_back(lost.refusal(verdicts[device][id].detail, unfixed[device]));
-    }
     reason.operations.push_back(id);
     if (reason.device != none) {
       reason.price += plan.price(plan.costs().cost(id, reason.device)) *
                       plan.schedule().step(usage.step_of[id]).expected_runs();
     }
     reason.verdicts.resize(verdicts.size());
+    reason.unfixed.resize(verdicts.size());
     for (std::size_t device = 0; device < verdicts.size(); ++device) {
       const Verdict& one = verdicts[device][id];
       Verdict& sum = reason.verdicts[device];
       sum = {one.cause, one.detail, sum.there + one.there, sum.overhead + one.overhead,
              one.shortage};
+      if (unfixed[device] != none) reason.unfixed[device].push_back(unfixed[device]);
+    }
+  }
+  for (Reason& reason : reasons) {
+    for (std::size_t device = 0; const std::vector<u32>& operands : reason.unfixed) {
+      const std::string_view text = verdicts[device++][reason.operations[0]].detail;
+      reason.size_refusals.push_back(operands.empty() ? "" : lost.refusal(text, operands));
     }
   }
   std::ranges::sort(reasons, {},
@@ -96,6 +105,18 @@ inline std::string refusal_words(Graph graph, const Reason& reason, const Verdic
   return printable(stem) + list_words(labels, " or ");
 }
 
+inline std::string shortage_words(const Shortage& shortage) {
+  std::vector<std::string> alive;
+  for (const Shortage::Operand& each : shortage.peak) {
+    if (alive.size() == 4) break;
+    alive.push_back(words(tail_of(each.name), " (", size_words(each.bytes), ")"));
+  }
+  if (alive.size() < shortage.peak.size())
+    alive.push_back(words(shortage.peak.size() - alive.size(), " more"));
+  return words("no room in its ", shortage.capacity, " bytes for operands; ", shortage.enough,
+               " would be enough. Alive at the peak: ", list_words(alive, " and "));
+}
+
 /// Why `device` does not run these operations.
 inline std::string verdict_words(const PlanView& plan, const Usage& usage, const Reason& reason,
                                  u32 device) {
@@ -106,7 +127,8 @@ inline std::string verdict_words(const PlanView& plan, const Usage& usage, const
   const std::string overhead = price_words(plan, (std::max)(verdict.overhead, 0.0));
   switch (verdict.cause) {
     case Cause::unsupported:
-      if (!reason.losses[device].empty()) return "unsupported: " + reason.losses[device];
+      if (!reason.size_refusals[device].empty())
+        return "unsupported: " + reason.size_refusals[device];
       return "unsupported: " + refusal_words(plan.graph(), reason, verdict);
     case Cause::pinned:
       return printable(verdict.detail);

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/report/shortage.hpp"
+#include "stepgraph/report/replan.hpp"
 #include "stepgraph/report/usage.hpp"
 
 namespace stepgraph::detail::report {
@@ -45,10 +45,12 @@ inline bool is_pin(std::string_view reason) {
   return reason.starts_with("pinned to ") || reason == "forbidden by the caller";
 }
 
-/// Disjoint sets of operations.
-class Sets {
+/// Of operations.
+class DisjointSets {
  public:
-  explicit Sets(std::size_t size) : leader_(size) { std::iota(leader_.begin(), leader_.end(), 0U); }
+  explicit DisjointSets(std::size_t size) : leader_(size) {
+    std::iota(leader_.begin(), leader_.end(), 0U);
+  }
   u32 find(u32 id) {
     while (leader_[id] != id) id = leader_[id] = leader_[leader_[id]];
     return id;
@@ -70,9 +72,9 @@ class Sets {
 
 /// Prices a move to one device. A unit is what must move together: groups, and what objects tie. An
 /// island is neighbouring units that would each gain there, and so share their copies and launches.
-class Judge {
+class MovePricer {
  public:
-  Judge(const PlanView& plan, const Usage& usage, u32 device)
+  MovePricer(const PlanView& plan, const Usage& usage, u32 device)
       : plan_(plan),
         usage_(usage),
         data_(plan.graph().data()),
@@ -90,7 +92,7 @@ class Judge {
   std::vector<Verdict> verdicts() && {
     join_units();
     const JaggedArray units = sets_.members();
-    for (u32 leader = 0; leader < units.size(); ++leader) judge_unit(units[leader]);
+    for (u32 leader = 0; leader < units.size(); ++leader) price_unit(units[leader]);
     for (u32 id = 0; id < count(verdicts_); ++id) {
       for_each_producer(id, [&](u32 from) {
         if (gains(id) && gains(from) && step_of(id) == step_of(from)) sets_.join(id, from);
@@ -98,7 +100,7 @@ class Judge {
     }
     const JaggedArray islands = sets_.members();
     for (u32 leader = 0; leader < islands.size(); ++leader) {
-      if (!islands[leader].empty() && gains(leader)) judge_island(leader, islands[leader]);
+      if (!islands[leader].empty() && gains(leader)) price_island(leader, islands[leader]);
     }
     for (u32 id = 0; id < count(verdicts_); ++id) {
       if (usage_.device_of[id] == device_) verdicts_[id] = {};
@@ -159,7 +161,7 @@ class Judge {
     return room == unlimited || usage_.weights.extra(members, device_) <= room;
   }
 
-  /// `Cause::overhead` stands for a gain until the unit's island is judged.
+  /// `Cause::overhead` stands for a gain until the unit's island is priced.
   Verdict verdict_on(std::span<const u32> unit) const {
     for (const u32 id : unit) {
       if (!costs().supports(id, device_)) return {Cause::group, Operation(data_, id).label()};
@@ -174,7 +176,7 @@ class Judge {
     return {has_room(unit) ? Cause::overhead : Cause::no_room};
   }
 
-  void judge_unit(std::span<const u32> unit) {
+  void price_unit(std::span<const u32> unit) {
     if (unit.empty() || step_of(unit[0]) == none) return;
     const Verdict shared = verdict_on(unit);
     for (const u32 id : unit) {
@@ -187,7 +189,7 @@ class Judge {
     }
   }
 
-  void judge_island(u32 leader, std::span<const u32> island) {
+  void price_island(u32 leader, std::span<const u32> island) {
     const double overhead =
         (extra_copies(leader, island) + extra_launches(leader, island)) * runs(leader);
     Cause cause = Cause::overhead;
@@ -270,7 +272,7 @@ class Judge {
   const Usage& usage_;
   const GraphData& data_;
   u32 device_;
-  Sets sets_;
+  DisjointSets sets_;
   std::vector<Verdict> verdicts_;
   std::vector<u32> seen_by_;
   std::vector<u32> own_steps_;
@@ -281,7 +283,7 @@ inline std::vector<std::vector<Verdict>> verdicts_of(const PlanView& plan, const
   std::vector<std::vector<Verdict>> verdicts;
   std::map<SpaceId, std::shared_ptr<const Shortage>> shortages;
   for (u32 device = 0; device < plan.costs().device_count(); ++device) {
-    verdicts.push_back(Judge(plan, usage, device).verdicts());
+    verdicts.push_back(MovePricer(plan, usage, device).verdicts());
     const SpaceId space = plan.costs().space_of(device);
     for (u32 id = 0; id < plan.graph().operation_count(); ++id) {
       Verdict& verdict = verdicts[device][id];

@@ -57,11 +57,15 @@ inline std::string size_words(u64 bytes) {
   return bytes < 1024 ? words(bytes, " B") : scaled(static_cast<double>(bytes), 1024, units);
 }
 
+inline std::string time_words(double microseconds) {
+  constexpr std::array<std::string_view, 3> units{"us", "ms", "s"};
+  return scaled(microseconds, 1000, units);
+}
+
 /// For a figure from `PlanView::price()`.
 inline std::string price_words(const PlanView& plan, double price) {
-  constexpr std::array<std::string_view, 3> time{"us", "ms", "s"};
   constexpr std::array<std::string_view, 3> energy{"uJ", "mJ", "J"};
-  return scaled(price, 1000, plan.objective() == Objective::energy ? energy : time);
+  return plan.objective() == Objective::energy ? scaled(price, 1000, energy) : time_words(price);
 }
 
 inline std::string counted(u64 count, std::string_view noun) {
@@ -99,7 +103,8 @@ inline std::vector<std::pair<std::string_view, u32>> count_labels(Graph graph,
 }
 
 /// As in "Conv x52, Relu x35, Gemm", in about `width` characters.
-inline std::string tally(Graph graph, std::span<const u32> operations, std::size_t width = 56) {
+inline std::string label_words(Graph graph, std::span<const u32> operations,
+                               std::size_t width = 56) {
   std::string text;
   std::size_t left = operations.size();
   for (const auto& [label, count] : count_labels(graph, operations)) {
@@ -117,8 +122,8 @@ inline std::string operand_name(Graph graph, std::optional<u32> id) {
   return name.empty() ? words("operand ", *id) : printable(name);
 }
 
-/// Long names tend to differ at their ends.
-inline std::string ending(const std::string& name) {
+/// The end of a long name, where such names tend to differ.
+inline std::string tail_of(const std::string& name) {
   if (name.size() <= 36) return name;
   std::size_t first = name.size() - 32;
   while (first < name.size() && continues_character(static_cast<unsigned char>(name[first])))
@@ -136,12 +141,12 @@ inline std::string step_words(const PlanView& plan, const Step& step) {
     return words(printable(plan.device_name(copy->from().device()), 40), " -> ",
                  printable(plan.device_name(copy->to().device()), 40), ", ",
                  size_words(copied_bytes(plan.graph(), *copy)), ": ",
-                 ending(operand_name(plan.graph(), copy->from().operand())));
+                 tail_of(operand_name(plan.graph(), copy->from().operand())));
   }
   if (const auto branch = step.as<IfStep>()) return words("else to step ", branch->else_step());
   if (const auto loop = step.as<WhileStep>()) return words("on exit to step ", loop->exit_step());
   if (const auto jump = step.as<GotoStep>()) return words("step ", jump->target());
-  return tally(plan.graph(), step.operations());
+  return label_words(plan.graph(), step.operations());
 }
 
 using Row = std::vector<std::string>;

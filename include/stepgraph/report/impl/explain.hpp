@@ -8,6 +8,7 @@
 
 #include "stepgraph/core/compiler.hpp"
 #include "stepgraph/report/explain.hpp"  // NOLINT(misc-header-include-cycle)
+#include "stepgraph/report/impl/replan.hpp"
 #include "stepgraph/report/measured.hpp"
 #include "stepgraph/report/reasons.hpp"
 
@@ -80,7 +81,7 @@ STEPGRAPH_COLD inline std::string reason_section(const PlanView& plan, const Usa
       continue;
     }
     text += words("  ", place_words(plan, reason), ", ", price_words(plan, reason.price), ": ",
-                  tally(plan.graph(), reason.operations), "\n");
+                  label_words(plan.graph(), reason.operations), "\n");
     for (u32 device = 0; device < count(usage.devices); ++device) {
       if (device == reason.device) continue;
       text += words("    not ", printable(plan.device_name(device), 60), ": ",
@@ -89,7 +90,7 @@ STEPGRAPH_COLD inline std::string reason_section(const PlanView& plan, const Usa
   }
   if (rest.operations.empty()) return text;
   return words(text, "  ... and ", price_words(plan, rest.price),
-               " for other reasons: ", tally(plan.graph(), rest.operations), "\n");
+               " for other reasons: ", label_words(plan.graph(), rest.operations), "\n");
 }
 
 inline std::string missing_section(const PlanView& plan, const Ranking& ranking) {

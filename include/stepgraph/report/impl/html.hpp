@@ -1,4 +1,4 @@
-// Writes the page's data.
+// The definitions for report/html.hpp: the page's data.
 #pragma once
 
 #include <cstddef>
@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/report/html.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/report/html_page.hpp"
 #include "stepgraph/report/impl/json.hpp"
@@ -18,7 +19,7 @@ namespace detail::report {
 inline constexpr std::size_t most_drawn = 20'000;
 
 /// In running order, each as [id, step, label, its first output, the ids of its producers].
-inline Json drawn_operations(const PlanView& plan) {
+STEPGRAPH_COLD inline Json drawn_operations(const PlanView& plan) {
   const GraphData& data = plan.graph().data();
   Json drawn = Json::array();
   for (u32 index = 0; index < plan.schedule().step_count(); ++index) {
@@ -41,8 +42,8 @@ inline Json drawn_operations(const PlanView& plan) {
 }
 
 /// Each block is [first tick, end tick, offset, bytes, name, the device that made it].
-inline Json drawn_bank(const PlanView& plan, const Usage& usage, std::optional<u32> device,
-                       u32 bank) {
+STEPGRAPH_COLD inline Json drawn_bank(const PlanView& plan, const Usage& usage,
+                                      std::optional<u32> device, u32 bank) {
   const ScheduleView schedule = plan.schedule();
   Json blocks = Json::array();
   for (u32 index = 0; index < schedule.location_count() && blocks.size() < most_drawn; ++index) {
@@ -66,7 +67,7 @@ inline Json drawn_bank(const PlanView& plan, const Usage& usage, std::optional<u
 }
 
 /// Each is [step, start, duration], in microseconds. The calls of one run of a step are joined.
-inline Json drawn_timings(const PlanView& plan, std::span<const Timing> timings) {
+STEPGRAPH_COLD inline Json drawn_timings(const PlanView& plan, std::span<const Timing> timings) {
   Json drawn = Json::array();
   std::vector<std::size_t> latest(plan.schedule().step_count(), most_drawn);
   for (const Timing& timing : timings) {
@@ -89,7 +90,7 @@ inline Json drawn_timings(const PlanView& plan, std::span<const Timing> timings)
 }
 
 /// The longest first, each as [step, operations, name, result, runs, measured, estimated].
-inline Json drawn_kernels(const PlanView& plan, std::span<const Timing> timings) {
+STEPGRAPH_COLD inline Json drawn_kernels(const PlanView& plan, std::span<const Timing> timings) {
   Json drawn = Json::array();
   for (const Measured& each : measured_operations(plan, timings)) {
     if (drawn.size() == most_drawn) break;
@@ -100,7 +101,7 @@ inline Json drawn_kernels(const PlanView& plan, std::span<const Timing> timings)
   return drawn;
 }
 
-inline Json page_data(const PlanView& plan, const HtmlOptions& options) {
+STEPGRAPH_COLD inline Json page_data(const PlanView& plan, const HtmlOptions& options) {
   const Usage usage(plan);
   Json data = plan_json(plan, options.missing);
   data["title"] = options.title;
@@ -128,7 +129,8 @@ inline Json page_data(const PlanView& plan, const HtmlOptions& options) {
 
 }  // namespace detail::report
 
-STEPGRAPH_DECL std::string plan_html(const PlanView& plan, const HtmlOptions& options) {
+STEPGRAPH_COLD STEPGRAPH_DECL std::string plan_html(const PlanView& plan,
+                                                    const HtmlOptions& options) {
   namespace report = detail::report;
   std::string page(report::page_head);
   // With no `<` in it, no name can end the script element that holds the data.

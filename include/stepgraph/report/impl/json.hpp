@@ -1,4 +1,4 @@
-// Writes plans and timings as JSON.
+// The definitions for report/json.hpp.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/report/json.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/report/measured.hpp"
 #include "stepgraph/report/reasons.hpp"
@@ -21,7 +22,7 @@ inline std::string dump(const Json& json) {
   return json.dump(-1, ' ', true, Json::error_handler_t::replace);
 }
 
-inline Json step_json(const PlanView& plan, const Step& step) {
+STEPGRAPH_COLD inline Json step_json(const PlanView& plan, const Step& step) {
   Json json{{"kind", kind_name(step.kind())}};
   if (step.device()) json["device"] = plan.device_name(step.device());
   if (const auto copy = step.as<CopyStep>()) {
@@ -47,7 +48,7 @@ inline Json step_json(const PlanView& plan, const Step& step) {
   return json;
 }
 
-inline Json operations_json(Graph graph) {
+STEPGRAPH_COLD inline Json operations_json(Graph graph) {
   Json all = Json::array();
   for (u32 id = 0; id < graph.operation_count(); ++id) {
     const Operation operation = graph.operation(id);
@@ -69,7 +70,7 @@ inline void add_arena(Json& json, ScheduleView schedule, std::optional<u32> devi
     json["bank_bytes"].push_back(schedule.bank_bytes(bank, device));
 }
 
-inline Json device_json(const PlanView& plan, u32 device, const DeviceUsage& used) {
+STEPGRAPH_COLD inline Json device_json(const PlanView& plan, u32 device, const DeviceUsage& used) {
   Json json{{"name", plan.device_name(device)},
             {"version", plan.costs().device(device).version.view()},
             {"queue", plan.device_name(plan.costs().queue(device))},
@@ -83,7 +84,7 @@ inline Json device_json(const PlanView& plan, u32 device, const DeviceUsage& use
   return json;
 }
 
-inline Json bottleneck_json(const PlanView& plan, const Usage& usage) {
+STEPGRAPH_COLD inline Json bottleneck_json(const PlanView& plan, const Usage& usage) {
   const std::optional<Bottleneck> found = bottleneck_of(plan, usage);
   if (!found) return {};
   return {{"device", plan.device_name(found->device)},
@@ -91,7 +92,8 @@ inline Json bottleneck_json(const PlanView& plan, const Usage& usage) {
           {"cost", found->price}};
 }
 
-inline Json reason_json(const PlanView& plan, const Usage& usage, const Reason& reason) {
+STEPGRAPH_COLD inline Json reason_json(const PlanView& plan, const Usage& usage,
+                                       const Reason& reason) {
   Json others = Json::array();
   for (u32 device = 0; device < count(reason.verdicts); ++device) {
     if (device == reason.device) continue;
@@ -108,13 +110,13 @@ inline Json reason_json(const PlanView& plan, const Usage& usage, const Reason& 
       other["peak"].push_back({{"operand", each.name}, {"bytes", each.bytes}});
   }
   return {{"device", reason.device == none ? Json() : Json(plan.device_name(reason.device))},
-          {"labels", tally(plan.graph(), reason.operations, 200)},
+          {"labels", label_words(plan.graph(), reason.operations, 200)},
           {"ids", reason.operations},
           {"cost", reason.price},
           {"others", std::move(others)}};
 }
 
-inline Json missing_json(const PlanView& plan, const MissingOperations& missing) {
+STEPGRAPH_COLD inline Json missing_json(const PlanView& plan, const MissingOperations& missing) {
   return {{"device", plan.device_name(missing.device)},
           {"labels", missing.labels},
           {"operations", missing.operation_count},
@@ -125,7 +127,8 @@ inline Json missing_json(const PlanView& plan, const MissingOperations& missing)
 
 }  // namespace detail::report
 
-STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Ranking& missing) {
+STEPGRAPH_COLD STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan,
+                                                               const Ranking& missing) {
   namespace report = detail::report;
   const ScheduleView schedule = plan.schedule();
   const report::Usage usage(plan);
@@ -157,13 +160,14 @@ STEPGRAPH_DECL nlohmann::ordered_json plan_json(const PlanView& plan, const Rank
   for (const report::Reason& reason : report::reasons_of(plan, usage)) {
     json["reasons"].push_back(report::reason_json(plan, usage, reason));
   }
-  for (const MissingOperations& entry : missing.entries) {
+  for (const report::MissingOperations& entry : missing.entries) {
     json["missing"].push_back(report::missing_json(plan, entry));
   }
   return json;
 }
 
-STEPGRAPH_DECL std::string chrome_trace(const PlanView& plan, std::span<const Timing> timings) {
+STEPGRAPH_COLD STEPGRAPH_DECL std::string chrome_trace(const PlanView& plan,
+                                                       std::span<const Timing> timings) {
   namespace report = detail::report;
   using report::Json;
   const auto row_of = [](std::optional<std::uint32_t> device) { return device ? *device + 1 : 0; };

@@ -1,30 +1,19 @@
-// What a memory space's capacity keeps out of it: the plan is made again without that capacity.
+// The definitions for report/replan.hpp.
 #pragma once
 
 #include <algorithm>
 #include <functional>
 #include <memory>
-#include <string>
+#include <optional>
 #include <utility>
-#include <vector>
 
 #include "stepgraph/core/compiler.hpp"
+#include "stepgraph/report/replan.hpp"  // NOLINT(misc-header-include-cycle)
 #include "stepgraph/report/words.hpp"
 #include "stepgraph/schedule/fit.hpp"
+#include "stepgraph/schedule/lower_bound.hpp"
 
 namespace stepgraph::detail::report {
-
-struct Shortage {
-  struct Operand {
-    std::string name;
-    u64 bytes = 0;
-  };
-
-  u64 capacity = 0;
-  u64 enough = 0;
-  std::vector<Operand> peak{};   // The largest first.
-  std::vector<u32> device_of{};  // For each operation, in the plan with enough.
-};
 
 /// Nothing is prepared again: a step is given the scratch that compiling noted for its operations.
 inline Needs with_noted_scratch(const PlanView& plan, const Partition& parts, Needs needs) {
@@ -38,9 +27,8 @@ inline Needs with_noted_scratch(const PlanView& plan, const Partition& parts, Ne
   return needs;
 }
 
-/// Null unless the space has a capacity that the plan would otherwise pass.
-STEPGRAPH_COLD inline std::shared_ptr<const Shortage> shortage_of(const PlanView& plan,
-                                                                  SpaceId id) {
+STEPGRAPH_COLD STEPGRAPH_DECL std::shared_ptr<const Shortage> shortage_of(const PlanView& plan,
+                                                                          SpaceId id) {
   const auto spaces = plan.schedule().records().spaces;
   if (spaces[id.value()].capacity == unlimited) return nullptr;
   ScheduleOptions options = plan.options();
@@ -78,16 +66,24 @@ STEPGRAPH_COLD inline std::shared_ptr<const Shortage> shortage_of(const PlanView
   return std::make_shared<Shortage>(std::move(shortage));
 }
 
-inline std::string shortage_words(const Shortage& shortage) {
-  std::vector<std::string> alive;
-  for (const Shortage::Operand& each : shortage.peak) {
-    if (alive.size() == 4) break;
-    alive.push_back(words(ending(each.name), " (", size_words(each.bytes), ")"));
-  }
-  if (alive.size() < shortage.peak.size())
-    alive.push_back(words(shortage.peak.size() - alive.size(), " more"));
-  return words("no room in its ", shortage.capacity, " bytes for operands; ", shortage.enough,
-               " would be enough. Alive at the peak: ", list_words(alive, " and "));
+STEPGRAPH_COLD STEPGRAPH_DECL std::optional<MissingOperations> plan_with(const PlanView& plan,
+                                                                         const CostTable& costs) {
+  ScheduleOptions options = plan.options();
+  options.placement_effort = least_effort;
+  // Only the estimate matters, unless the arenas have to fit.
+  const bool must_fit = has_capacity(costs, options);
+  options.packing_effort = must_fit ? 1'000'000 : 0;
+  if (!must_fit) options.views = options.in_place = options.reorder = false;
+  const Result<Schedule> made = schedule(plan.graph(), costs, options);
+  if (!made) return std::nullopt;
+  return MissingOperations{.step_count = made->view().step_count(),
+                           .estimate = plan.estimate(made->view())};
+}
+
+STEPGRAPH_DECL double lower_bound_of(const PlanView& plan) {
+  const u64 bound = lower_bound(plan.graph().data(), plan.costs(), plan.objective(), plan.goal(),
+                                plan.schedule().records().slots);
+  return (std::min)(static_cast<double>(bound) / 1e6, plan.price(plan.estimate()));
 }
 
 }  // namespace stepgraph::detail::report
