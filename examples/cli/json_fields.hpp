@@ -56,11 +56,20 @@ class JsonScreen : public nlohmann::json::json_sax_t {
 
 /// A byte-order mark and comments are allowed.
 inline nlohmann::json parse_json(std::string_view content) {
+  if (content.empty()) bad_input("the file is empty");
   // The parser would take a zero byte for the end.
   if (content.find('\0') != content.npos) bad_input("it is binary or UTF-16; save it as UTF-8");
   JsonScreen screen;
   nlohmann::json::sax_parse(content, &screen, nlohmann::json::input_format_t::json, true, true);
   return nlohmann::json::parse(content, nullptr, true, true);
+}
+
+/// With commas between them.
+template <class Names>
+std::string comma_list(const Names& names) {
+  std::string list;
+  for (const std::string_view name : names) list += text(list.empty() ? "" : ", ", name);
+  return list;
 }
 
 /// A value and its place. A member that is `null` counts as left out.
@@ -96,9 +105,7 @@ class Field {
   void allow_only(std::initializer_list<std::string_view> known) const {
     for (const std::string& key : keys()) {
       if (std::ranges::count(known, key) != 0) continue;
-      std::string list;
-      for (const std::string_view each : known) list += text(list.empty() ? "" : ", ", each);
-      refuse("has the unknown key '", key.substr(0, 64), "'; it takes ", list);
+      refuse("has the unknown key '", key.substr(0, 64), "'; it takes ", comma_list(known));
     }
   }
 

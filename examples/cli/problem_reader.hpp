@@ -89,7 +89,8 @@ class ProblemReader {
       const auto device =
           static_cast<std::size_t>(std::ranges::find(names_, name) - names_.begin());
       if (device == names_.size())
-        costs.refuse("names '", name.substr(0, 64), "', which is no device");
+        costs.refuse("names '", name.substr(0, 64), "', which is no device; they are ",
+                     comma_list(names_));
       if (const auto time = costs.find(name)) op.times[device] = time->microseconds();
     }
     return op;

@@ -1,13 +1,14 @@
 #include <array>
-#include <random>
 #include <string>
+#include <vector>
 
 #include "../../examples/cli/problem_reader.hpp"
 #include "stepgraph/compile/compile.hpp"
 #include "stepgraph/report/explain.hpp"
-#include "stepgraph/report/packing_csv.hpp"
-#include "stepgraph/solve/pack.hpp"
+#include "stepgraph/report/html.hpp"
 #include "support/catch.hpp"
+#include "support/fuzzing.hpp"
+#include "support/valid_plan.hpp"
 
 namespace readers_test {
 
@@ -77,7 +78,7 @@ TEST_CASE("problem JSON: a mistake is named by its place") {
       {"2000", "1.5", "not 1.5"},
       {"2000", "1e999", "not JSON"},
       {"\"cpu\": 900", "\"cpu\": \"900\"", "operations[0].cost_us.cpu must be a number"},
-      {"\"cpu\": 900", "\"gpu\": 900", "names 'gpu', which is no device"},
+      {"\"cpu\": 900", "\"gpu\": 900", "names 'gpu', which is no device; they are cpu, npu"},
       {"\"cpu\": 900", "\"npu\": 900", "'npu' is given twice"},
       {"\"npu\", ", "\"cpu\", ", "devices[1] repeats a name"},
       {"us\": 100", "us\": 0", "devices[1].link.bytes_per_us must be a number"},
@@ -111,65 +112,95 @@ TEST_CASE("device JSON: costs, energy and refusals") {
   expect_refusal(cli::parse_device, with(device, "f32", "float"), "element_types has 'float'");
   expect_refusal(cli::parse_device, with(device, "launch_us", "launch"), "unknown key 'launch'");
   expect_refusal(cli::parse_device, "[]", "the file must be an object");
+  expect_refusal(cli::parse_device, "", "the file is empty");
 }
 
-std::string mutated(std::string text, std::mt19937& random) {
-  constexpr std::array<std::string_view, 14> pieces{
-      "", "0", "1", "3", "-", ".5", "e9", "999999999999", "null", "[]", "\"", ",", "\n", "\xFF"};
-  for (auto edits = 1 + (random() % 2); edits > 0; --edits) {
-    std::size_t at = random() % text.size();
-    // Half go to a digit, so that many texts stay well formed.
-    if (random() % 2 == 0) at = std::min(text.find_first_of("0123456789", at), text.size() - 1);
-    const std::size_t length = random() % 3;
-    text.replace(at, length, pieces[random() % pieces.size()]);
-  }
-  return text;
+using nlohmann::json;
+using sg::testing::Dice;
+
+void collect(json& value, std::vector<json*>& all) {
+  all.push_back(&value);
+  if (value.is_primitive()) return;
+  for (json& each : value) collect(each, all);
 }
 
-TEST_CASE("readers: damaged text gives a plan or a message") {
-  std::mt19937 random(1);
-  const auto fuzz = [&](const std::string& clean, const auto& use) {
-    int accepted = 0;
-    for (int trial = 0; trial < 1500; ++trial) {
-      try {
-        accepted += use(mutated(clean, random)) ? 1 : 0;
-      } catch (const cli::Failure& failure) {
-        REQUIRE(failure.status == cli::exit_bad_input);
-      }
+/// Changes a value, or the members of a list or an object.
+void change(json& file, Dice& dice) {
+  std::vector<json*> all;
+  collect(file, all);
+  json& value = *dice.pick(all);
+  if (dice.one_in(8)) {
+    value = dice.one_in(2) ? json(*dice.pick(all))
+                           : dice.pick(json{nullptr, -1, 1e-6, 1e12, "", "all", true});
+  } else if (value.is_number()) {
+    value = support::edge_number(dice);
+  } else if (value.is_structured() && !value.empty()) {
+    const auto member =
+        std::next(value.begin(), static_cast<std::ptrdiff_t>(dice.below(value.size())));
+    if (value.is_array() && dice.one_in(2)) {
+      value.push_back(json(*member));
+    } else {
+      value.erase(member);
     }
-    CHECK(accepted > 100);
-    CHECK(accepted < 1400);
-  };
-  const auto explains = [](const sg::Result<sg::ExecutionPlan>& plan) {
-    return plan && !sg::explain(*plan).empty();
-  };
-  fuzz(problem, [&](const std::string& text) { return explains(plan_problem(text)); });
-  fuzz(device, [&](const auto& text) { return explains(plan_node(text, "Relu", sg::f32({9}))); });
-  fuzz("id,lower,upper,size,alignment\n\"a,b\",0,2,64,8\nc,1,3,100,1\n", [](const auto& text) {
-    const sg::Result<sg::PackingTable> table = sg::read_packing_csv(text);
-    if (!table) return false;
-    const sg::Result<sg::Packing> packing = sg::pack(table->buffers, {.effort = 10'000});
-    if (!packing) return false;
-    const std::string written = sg::write_packing_csv(*table, packing->offsets()).value();
-    REQUIRE(sg::read_packing_csv(written).value().ids == table->ids);
-    return true;
+  }
+}
+
+/// `plan(text, options)` reads a changed file and compiles what it says.
+template <class Plan>
+void fuzz(const std::string& clean, const Plan& plan) {
+  const auto [first, end] = support::chosen_seeds();
+  std::uint64_t planned = 0;
+  for (std::uint64_t seed = first; seed < end; ++seed) {
+    Dice dice(seed);
+    json file = json::parse(clean);
+    for (int changes = dice.between(1, 3); changes > 0; --changes) change(file, dice);
+    const std::string text = dice.one_in(3) ? support::with_typos(file.dump(), dice) : file.dump();
+    sg::CompileOptions options;
+    options.schedule.placement = dice.one_in(4) ? sg::Placement::priority : sg::Placement::cost;
+    options.schedule.objective = dice.pick(
+        std::array{sg::Objective::latency, sg::Objective::energy, sg::Objective::throughput});
+    options.schedule.overlap = dice.one_in(2);
+    options.schedule.placement_effort = options.schedule.packing_effort = 10'000;
+    INFO("seed " << seed << "\n" << text);
+    try {
+      const sg::Result<sg::ExecutionPlan> made = plan(text, options);
+      if (!made) continue;
+      const sg::ExecutionPlan valid = support::valid(made);
+      REQUIRE(!(dice.one_in(4) ? sg::plan_html(valid) : sg::explain(valid)).empty());
+      ++planned;
+    } catch (const cli::Failure& failure) {
+      REQUIRE(failure.status == cli::exit_bad_input);
+    }
+  }
+  CHECK(planned > (end - first) / 10);
+  CHECK(planned < (end - first) * 4 / 5);
+}
+
+TEST_CASE("fuzzing: a problem file gives a message, or a valid plan") {
+  json file = json::parse(problem);
+  file["devices"][0]["arena_capacity_bytes"] = 4000;
+  file["devices"][1].update({{"arena_capacity_bytes", 3500}, {"bank_bytes", {1024, 2048, 600}}});
+  fuzz(file.dump(), [](const std::string& text, const sg::CompileOptions& options) {
+    cli::Problem read = cli::parse_problem(text);
+    return sg::compile(std::move(read.model), read.devices, options);
   });
-  const std::string banked =
-      "id,start,end,size,bank,uses,gaps,offset\nlong name,0,90,64,1,3,2-3 5-6@8:16,\n"
-      "longer name,1,70,100,,7,40-40,\nthe longest name,2,30,10,0,,,20\n";
-  fuzz(banked, [](const auto& text) {
-    const sg::Result<sg::PackingTable> table = sg::read_packing_csv(text);
-    if (!table) return false;
-    const std::array<std::uint64_t, 2> banks{110, 64};
-    const auto pack = [&](const sg::PackingTable& input) -> sg::Result<std::string> {
-      const auto packing = sg::pack(input.buffers, {.effort = 10'000, .banks = banks});
-      if (!packing) return packing.error();
-      REQUIRE(sg::validate_packing(input.buffers, packing->offsets(), packing->banks()));
-      return sg::write_packing_csv(input, packing->offsets(), packing->banks());
-    };
-    const sg::Result<std::string> written = pack(*table);
-    if (written) REQUIRE(pack(sg::read_packing_csv(*written).value()).value() == *written);
-    return written.has_value();
+}
+
+TEST_CASE("fuzzing: a device file gives a message, or a valid plan") {
+  sg::ModelBuilder<sg::onnx::Op> builder;
+  const sg::TensorType type = sg::f32({250});
+  const auto x = builder.input("x", type);
+  const auto erf = builder.add({"Erf", 13}, {builder.add({"Relu", 13}, {x}, type)}, type);
+  builder.output("y", builder.add({"Add", 13}, {x, builder.add({"Relu", 13}, {erf}, type)}, type));
+  const sg::Model<sg::onnx::Op> model = std::move(builder).finish().value();
+  const auto cpu = cli::parse_device(
+      R"({"name": "cpu", "operations": "all", "flops_per_us": 1, "bytes_per_us": 10})");
+  json file = json::parse(device);
+  file.update({{"operations", {"Relu", "Add"}},
+               {"arena_capacity_bytes", 3100},
+               {"bank_bytes", {1024, 2048}}});
+  fuzz(file.dump(), [&](const std::string& text, const sg::CompileOptions& options) {
+    return sg::compile(model, sg::Devices<sg::onnx::Op>{cli::parse_device(text), cpu}, options);
   });
 }
 

@@ -1,11 +1,15 @@
 """The reader and the int8 kernels, against LiteRT's reference kernels, on seeded layers."""
 
+import copy
+import gzip
+import io
 import math
 import os
 import random
 import subprocess
 import tempfile
 import unittest
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -101,6 +105,55 @@ def small_network(seed: int = 0) -> Writer:
     return writer
 
 
+def change(writer: Writer, dice: random.Random) -> None:
+    """Changes a number in one of the model's tables, or the items of a list."""
+    graph = writer.graph
+    parts = [graph, *graph.operators, *graph.tensors, *writer.model.operatorCodes]
+    parts += [each.quantization for each in graph.tensors]
+    parts += [each.builtinOptions for each in graph.operators if each.builtinOptions] * 3
+    part = dice.choice(parts)
+    fields = {k: v for k, v in vars(part).items() if isinstance(v, int | float | list | np.ndarray)}
+    name, value = dice.choice(list(fields.items()))
+    if isinstance(value, bool):
+        setattr(part, name, not value)
+    elif isinstance(value, int | float):
+        wide = name.startswith(("stride", "filter", "dilation", "beta"))
+        numbers = [0, 1, 2, 3, 4, 9, 17, 22, 25, *([-1, 1 << 15, 1 << 30, (1 << 31) - 1] * wide)]
+        setattr(part, name, dice.choice(numbers))
+    elif items := list(value):
+        at, how = dice.randrange(len(items)), dice.randrange(8)
+        if how == 0:
+            del items[at]
+        elif how == 1 or name in ("tensors", "operators"):
+            items.insert(at, copy.deepcopy(dice.choice(items)))
+        elif name == "scale":
+            items[at] = dice.choice([0, -1, 1e-45, 1e-20, 1e-6, 1, 1e6, 3e38, math.inf, math.nan])
+        else:
+            edges = [-129, -128, -1, 127, 1 << 15, 1 << 29, (1 << 31) - 1]
+            items[at] = dice.choice([dice.randrange(16), dice.randrange(4), dice.choice(edges)])
+        setattr(part, name, items)
+
+
+def changed_model(dice: random.Random) -> bytes:
+    writer = small_network()
+    if dice.random() < 0.7:
+        writer = Writer(0)
+        writer.graph.outputs = [
+            dice.choice([convolution, pooling, dense, addition, softmax])(writer, dice)
+        ]
+    for _ in range(dice.choice([1, 1, 2, 3])):
+        change(writer, dice)
+    return pack(writer.model)
+
+
+def with_zip_appended(model: bytes) -> bytes:
+    """As TensorFlow Lite's metadata tools leave a model."""
+    file = io.BytesIO(model)
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("labels.txt", "yes\nno\n")
+    return file.getvalue()
+
+
 class Kernels(unittest.TestCase):
     def check(self, layer: Layer) -> None:
         """LiteRT's dense layer rounds once; ours rounds twice, as TensorFlow Lite Micro's does."""
@@ -150,6 +203,7 @@ class Reader(unittest.TestCase):
         for operator in with_bias:
             writer.fill(operator.inputs[2], 0, np.int32)
         forms = [pack(writer.model), pack_with_data_behind(writer.model)]
+        forms.append(with_zip_appended(forms[0]))
         for code in writer.model.operatorCodes:
             code.builtinCode = 0
         forms.append(pack(writer.model))
@@ -175,6 +229,7 @@ class Reader(unittest.TestCase):
             ("int8 inputs and outputs", lambda w: w.model.operatorCodes[0], "builtinCode", 114),
             ("custom operator", lambda w: w.model.operatorCodes[0], "builtinCode", 32),
             ("'t0' is of type FLOAT32", lambda w: w.graph.tensors[0], "type", 0),
+            ("quantise the whole model", lambda w: w.graph.tensors[0], "type", 3),
             ("(CONV_2D): tensor 1 't1' is of type INT4", lambda w: w.graph.tensors[1], "type", 17),
             ("is not quantised", lambda w: w.graph.tensors[3], "quantization", None),
             ("a variable", lambda w: w.graph.tensors[3], "isVariable", True),
@@ -194,7 +249,17 @@ class Reader(unittest.TestCase):
             ("no output", lambda w: w.graph, "outputs", []),
         ]
         whole = small_network().model
-        cases = {"TFL3": b"", "cut short": pack(whole)[:900]}
+        cases = {
+            "TFL3": b"\x08\x07 an ONNX model",
+            "empty": b"",
+            "cut short": pack(whole)[:900],
+            "gzip": gzip.compress(pack(whole)),
+            "zip archive": with_zip_appended(b""),
+            "HDF5": b"\x89HDF\r\n\x1a\n",
+            "Git LFS": b"version https://git-lfs.github.com/spec/v1\n",
+            "web page": b"<!DOCTYPE html>\n<html>",
+            "C array": f"char m[] = {{{', '.join(f'{b:#04x}' for b in pack(whole))}}};".encode(),
+        }
         cases["ends beyond it"] = pack_with_data_behind(whole)[:-1]
         for words, part, field, value in changes:
             writer = small_network()
@@ -205,14 +270,23 @@ class Reader(unittest.TestCase):
 
     def test_a_damaged_file_is_refused_or_runs(self) -> None:
         whole, models = pack(small_network().model), []
-        for seed in range(SEEDS.start * 50, SEEDS.stop * 50):
+        for seed in range(SEEDS.start * 25, SEEDS.stop * 25):
             dice, model = random.Random(seed), bytearray(whole)
             for _ in range(dice.choice([1, 1, 2, 6])):
                 at = dice.randrange(len(model))
                 model[at] = dice.choice([0, 1, 127, 255, model[at] ^ 1 << dice.randrange(8)])
             cut = dice.randrange(len(model)) if dice.random() < 0.1 else None
-            models.append((bytes(model[:cut]), b""))
-        refused = sum(line.startswith("refused: ") for line, _ in run(models))
+            models.append(bytes(model[:cut]))
+        self.check_refused_or_run(models)
+
+    def test_a_model_with_changed_tables_is_refused_or_runs(self) -> None:
+        seeds = range(SEEDS.start * 15, SEEDS.stop * 15)
+        self.check_refused_or_run([changed_model(random.Random(seed)) for seed in seeds])
+
+    def check_refused_or_run(self, models: list[bytes]) -> None:
+        lines = [line for line, _ in run([(model, b"") for model in models])]
+        self.assertEqual([each for each in enumerate(lines) if each[1].startswith("fault")], [])
+        refused = sum(line.startswith("refused: ") for line in lines)
         self.assertTrue(len(models) / 4 < refused < len(models) * 0.9, refused)
 
 

@@ -4,6 +4,7 @@ if 'tflite' in available
   run_layers = executable(
     'run_layers',
     'run_layers.cpp',
+    include_directories: '..',
     dependencies: stepgraph_tflite_dep,
     override_options: test_options,
   )

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,24 @@
 namespace stepgraph::detail::tflite_import {
 
 static_assert(std::endian::native == std::endian::little, "stepgraph: .tflite is little-endian");
+
+/// For a file with no identifier: what it is instead, if it is what often passes for a model.
+inline std::string_view not_a_model(std::string_view file) {
+  const auto mentions = [&](std::string_view part) {
+    return file.substr(0, 4096).find(part) != file.npos;
+  };
+  if (file.empty()) return "it is empty";
+  if (file.starts_with("\x1f\x8b")) return "it is compressed with gzip; unpack it";
+  if (file.starts_with("PK\3\4"))
+    return "it is a zip archive or a Keras model; unpack or convert it";
+  if (file.starts_with("\x89HDF")) return "it is a Keras model in HDF5; convert it";
+  if (file.starts_with("version https://git-lfs"))
+    return "it is a Git LFS pointer; run `git lfs pull`";
+  if (mentions("<html")) return "it is a web page; download the raw file";
+  if (mentions("0x54, 0x46, 0x4c, 0x33"))
+    return "it is a C array; give the file that it was made from";
+  return "it lacks the identifier TFL3";
+}
 
 class Importer {
  public:
@@ -31,10 +50,10 @@ class Importer {
 
  private:
   Status read_model() {
-    if (memory_.size() < 8 ||
-        !flatbuffers::BufferHasIdentifier(file_.start(), schema::identifier)) {
-      return malformed("it is no TensorFlow Lite model: it lacks the identifier TFL3");
-    }
+    const std::string_view file(reinterpret_cast<const char*>(memory_.data()),
+                                static_cast<std::size_t>(memory_.size()));
+    if (file.size() < 8 || file.substr(4, 4) != schema::identifier)
+      return malformed("it is no TensorFlow Lite model: ", not_a_model(file));
     const FlatTable model = FlatTable::root(file_);
     if (const auto version = model.scalar<u32>(schema::model::version); version != schema::version)
       return Error(ErrorCode::unsupported, "its schema has version ", version, ", and not 3");

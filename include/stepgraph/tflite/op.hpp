@@ -9,7 +9,8 @@
 
 namespace stepgraph::tflite {
 
-/// Of a file, of a tensor, and of a window's reach. So the kernels can count in 32 bits.
+/// For the library: the limit of a file, of a tensor, and of a window's reach. So the kernels can
+/// count in 32 bits.
 inline constexpr std::int32_t max_bytes = 1 << 30;
 
 /// Each has one int8 output, and these inputs. Images are [batch, rows, columns, channels].

@@ -248,7 +248,7 @@ class OperatorReader {
   }
 
   Status read_channels(u32 axis) {
-    const auto channels = static_cast<u64>(shape(inputs_[1])[axis]);
+    const auto channels = static_cast<u32>(shape(inputs_[1])[axis]);  // At most `max_bytes`.
     if (inputs_[2] != omitted && element_count(shape(inputs_[2])) != channels)
       return malformed("its bias is ", type(inputs_[2]), ", for ", channels, " channels");
     const Quantization filter = type(inputs_[1]).quantization();
@@ -260,8 +260,8 @@ class OperatorReader {
       factors_ = {double{input * filter.scales[0]} / scale(output_)};  // A float product, by rule.
       return {};
     }
-    if (!file_.spend(8 * channels)) return file_.status();
-    for (u64 channel = 0; channel < channels; ++channel)
+    if (!file_.spend(8 * u64{channels})) return file_.status();
+    for (u32 channel = 0; channel < channels; ++channel)
       factors_.push_back(double{input} * filter.scales[by_channel ? channel : 0] / scale(output_));
     return {};
   }

@@ -9,7 +9,7 @@
 
 namespace stepgraph::detail::tflite_import::schema {
 
-inline constexpr const char* identifier = "TFL3";
+inline constexpr std::string_view identifier = "TFL3";
 inline constexpr u32 version = 3;
 
 namespace model {

@@ -60,8 +60,8 @@ class TensorReader {
     if (data->offset() % natural_alignment(element) == 0)
       return operand_at(index) = builder_.constant(*type, *data, name);
     if (!file_.spend(data->size())) return file_.status().error();
-    return operand_at(index) =
-               builder_.constant(*type, std::span(data->data(), data->size()), name);
+    const auto size = static_cast<std::size_t>(data->size());  // It lies within the file.
+    return operand_at(index) = builder_.constant(*type, std::span(data->data(), size), name);
   }
 
  private:
@@ -95,7 +95,8 @@ class TensorReader {
     const std::int8_t wanted = element == ElementType::i8 ? schema::int8 : schema::int32;
     if (stated != wanted) {
       return lacking("of type ", schema::name_in(schema::type_names, stated), "; only ",
-                     schema::name_in(schema::type_names, wanted), " is supported there");
+                     schema::name_in(schema::type_names, wanted), " is supported there",
+                     "; quantise the whole model to int8, with int8 inputs and outputs");
     }
     if (table.scalar<u8>(schema::tensor::is_variable) != 0)
       return lacking("a variable, which is not supported");
