@@ -41,7 +41,7 @@ std::string_view text_of(const sg::onnx::TensorValue& vocabulary, std::int64_t t
 void transcribe(const Arguments& arguments) {
   whisper::AudioFile audio(arguments.sound);
   const std::filesystem::path folder = arguments.folder;
-  const auto vocabulary = whisper::read_table(folder / "vocabulary.npy", sg::ElementType::u8);
+  const auto vocabulary = whisper::read_table(folder, "vocabulary.npy", sg::ElementType::u8);
   const whisper::Npu npu;
   whisper::Transcriber transcriber(
       folder, arguments.without_npu ? std::nullopt : std::optional(npu), arguments.threads);

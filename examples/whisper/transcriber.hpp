@@ -37,11 +37,11 @@ struct Settings {
 };
 
 /// A table from a file, with a row for each index.
-inline sg::onnx::TensorValue read_table(const std::filesystem::path& path,
-                                        sg::ElementType element) {
-  sg::onnx::TensorValue table = sg::onnx::read_tensor(path).value();
+inline sg::onnx::TensorValue read_table(const std::filesystem::path& folder,
+                                        const std::string& name, sg::ElementType element) {
+  sg::onnx::TensorValue table = sg::onnx::read_tensor(folder / name).value();
   if (table.element_type() != element || table.shape().size() != 2 || table.values().empty())
-    throw std::runtime_error(path.string() + " is not the table that export.py writes");
+    throw std::runtime_error(name + " is not the table that export.py writes");
   return table;
 }
 
@@ -56,7 +56,7 @@ class Transcriber {
  public:
   /// `folder` is what export.py wrote. With no NPU, ONNX Runtime runs everything.
   Transcriber(const std::filesystem::path& folder, const std::optional<Npu>& npu, int threads = 0)
-      : settings_(folder), biases_(read_table(folder / "biases.npy", sg::ElementType::f32)) {
+      : settings_(folder), biases_(read_table(folder, "biases.npy", sg::ElementType::f32)) {
     const sg::onnxruntime::Device runtime({.threads = threads});
     sg::Devices<sg::onnx::Op> devices{runtime};
     if (npu) devices.insert(devices.begin(), *npu);
