@@ -77,7 +77,7 @@ foreach name, program : programs
       args: arguments + filter,
       env: program['environment'],
       depends: program['depends'],
-      timeout: 600,
+      timeout: 1200,
     )
   endforeach
 endforeach

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from sources import ROOT, clang_flags, failures_of
+from sources import ROOT, clang_flags, failures_of, precompiled
 
 BLOCK = re.compile(
     r"^ *(?:```|<!-- )(?:cpp|c\+\+)(?P<kind>[^\n]*)\n(?P<code>.*?)^ *(?:```|-->)",
@@ -47,7 +47,7 @@ def program_of(page: Path, errors: list[str]) -> str | None:
             errors.append(f"{page}:{line}: these lines are not in {kind.removeprefix('from=')}")
     if not any(parts.values()):
         return None
-    return "\n".join([*includes, PRELUDE, parts[""], "void page_body() {", parts["body"], "}\n"])
+    return "\n".join([*includes, parts[""], "void page_body() {", parts["body"], "}\n"])
 
 
 def check_docs(build: Path) -> list[str]:
@@ -55,10 +55,12 @@ def check_docs(build: Path) -> list[str]:
     scratch.mkdir(parents=True, exist_ok=True)
     errors: list[str] = []
     files = []
-    for index, page in enumerate([*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]):
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("examples/*.md")]
+    for index, page in enumerate(pages):
         if program := program_of(page, errors):
             files.append(scratch / f"{index}_{page.stem}.cpp")
             files[-1].write_text(program)
-    command = ["clang++", "-fsyntax-only", "-Werror=unused-result", *clang_flags(build)]
-    command.append("-DSTEPGRAPH_SEPARATE_COMPILATION")  # The definitions are checked elsewhere.
+    flags = ["-Werror=unused-result", *clang_flags(build)]
+    prelude = precompiled(scratch / "prelude.hpp", PRELUDE, flags)
+    command = ["clang++", "-fsyntax-only", *flags, *prelude]
     return errors + failures_of([*command, str(file)] for file in files)

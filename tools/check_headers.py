@@ -1,12 +1,12 @@
 """Checks what the library's headers include, and that each compiles alone."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from sources import INCLUDE, clang_flags, failures_of, headers, includes_of
+from sources import CORES, INCLUDE, clang_flags, failure_of, headers, includes_of
 
 PORTABLE_LAYERS = ["core", "model", "solve", "schedule", "device", "static"]
 LAYERS = [
@@ -96,29 +96,35 @@ def check_layers(_build: Path) -> list[str]:
     ]
 
 
+def parsing_cost(name: str) -> int:
+    """Roughly, for one that has been included."""
+    if name.startswith("stepgraph/"):
+        return 1
+    return 3 if CORE_PACKAGES.fullmatch(name) or OPERATING_SYSTEM.fullmatch(name) else 60
+
+
 def check_alone(build: Path) -> list[str]:
     """Each header is precompiled on top of the largest one that it includes anyway, so it sees
     nothing that it did not ask for, and only what it adds is parsed."""
     scratch = build / "lint" / "headers"
     scratch.mkdir(parents=True, exist_ok=True)
     reached, flags = reach(), clang_flags(build)
+    size = {header: sum(map(parsing_cost, names)) for header, names in reached.items()}
     stem = {header: scratch / header.replace("/", "-") for header in reached}
-    depth: dict[str | None, int] = {None: 0}
-    rounds = defaultdict(list)
-    for header, names in reached.items():
-        base = max(sorted(names & reached.keys()), key=lambda h: len(reached[h]), default=None)
-        depth[header] = depth[base] + 1
+    jobs: dict[str, Future[list[str]]] = {}
+
+    def check(header: str) -> list[str]:
+        base = max(sorted(reached[header] & reached.keys()), key=size.__getitem__, default=None)
+        if base and (errors := jobs[base].result()):
+            return errors
         stem[header].write_text(f'#include "{header}"\n')
-        command = [
-            "clang++",
-            "-c",
-            *flags,
-            *(["-include-pch", f"{stem[base]}.pch"] if base else []),
-        ]
-        rounds[depth[header]].append([*command, str(stem[header]), "-o", f"{stem[header]}.pch"])
-    errors: list[str] = []
-    for _, commands in sorted(rounds.items()):
-        errors = errors or failures_of(commands)
+        on_base = ["-include-pch", f"{stem[base]}.pch"] if base else []
+        output = ["-o", f"{stem[header]}.pch"]
+        return failure_of(["clang++", "-c", *flags, *on_base, stem[header], *output])
+
+    with ThreadPoolExecutor(CORES) as pool:
+        for header in reached:  # A base has started before any header that waits for it.
+            jobs[header] = pool.submit(check, header)
     for file in scratch.glob("*.pch"):
         file.unlink()
-    return errors
+    return list(dict.fromkeys(text for job in jobs.values() for text in job.result()))

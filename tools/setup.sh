@@ -157,5 +157,6 @@ test_in() {
   local folder=$1
   shift
   forget_test_results "$folder"
-  meson test -C "$folder" --print-errorlogs "$@"
+  (($# > 0)) || ninja -C "$folder" -j "$(nproc)" meson-test-prereq || return
+  meson test -C "$folder" --print-errorlogs --num-processes "$(nproc)" "$@"
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE = ROOT / "include"
+CORES = len(os.sched_getaffinity(0))
 
 Command = Sequence[str | Path]
 
@@ -29,7 +30,8 @@ def includes_of(file: Path) -> list[str]:
 
 
 def clang_flags(build: Path) -> list[str]:
-    """Flags with which Clang compiles the core and every optional part that `build` found."""
+    """Flags with which Clang compiles the core and every optional part that `build` found. A
+    header's definitions are then parsed only where they are asked for."""
     packages = build / "meson-uninstalled"
     names = [file.stem for file in packages.glob("*.pc")]
     flags = subprocess.check_output(
@@ -38,7 +40,18 @@ def clang_flags(build: Path) -> list[str]:
         text=True,
     )
     system = [re.sub("^-I", "-isystem", flag) for flag in shlex.split(flags)]
-    return ["-std=c++20", "-fconstexpr-steps=2147483647", f"-I{INCLUDE}", *system]
+    own = ["-std=c++20", "-fconstexpr-steps=2147483647", "-DSTEPGRAPH_SEPARATE_COMPILATION"]
+    return [*own, f"-I{INCLUDE}", *system]
+
+
+def precompiled(header: Path, text: str, flags: list[str]) -> list[str]:
+    """Writes and precompiles a header, and returns the flags that include it."""
+    header.parent.mkdir(parents=True, exist_ok=True)
+    header.write_text(text)
+    output = f"{header}.pch"
+    command = ["clang++", "-c", "-fpch-instantiate-templates", *flags, str(header), "-o", output]
+    subprocess.run(command, check=True)
+    return ["-include-pch", output]
 
 
 def failure_of(command: Command) -> list[str]:
@@ -50,5 +63,5 @@ def failure_of(command: Command) -> list[str]:
 
 
 def failures_of(commands: Iterable[Command]) -> list[str]:
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         return [text for failure in pool.map(failure_of, commands) for text in failure]
