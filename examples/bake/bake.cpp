@@ -18,10 +18,9 @@ int main() try {
   builder.output("y", builder.add({2}, {doubled}, type));
   const sg::Model<Shift> model = std::move(builder).finish().value();
 
+  const auto spell = [](const Shift& op) { return "Shift{" + std::to_string(op.bits) + "}"; };
   const sg::OperationSyntax<Shift> syntax{
-      .type = "Shift", .includes = {"shift.hpp"}, .initializer = [](const Shift& op) {
-        return "Shift{" + std::to_string(op.bits) + "}";
-      }};
+      .type = "Shift", .includes = {"shift.hpp"}, .initializer = spell};
   sg::BakeOptions options{.name = "Filter"};
   options.schedule.arena_limit = 64;
   std::cout << sg::bake(model, sg::DeviceSet{Shifter{}}, syntax, options).value().text;

@@ -138,9 +138,8 @@ def changed_model(dice: random.Random) -> bytes:
     writer = small_network()
     if dice.random() < 0.7:
         writer = Writer(0)
-        writer.graph.outputs = [
-            dice.choice([convolution, pooling, dense, addition, softmax])(writer, dice)
-        ]
+        y = dice.choice([convolution, pooling, dense, addition, softmax])(writer, dice)
+        writer.graph.outputs = [writer.reshape(y, [math.prod(writer.shape(y))])]
     for _ in range(dice.choice([1, 1, 2, 3])):
         change(writer, dice)
     return pack(writer.model)

@@ -1,5 +1,6 @@
 // For each MODEL that it is given, runs MODEL.tflite from MODEL.in to MODEL.out on the int8 device.
 // It prints a line for each: the bytes of the arena, why the file was refused, or a fault.
+#include <algorithm>
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -9,6 +10,7 @@
 
 #include "stepgraph/compile/compile.hpp"
 #include "stepgraph/run/execution.hpp"
+#include "stepgraph/testing/dice.hpp"
 #include "stepgraph/tflite/int8_device.hpp"
 #include "stepgraph/tflite/load.hpp"
 #include "support/valid_plan.hpp"
@@ -23,9 +25,12 @@ constexpr sg::tflite::Int8Device device;
 std::string outputs_of(const sg::ExecutionPlan& plan, const std::string& name) {
   sg::Execution execution = plan.make_execution();
   std::ifstream in(name + ".in", std::ios::binary);
+  sg::testing::Dice dice(0);
   std::vector<std::vector<char>> inputs;
   for (const sg::Operand operand : plan.graph().inputs()) {
-    std::vector<char>& bytes = inputs.emplace_back(operand.type().nominal_bytes(), 37);
+    std::vector<char>& bytes = inputs.emplace_back(operand.type().nominal_bytes());
+    std::ranges::generate(
+        bytes, [&] { return static_cast<char>(dice.next()); });  // For what the file lacks.
     in.read(bytes.data(), std::ssize(bytes));
     execution.set_input(inputs.size() - 1, std::as_bytes(std::span(bytes))).value();
   }

@@ -54,7 +54,7 @@ class LostSizes {
   std::string cause(std::span<const u32> operands) {
     std::set<u32> origins;
     for (const u32 operand : operands) origins.insert(origin(operand));
-    const std::string first = origin_words(origin(operands[0]));
+    std::string first = origin_words(origin(operands[0]));
     if (origins.size() == 1) return first;
     return words(first, "; likewise in ", counted(origins.size() - 1, "other place"));
   }
