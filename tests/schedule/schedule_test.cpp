@@ -2,6 +2,7 @@
 #include <chrono>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "stepgraph/device/ask.hpp"
 #include "stepgraph/schedule/fit.hpp"
@@ -19,12 +20,17 @@ using counting::Cpu;
 using counting::ints;
 using std::chrono::microseconds;
 
-constexpr std::uint32_t steps_of_chain() {
+constexpr sg::SourceOperationIndex the_sum{.operation = sg::OperationIndex(1)};
+
+constexpr std::uint32_t steps_of_chain(bool pins) {
   const counting::Model model = counting::chain(4);
   const sg::CostTable costs = sg::ask(model, sg::DeviceSet{Adder{}, Cpu{}});
-  return sg::schedule(model.graph(), costs).value().view().step_count();
+  sg::ScheduleOptions options;
+  if (pins) options.pinned.push_back({the_sum, 1});
+  return sg::schedule(model.graph(), costs, options).value().view().step_count();
 }
-static_assert(steps_of_chain() == 3, "scheduling must stay constexpr");
+static_assert(steps_of_chain(false) == 3 && steps_of_chain(true) == 1,
+              "scheduling must stay constexpr");
 
 sg::Schedule checked(const counting::Model& model, const sg::CostTable& costs,
                      const sg::ScheduleOptions& options = {}) {
@@ -32,8 +38,6 @@ sg::Schedule checked(const counting::Model& model, const sg::CostTable& costs,
   sg::validate(model.graph(), costs, made.view()).value();
   return made;
 }
-
-constexpr sg::SourceOperationIndex the_sum{.operation = sg::OperationIndex(1)};
 
 TEST_CASE("placement follows the costs and the caller") {
   const counting::Model model = counting::chain(4);
@@ -54,6 +58,13 @@ TEST_CASE("placement follows the costs and the caller") {
     CHECK(steps({.objective = sg::Objective::energy}) == 1);
   }
   SECTION("a forbidden device") { CHECK(steps({.forbidden = {{the_sum, 0}}}) == 1); }
+  SECTION("an operand that is too large for one allocation") {
+    costs.device(0).link = sg::Link();
+    costs.device(0).largest_allocation = 16;
+    CHECK(steps({}) == 5);
+    costs.device(0).largest_allocation = 15;
+    CHECK(steps({}) == 1);
+  }
   SECTION("nothing feasible") {
     CHECK_ERROR(sg::schedule(model.graph(), costs,
                              {.forbidden = {{{.operation = sg::OperationIndex(0)}, 1}}}),
@@ -113,6 +124,15 @@ TEST_CASE("a partition from elsewhere is checked") {
   CHECK_ERROR(lay_out(1, {1, 0, 2}), invalid_argument, "cannot read");
   CHECK_ERROR(lay_out(1, {0, 1}), invalid_argument, "missing");
   CHECK_ERROR(lay_out(1, {0, 7}), invalid_argument, "no operation 7");
+}
+
+TEST_CASE("laying out refuses more devices than a plan can have") {
+  const counting::Model model = counting::chain(4);
+  sg::CostTable costs(3, std::vector<sg::DeviceProfile>(70));
+  for (std::uint32_t id = 0; id < 3; ++id) costs.set_cost(id, 69, microseconds(1));
+  sg::Partition parts;
+  parts.add(69, std::vector<std::uint32_t>{0, 1, 2});
+  CHECK_ERROR(sg::lay_out(model.graph(), costs, parts), invalid_argument, "but has 70");
 }
 
 }  // namespace schedule_test

@@ -14,6 +14,7 @@
 
 namespace stepgraph::detail {
 
+/// Placement needs this of a table that was just asked for, and laying out of one from anywhere.
 inline void mark_redone_devices(const CompileInput& input, CostTable& costs) {
   for (u32 device = 0; device < costs.device_count(); ++device)
     costs.device(device).may_be_redone =
@@ -22,8 +23,9 @@ inline void mark_redone_devices(const CompileInput& input, CostTable& costs) {
 
 /// What the devices can tell before they prepare. It refers to `input`.
 inline Needs declared_needs(const CompileInput& input) {
-  const auto stored_size = [](const void* job, u32 device, ElementType element, ShapeView shape) {
-    return static_cast<const CompileInput*>(job)->devices[device]->stored_size(element, shape);
+  const auto stored_size = [](const void* context, u32 device, ElementType element,
+                              ShapeView shape) {
+    return static_cast<const CompileInput*>(context)->devices[device]->stored_size(element, shape);
   };
   return {.stored_size = stored_size, .context = &input};
 }
@@ -57,14 +59,9 @@ class PlanBuilder {
       watch_for_fork(parts.device(part));
     }
     watch_for_fork(plan.input.fallback_device());
-    Result<Schedule> laid = lay_out_for_fewer_inputs(plan.data(), costs(), parts, plan.boundaries,
-                                                     needs, plan.input.options.schedule);
-    if (!laid) return std::move(laid).error();
-    plan.text->schedule = std::move(*laid);
-    Status fits = check_capacities(plan.data(), costs(), parts, needs, plan.input.options.schedule,
-                                   plan.text->schedule);
-    is_over_ = !fits;
-    STEPGRAPH_TRY(fits);
+    STEPGRAPH_TRY(lay_out_within_capacities(
+        {plan.data(), costs(), parts, needs, plan.input.options.schedule, &plan.boundaries},
+        plan.text->schedule));
     describe_operands();
     find_routes();
     STEPGRAPH_TRY(check_arenas());
@@ -75,7 +72,9 @@ class PlanBuilder {
   /// After a failure: the device whose fault it was, or `none`.
   u32 failed_device() const { return failed_device_; }
   /// After a failure: the schedule, if that is over a capacity.
-  const ScheduleData* over_capacity() const { return is_over_ ? &plan_->records() : nullptr; }
+  const ScheduleData* over_capacity() const {
+    return fits(plan_->records()) ? nullptr : &plan_->records();
+  }
 
  private:
   const CostTable& costs() const { return plan_->text->costs; }
@@ -220,7 +219,6 @@ class PlanBuilder {
   const PrepareOptions& options_;
   std::shared_ptr<PlanData> plan_ = std::make_shared<PlanData>();
   u32 failed_device_ = none;
-  bool is_over_ = false;
 };
 
 }  // namespace stepgraph::detail

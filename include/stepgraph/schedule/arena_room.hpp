@@ -1,6 +1,7 @@
 // The bytes that operands take in each memory space, and the room that placement has for them.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "stepgraph/core/vector.hpp"
@@ -54,14 +55,15 @@ class ArenaRoom {
         const OperationRecord& first = data_.operations[nodes[node][0]];
         if (first.kind == OperationKind::ordinary) continue;
         arena.nested_bytes.resize(nodes.size());
-        arena.nested_bytes[node] = larger(peaks_[first.first][index], peaks_[first.second][index]);
+        arena.nested_bytes[node] =
+            (std::max)(peaks_[first.first][index], peaks_[first.second][index]);
         // Interpreted in this space, the operation has its operands here, which its graphs count
         // too.
         for (u32 device = costs_.device_count() + 1; device < count(problem.devices); ++device) {
           if (problem.devices[device].memory == arena.memory &&
               problem.node_cost[(node * problem.devices.size()) + device] != impossible) {
             arena.nested_bytes[node] -=
-                smaller(arena.nested_bytes[node], operand_bytes(nodes[node][0], arena));
+                (std::min)(arena.nested_bytes[node], operand_bytes(nodes[node][0], arena));
           }
         }
       }
@@ -88,12 +90,9 @@ class ArenaRoom {
   constexpr const Vector<u64>& peaks() const { return peaks_[0]; }
 
  private:
-  static constexpr u64 larger(u64 a, u64 b) { return a > b ? a : b; }
-  static constexpr u64 smaller(u64 a, u64 b) { return a < b ? a : b; }
-
   /// So that the bytes of a graph add up within the problem's limit.
   constexpr u64 clamped(u64 bytes) const {
-    return smaller(bytes, (u64{1} << 53U) / (data_.operands.size() + data_.operations.size()));
+    return (std::min)(bytes, (u64{1} << 53U) / (data_.operands.size() + data_.operations.size()));
   }
 
   constexpr u64 operand_bytes(u32 id, const PlacementProblem::Arena& arena) const {
@@ -110,7 +109,7 @@ class ArenaRoom {
     u64 padding = 1;
     for (u32 device = 0; device < costs_.device_count(); ++device) {
       if (costs_.space_of(device) == space)
-        padding = larger(padding, costs_.device(device).preference.padding);
+        padding = (std::max)(padding, costs_.device(device).preference.padding);
     }
     return padding;
   }
@@ -122,7 +121,7 @@ class ArenaRoom {
     const u64 padding = padding_of(space);
     u64 largest_bank = 0;
     for (const u64 bank : banks_of(costs_, options_, space))
-      largest_bank = larger(largest_bank, bank);
+      largest_bank = (std::max)(largest_bank, bank);
     for (u32 value = 0; value < graph.operand_count; ++value) {
       const TensorType& type = data_.operands[graph.first_operand + value].type;
       u64 bytes = type.max_bytes().value_or(0);
@@ -130,7 +129,7 @@ class ArenaRoom {
         bytes =
             needs_.stored_size(needs_.context, arena.memory, type.element_type(), type.maxima());
       bytes = round_up(bytes, padding);
-      if (bytes > largest_bank) bytes = larger(bytes, arena.capacity + 1);
+      if (bytes > largest_bank) bytes = (std::max)(bytes, arena.capacity + 1);
       arena.value_bytes.push_back(clamped(bytes));
     }
     leave_out_arguments(index, space, arena);
@@ -153,7 +152,7 @@ class ArenaRoom {
         continue;
       u64& bytes = arena.value_bytes[(i < inputs ? graph.inputs[i] : graph.outputs[i - inputs]) -
                                      graph.first_operand];
-      if (space != host_space) arena.capacity -= smaller(bytes, arena.capacity);
+      if (space != host_space) arena.capacity -= (std::min)(bytes, arena.capacity);
       bytes = 0;
     }
     for (const StateRecord& state : data_.states) {
@@ -177,7 +176,7 @@ class ArenaRoom {
       for (const u32 id : nodes[node]) {
         after_effect = after_effect || data_.operations[id].traits.side_effects;
         const u64 scratch = round_up(costs_.scratch_bytes(id, device), profile.preference.padding);
-        if (!footprint.is_view) footprint.scratch = larger(footprint.scratch, clamped(scratch));
+        if (!footprint.is_view) footprint.scratch = (std::max)(footprint.scratch, clamped(scratch));
       }
     }
   }
@@ -192,7 +191,7 @@ class ArenaRoom {
       const u64 shared = sharing_.shared_bytes(id, device, input);
       if (shared == 0) continue;
       const u32 result = data_.writes[id][0] - first;
-      const u64 most = smaller(arena.value_bytes[input - first], arena.value_bytes[result]);
+      const u64 most = (std::min)(arena.value_bytes[input - first], arena.value_bytes[result]);
       const bool is_view = sharing_.is_view(id, device, input);
       const bool is_whole = is_view || sharing_.runs_in_place(id, device, input);
       const std::span<const u32> readers = data_.readers[input];
@@ -200,7 +199,7 @@ class ArenaRoom {
       const u64 doubt = is_view ? 0 : readers.size() + (outlives ? u64{none} : 0);
       if (most == 0 || doubt >= least_doubt || !(is_view || may_overwrite)) continue;
       least_doubt = doubt;
-      best = {0, input - first, result, is_whole ? most : smaller(most, shared), is_view};
+      best = {0, input - first, result, is_whole ? most : (std::min)(most, shared), is_view};
     }
     return best;
   }

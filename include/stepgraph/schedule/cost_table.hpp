@@ -48,6 +48,8 @@ struct DeviceProfile {
   bool is_left_out = false;    ///< It has failed, and supports nothing.
 };
 
+namespace detail {
+
 /// What the devices that work in one memory say of it.
 struct SpaceProfile {
   /// The one that allocates there and makes the copies: the first that is not left out. Nothing for
@@ -59,6 +61,8 @@ struct SpaceProfile {
   std::uint64_t largest_allocation = unlimited;
   bool allows_offsets = true;
 };
+
+}  // namespace detail
 
 /// Operations are named by `Operation::id()`, and devices by their place in the set.
 class CostTable {
@@ -100,9 +104,9 @@ class CostTable {
       spaces += opens_space(device) ? 1U : 0U;
     return spaces;
   }
-  /// Valid while no profile changes.
-  constexpr SpaceProfile space(SpaceId id) const {
-    SpaceProfile result;
+  /// For the library. Valid while no profile changes.
+  constexpr detail::SpaceProfile space(SpaceId id) const {
+    detail::SpaceProfile result;
     for (std::uint32_t device = 0; device < device_count(); ++device) {
       if (space_of(device) != id) continue;
       const DeviceProfile& each = devices_[device];

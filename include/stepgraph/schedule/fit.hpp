@@ -5,40 +5,13 @@
 #include <utility>
 
 #include "stepgraph/core/compiler.hpp"
-#include "stepgraph/core/limits.hpp"
 #include "stepgraph/schedule/arena_room.hpp"
 #include "stepgraph/schedule/lay_out.hpp"
 #include "stepgraph/schedule/partition.hpp"
-#include "stepgraph/schedule/pins.hpp"
+#include "stepgraph/schedule/refusals.hpp"
 
 namespace stepgraph {
 namespace detail {
-
-constexpr bool has_capacity(const CostTable& costs, const ScheduleOptions& options) {
-  for (u32 space = 0, spaces = costs.space_count(); space < spaces; ++space) {
-    if (arena_capacity(costs, options, SpaceId(space)) != unlimited) return true;
-  }
-  return false;
-}
-
-/// What has no bound might not fit a device's own memory, if that has a capacity.
-constexpr void refuse_unbounded(const GraphData& data, const ScheduleOptions& options,
-                                CostTable& costs) {
-  for (u32 device = 0; device < costs.device_count(); ++device) {
-    const SpaceId space = costs.space_of(device);
-    if (space == host_space || arena_capacity(costs, options, space) == unlimited) continue;
-    for (u32 id = 0; id < count(data.operations); ++id) {
-      for (const std::span<const u32> operands : {data.reads[id], data.writes[id]}) {
-        for (const u32 operand : operands) {
-          if (operand == none || is_object(data, operand) || !costs.supports(id, device)) continue;
-          if (!data.operands[operand].type.max_bytes())
-            costs.refuse(id, device,
-                         "its memory has a capacity, and an operand's size has no bound");
-        }
-      }
-    }
-  }
-}
 
 /// Placement counts the bytes that are alive, and packing them may take more. Each round gives it
 /// less room in the spaces that were over:
@@ -100,13 +73,6 @@ class Fitter {
     next_round();
   }
 
-  /// With nothing prepared. It may be over its capacities.
-  constexpr Result<Schedule> lay_out(const Partition& parts) const {
-    const Result<Boundaries> boundaries = boundaries_of(data_, costs(), parts);
-    if (!boundaries) return boundaries.error();
-    return lay_out_for_fewer_inputs(data_, costs(), parts, *boundaries, needs_, options_);
-  }
-
  private:
   static constexpr u32 last_round = 9;
 
@@ -129,31 +95,24 @@ class Fitter {
   }
 
   constexpr Status start() {
-    if (costs().device_count() == 0 || costs().device_count() > limits::devices) {
-      return Error(ErrorCode::invalid_argument, "a plan needs from 1 to ", limits::devices,
-                   " devices, but has ", costs().device_count());
-    }
-    if (costs().operation_count() != data_.operations.size()) {
-      return Error(ErrorCode::invalid_argument, "the costs are those of another model");
-    }
+    STEPGRAPH_TRY(check_costs(data_, costs()));
     Result<Vector<SpaceId>> arguments = argument_spaces(data_, costs(), options_);
     STEPGRAPH_TRY(arguments);
     arguments_ = std::move(*arguments);
     rooms_.resize(costs().space_count());
     tightened_.resize(rooms_.size());
     is_limited_ = has_capacity(costs(), options_);
-    if (!is_limited_ && options_.pinned.empty() && options_.forbidden.empty()) return {};
+    if (!may_refuse(given_, options_)) return {};
     refused_ = given_;
-    refuse_unbounded(data_, options_, refused_);
-    return apply_pins(data_, options_, refused_);
+    return add_refusals(data_, options_, refused_);
   }
 
-  constexpr Result<Schedule> laid_out(const Partition& parts, u64 effort) const {
+  /// With nothing prepared.
+  constexpr Result<Schedule> lay_out(const Partition& parts, u64 effort,
+                                     RunsInFlight in_flight) const {
     ScheduleOptions options = options_;
     options.packing_effort = effort;
-    const Result<Boundaries> boundaries = boundaries_of(data_, costs(), parts);
-    if (!boundaries) return boundaries.error();
-    return lay_out_unchecked(data_, costs(), parts, *boundaries, needs_, options);
+    return make_schedule({data_, costs(), parts, needs_, options}, in_flight);
   }
 
   constexpr Status attempt(std::span<const Room> rooms, const PlaceOptions& how,
@@ -169,8 +128,8 @@ class Fitter {
     if (!result.spaces.empty() && *parts == result.parts) return {};
     // A quick packing nearly always tells whether it fits.
     const u64 effort = options_.packing_effort / (round_ < 2 || round_ >= last_round - 1 ? 1 : 8);
-    Result<Schedule> laid = laid_out(*parts, effort / 256);
-    if (laid && may_yet_fit(laid->records())) laid = laid_out(*parts, effort);
+    Result<Schedule> laid = lay_out(*parts, effort / 256, RunsInFlight::enough);
+    if (laid && may_yet_fit(laid->records())) laid = lay_out(*parts, effort, RunsInFlight::enough);
     STEPGRAPH_TRY(laid);
     result.parts = std::move(*parts);
     result.spaces = laid->records().spaces;
@@ -180,7 +139,7 @@ class Fitter {
 
   /// Whether it is over, but only by what a better packing could save.
   constexpr bool may_yet_fit(const ScheduleData& laid) const {
-    const u64 runs = options_.objective == Objective::throughput ? runs_in_flight(laid.prices) : 1;
+    const u64 runs = runs_in_flight(options_.objective, laid.prices);
     for (u32 index = 0; index < count(laid.spaces); ++index) {
       const SpaceRecord& space = laid.spaces[index];
       if (index != exempt_ && add(space.lower_bound, space.reserved) > space.capacity / runs)
@@ -231,7 +190,8 @@ class Fitter {
     ++round_;
     if (round_ == 1) {
       // Two in flight are the fewest for a pipeline. A plan that needs more will be over.
-      const u64 runs = goal() == Goal::period && runs_in_flight(now_.prices) > 1 ? 2 : 1;
+      const u64 runs =
+          goal() == Goal::period && runs_in_flight(options_.objective, now_.prices) > 1 ? 2 : 1;
       for (u32 index = 0; index < count(rooms_); ++index)
         rooms_[index].bytes = share_of(index, runs);
     }
@@ -284,7 +244,8 @@ class Fitter {
     in_turn.overlap = false;
     Result<Partition> parts = Fitter(data_, given_, in_turn, needs_, exempt_).place();
     if (!parts || (!rejected_.spaces.empty() && *parts == rejected_.parts)) return;
-    const Result<Schedule> laid = lay_out(*parts);
+    const Result<Schedule> laid =
+        lay_out(*parts, options_.packing_effort, RunsInFlight::enough_or_one);
     if (!laid || excess(laid->records().spaces) != 0) return;
     const ScheduleData& other = laid->records();
     const u64 in_flight = other.most_in_flight == 0 ? 1 : other.most_in_flight;
@@ -326,13 +287,9 @@ constexpr Result<Partition> partition(Graph graph, const CostTable& costs,
 /// `partition()`, then `lay_out()`, for devices that have declared all their needs in `costs`.
 constexpr Result<Schedule> schedule(Graph graph, const CostTable& costs,
                                     const ScheduleOptions& options = {}) {
-  detail::Fitter fitter(graph.data(), costs, options);
-  const Result<Partition> parts = fitter.place();
-  if (!parts) return parts.error();
-  Result<Schedule> laid = fitter.lay_out(*parts);
-  if (laid)
-    STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, *parts, Needs(), options, *laid));
-  return laid;
+  const Result<Partition> parts = partition(graph, costs, options);
+  STEPGRAPH_TRY(parts);
+  return lay_out(graph, costs, *parts, {}, options);
 }
 
 }  // namespace stepgraph

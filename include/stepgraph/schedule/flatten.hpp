@@ -11,7 +11,8 @@
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/type_relations.hpp"
 #include "stepgraph/schedule/operand_locations.hpp"
-#include "stepgraph/schedule/partition.hpp"
+#include "stepgraph/schedule/options.hpp"
+#include "stepgraph/schedule/parts.hpp"
 #include "stepgraph/schedule/value_spaces.hpp"
 
 namespace stepgraph::detail {
@@ -231,7 +232,7 @@ class Flattener {
     const GraphRecord& condition = data_.graphs[loop.first];
     const GraphRecord& body = data_.graphs[loop.second];
     const auto outputs = data_.writes[id];
-    const double trips = runs * static_cast<double>(loop.expected_trips);
+    const double trips = rounded_product(runs, static_cast<double>(loop.expected_trips));
 
     pass_invariants(id, condition);
     pass_invariants(id, body);

@@ -5,11 +5,10 @@
 #include <utility>
 
 #include "stepgraph/core/compiler.hpp"
-#include "stepgraph/schedule/aliases.hpp"
 #include "stepgraph/schedule/arenas.hpp"
 #include "stepgraph/schedule/flatten.hpp"
 #include "stepgraph/schedule/lifetimes.hpp"
-#include "stepgraph/schedule/partition.hpp"
+#include "stepgraph/schedule/parts.hpp"
 #include "stepgraph/schedule/peak.hpp"
 #include "stepgraph/schedule/schedule_view.hpp"
 
@@ -54,101 +53,105 @@ constexpr Status check_argument_memory(const GraphData& data, const ScheduleOpti
   return {};
 }
 
-/// Where a capacity needs it, operations that may be redone overwrite their inputs too.
-constexpr Status pack_spaces(const GraphData& data, const CostTable& costs, const Needs& needs,
-                             const ScheduleOptions& options, ScheduleData& out) {
-  const u64 runs = options.objective == Objective::throughput ? runs_in_flight(out.prices) : 1;
-  Aliaser aliaser(data, costs, options, out);
-  for (u32 index = 0; index < count(out.spaces); ++index) {
-    const SpaceId space(index);
-    if (banks_of(costs, options, space).size() > most_banks)
-      return Error(ErrorCode::limit_exceeded, "a memory has at most ", most_banks, " banks");
-    ArenaPacker packer(data, costs, needs, options, out, space, runs);
-    aliaser.share(space, false);
-    if (!packer.may_fit()) aliaser.share(space, true);
-    STEPGRAPH_TRY(packer.pack());
-    if (!out.spaces[index].fits && aliaser.share(space, true)) STEPGRAPH_TRY(packer.pack());
-    packer.finish();
-  }
-  return {};
-}
+/// What a schedule is made from.
+struct LayoutInput {
+  const GraphData& data;
+  const CostTable& costs;
+  const Partition& parts;
+  const Needs& needs;
+  const ScheduleOptions& options;
+  const Boundaries* boundaries = nullptr;  // Of `parts`, if they have been checked already.
+};
 
-/// It gives a schedule even if a space is over its capacity: see `SpaceRecord::fits`.
-STEPGRAPH_COLD constexpr Result<Schedule> lay_out_unchecked(
-    const GraphData& data, const CostTable& costs, const Partition& parts,
-    const Boundaries& boundaries, const Needs& needs, const ScheduleOptions& options) {
-  STEPGRAPH_TRY(check_needs(costs, parts, needs));
-  STEPGRAPH_TRY(check_argument_memory(data, options));
-  const Result<Vector<SpaceId>> arguments = argument_spaces(data, costs, options);
-  STEPGRAPH_TRY(arguments);
-  ScheduleData out;
-  Flattener(data, costs, parts, boundaries, needs, *arguments, options.arguments, out).run();
-  find_dependencies(data, out);
-  assign_queues(costs, out);
-  estimate_times(costs.device_count(), out);
-  out.overlap = options.overlaps() && out.queues > 1;
-  find_lifetimes(out);
-  if (out.overlap) extend_for_overlap(out, costs.device_count());
-  join_twins(out);
-  size_slots(data, needs, out);
-  STEPGRAPH_TRY(pack_spaces(data, costs, needs, options, out));
-  return Schedule(std::move(out));
-}
+/// For how many inputs of a stream the arenas are packed.
+enum class RunsInFlight : u8 {
+  enough,         // As many as reach the period.
+  enough_or_one,  // One, if only that fits.
+};
 
-constexpr bool fits(const Schedule& laid) {
-  for (const SpaceRecord& space : laid.records().spaces) {
+constexpr bool fits(const ScheduleData& laid) {
+  for (const SpaceRecord& space : laid.spaces) {
     if (!space.fits) return false;
   }
   return true;
 }
 
-/// Likewise, but a plan for throughput has fewer inputs in flight than reach its period, if only
-/// that fits.
-constexpr Result<Schedule> lay_out_for_fewer_inputs(const GraphData& data, const CostTable& costs,
-                                                    const Partition& parts,
-                                                    const Boundaries& boundaries,
-                                                    const Needs& needs, ScheduleOptions options) {
-  Result<Schedule> laid = lay_out_unchecked(data, costs, parts, boundaries, needs, options);
-  if (!laid || fits(*laid) || options.objective != Objective::throughput) return laid;
-  options.objective = Objective::latency;
-  options.overlap = true;
-  Result<Schedule> fewer = lay_out_unchecked(data, costs, parts, boundaries, needs, options);
-  if (fewer && fits(*fewer)) return fewer;
-  return laid;
+/// All of a schedule but its aliases, banks and offsets.
+STEPGRAPH_COLD constexpr Status write_steps(const LayoutInput& in, ScheduleData& out) {
+  Result<Boundaries> found = Boundaries();
+  if (in.boundaries == nullptr) found = boundaries_of(in.data, in.costs, in.parts);
+  STEPGRAPH_TRY(found);
+  STEPGRAPH_TRY(check_needs(in.costs, in.parts, in.needs));
+  STEPGRAPH_TRY(check_argument_memory(in.data, in.options));
+  const Result<Vector<SpaceId>> arguments = argument_spaces(in.data, in.costs, in.options);
+  STEPGRAPH_TRY(arguments);
+  Flattener(in.data, in.costs, in.parts, in.boundaries != nullptr ? *in.boundaries : *found,
+            in.needs, *arguments, in.options.arguments, out)
+      .run();
+  find_dependencies(in.data, out);
+  assign_queues(in.costs, out);
+  out.prices = estimate_times(out.steps, out.ids, in.costs.device_count());
+  out.overlap = in.options.overlaps() && out.queues > 1;
+  find_lifetimes(out);
+  if (out.overlap) extend_for_overlap(out, in.costs.device_count());
+  join_twins(out);
+  size_slots(in.data, in.needs, out);
+  return {};
 }
 
-/// A capacity with which `parts` fit a space that they are over. A larger one may open further
+STEPGRAPH_COLD constexpr Status pack_spaces(const LayoutInput& in, u64 runs, ScheduleData& out) {
+  Aliaser aliaser(in.data, in.costs, in.options, out);
+  for (u32 space = 0; space < count(out.spaces); ++space) {
+    STEPGRAPH_TRY(ArenaPacker(in.data, in.costs, in.needs, in.options, out, SpaceId(space), runs)
+                      .run(aliaser));
+  }
+  return {};
+}
+
+/// It gives a schedule even if a space is over its capacity: see `fits()`.
+STEPGRAPH_COLD constexpr Result<Schedule> make_schedule(const LayoutInput& in,
+                                                        RunsInFlight in_flight) {
+  ScheduleData out;
+  STEPGRAPH_TRY(write_steps(in, out));
+  const u64 runs = runs_in_flight(in.options.objective, out.prices);
+  STEPGRAPH_TRY(pack_spaces(in, runs, out));
+  if (in_flight == RunsInFlight::enough_or_one && runs > 1 && !fits(out)) {
+    ScheduleData one;
+    if (write_steps(in, one) && pack_spaces(in, 1, one) && fits(one))
+      return Schedule(std::move(one));
+  }
+  return Schedule(std::move(out));
+}
+
+/// A capacity with which the parts fit a space that they are over. A larger one may open further
 /// banks, which pack differently, so this tries it.
-STEPGRAPH_COLD constexpr u64 enough_for(const GraphData& data, CostTable costs,
-                                        const Partition& parts, const Needs& needs,
-                                        ScheduleOptions options, SpaceId id, u64 needed) {
-  const Result<Boundaries> boundaries = boundaries_of(data, costs, parts);
-  for (u32 left = 16; left != 0 && boundaries && banks_of(costs, options, id).size() > 1; --left) {
+STEPGRAPH_COLD constexpr u64 enough_for(const LayoutInput& in, SpaceId id, u64 needed) {
+  CostTable costs = in.costs;
+  ScheduleOptions options = in.options;
+  for (u32 left = 16; left != 0 && banks_of(costs, options, id).size() > 1; --left) {
     if (id == host_space) options.arena_limit = needed;
     for (u32 device = 0; device < costs.device_count(); ++device) {
       if (costs.space_of(device) == id) costs.device(device).arena_capacity = needed;
     }
     if (arena_capacity(costs, options, id) != needed) break;  // The banks themselves are too small.
-    const Result<Schedule> laid =
-        lay_out_unchecked(data, costs, parts, *boundaries, needs, options);
+    const Result<Schedule> laid = make_schedule(
+        {in.data, costs, in.parts, in.needs, options, in.boundaries}, RunsInFlight::enough);
     if (!laid || laid->records().spaces[id.value()].fits) break;
     needed = laid->records().spaces[id.value()].needed;
   }
   return needed;
 }
 
-/// `laid` was made from the other arguments.
-constexpr Status check_capacities(const GraphData& data, const CostTable& costs,
-                                  const Partition& parts, const Needs& needs,
-                                  const ScheduleOptions& options, const Schedule& laid) {
-  for (u32 space = 0; space < count(laid.records().spaces); ++space) {
-    if (laid.records().spaces[space].fits) continue;
-    Vector<SpaceRecord> spaces = laid.records().spaces;
-    spaces[space].needed =
-        enough_for(data, costs, parts, needs, options, SpaceId(space), spaces[space].needed);
-    ScheduleSpans records = laid.view().records();
-    records.spaces = spaces;
-    return over_capacity(data, costs, records, SpaceId(space));
+/// Makes `laid`. Being over a capacity is an error too, after which `laid` shows by how much.
+STEPGRAPH_COLD constexpr Status lay_out_within_capacities(const LayoutInput& in, Schedule& laid) {
+  Result<Schedule> made = make_schedule(in, RunsInFlight::enough_or_one);
+  STEPGRAPH_TRY(made);
+  laid = std::move(*made);
+  for (u32 index = 0; index < count(laid.records().spaces); ++index) {
+    const SpaceRecord& space = laid.records().spaces[index];
+    if (space.fits) continue;
+    return over_capacity(in.data, in.costs, laid.view().records(), SpaceId(index),
+                         enough_for(in, SpaceId(index), space.needed));
   }
   return {};
 }
@@ -158,12 +161,9 @@ constexpr Status check_capacities(const GraphData& data, const CostTable& costs,
 /// Pure and deterministic. It checks `parts`, so they may come from anywhere.
 constexpr Result<Schedule> lay_out(Graph graph, const CostTable& costs, const Partition& parts,
                                    const Needs& needs = {}, const ScheduleOptions& options = {}) {
-  const Result<detail::Boundaries> boundaries = detail::boundaries_of(graph.data(), costs, parts);
-  if (!boundaries) return boundaries.error();
-  Result<Schedule> laid =
-      detail::lay_out_for_fewer_inputs(graph.data(), costs, parts, *boundaries, needs, options);
-  if (laid)
-    STEPGRAPH_TRY(detail::check_capacities(graph.data(), costs, parts, needs, options, *laid));
+  Schedule laid;
+  STEPGRAPH_TRY(
+      detail::lay_out_within_capacities({graph.data(), costs, parts, needs, options}, laid));
   return laid;
 }
 

@@ -9,15 +9,18 @@
 #include "stepgraph/core/shape.hpp"
 
 namespace stepgraph {
+namespace detail {
 
 struct StepNeeds {
   std::uint64_t scratch_bytes = 0;
   MemoryPreference preference{};  ///< Beyond the device's.
 };
 
+}  // namespace detail
+
 struct Needs {
   /// For each part of the partition. If there are none, no step needs anything.
-  std::vector<StepNeeds> steps{};
+  std::vector<detail::StepNeeds> steps{};
   /// The bytes that a tensor takes in a device's own memory. If null, as many as on the host.
   std::uint64_t (*stored_size)(const void* context, std::uint32_t device, ElementType,
                                ShapeView) = nullptr;

@@ -6,6 +6,7 @@
 #include "stepgraph/core/jagged_array.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph_data.hpp"
+#include "stepgraph/solve/components.hpp"
 
 namespace stepgraph::detail {
 
@@ -40,41 +41,6 @@ constexpr JaggedArray ties_of(const GraphData& data, const GraphRecord& graph) {
   return ties;
 }
 
-/// Numbers the strongly connected components so that each comes after those that it points to.
-/// Gabow's path-based method, without recursion.
-constexpr Vector<u32> components_of(const JaggedArray& edges) {
-  Vector<u32> component(edges.size(), none);
-  Vector<u32> place(edges.size(), none);  // In `open`.
-  Vector<u32> next_edge(edges.size());
-  Vector<u32> open;
-  Vector<u32> starts;
-  Vector<u32> path;
-  u32 components = 0;
-  for (u32 root = 0; root < edges.size(); ++root) {
-    if (place[root] == none) path.push_back(root);
-    while (!path.empty()) {
-      const u32 at = path.back();
-      if (place[at] == none) {
-        place[at] = count(open);
-        starts.push_back(place[at]);
-        open.push_back(at);
-      }
-      if (next_edge[at] < edges[at].size()) {
-        const u32 to = edges[at][next_edge[at]++];
-        if (place[to] == none) path.push_back(to);
-        while (component[to] == none && place[to] < starts.back()) starts.pop_back();
-        continue;
-      }
-      path.pop_back();
-      if (starts.back() != place[at]) continue;
-      starts.pop_back();
-      for (; open.size() > place[at]; open.pop_back()) component[open.back()] = components;
-      ++components;
-    }
-  }
-  return component;
-}
-
 /// A graph's nodes in a runnable order, each with its operations in one.
 constexpr JaggedArray nodes_of(const GraphData& data, const GraphRecord& graph) {
   bool tied = false;
@@ -82,7 +48,8 @@ constexpr JaggedArray nodes_of(const GraphData& data, const GraphRecord& graph) 
     tied = tied || is_object(data, graph.first_operand + i);
   }
   JaggedArray node_at;
-  const Vector<u32> component = tied ? components_of(ties_of(data, graph)) : Vector<u32>();
+  Vector<u32> component;
+  if (tied) component = components_of(ties_of(data, graph));
   u32 nodes = 0;
   for (const u32 id : graph.order) {
     const u32 node = tied ? component[id - graph.first_operation] : id;

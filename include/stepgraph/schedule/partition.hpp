@@ -18,9 +18,6 @@
 
 namespace stepgraph::detail {
 
-/// The library's own work for one test of a condition.
-inline constexpr Cost control_cost = Duration::from_picoseconds(20'000);
-
 /// Of an `If` or a `While` whose graphs cost `first` and `second`.
 constexpr u64 interpreted_cost(const OperationRecord& operation, u64 first, u64 second, u64 test) {
   const u64 both = add(first, second);

@@ -9,6 +9,7 @@
 #include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/dense_source_operand_map.hpp"
 #include "stepgraph/core/jagged_array.hpp"
+#include "stepgraph/core/limits.hpp"
 #include "stepgraph/core/result.hpp"
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/graph.hpp"
@@ -46,12 +47,24 @@ class Partition {
 
 namespace detail {
 
+/// The library's own work for one test of a condition.
+inline constexpr Cost control_cost = Duration::from_picoseconds(20'000);
+
 /// What crosses the edge of each part.
 struct Boundaries {
   Vector<u32> part_of;  // For each operation.
   JaggedArray inputs;
   JaggedArray outputs;
 };
+
+constexpr Status check_costs(const GraphData& data, const CostTable& costs) {
+  if (costs.device_count() == 0 || costs.device_count() > limits::devices) {
+    return Error(ErrorCode::invalid_argument, "a plan needs from 1 to ", limits::devices,
+                 " devices, but has ", costs.device_count());
+  }
+  if (costs.operation_count() == data.operations.size()) return {};
+  return Error(ErrorCode::invalid_argument, "the costs are those of another model");
+}
 
 template <class... Parts>
 constexpr Error bad_partition(const Parts&... parts) {
@@ -130,9 +143,7 @@ constexpr void add_outputs(const GraphData& data, u32 operation, Boundaries& fou
 STEPGRAPH_COLD constexpr Result<Boundaries> boundaries_of(const GraphData& data,
                                                           const CostTable& costs,
                                                           const Partition& parts) {
-  if (costs.operation_count() != data.operations.size()) {
-    return bad_partition("the costs are those of another model");
-  }
+  STEPGRAPH_TRY(check_costs(data, costs));
   Boundaries found;
   found.part_of.resize(data.operations.size(), none);
   for (u32 part = 0; part < parts.size(); ++part) {

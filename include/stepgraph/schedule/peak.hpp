@@ -5,7 +5,7 @@
 
 #include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/schedule/arenas.hpp"
+#include "stepgraph/schedule/arena_problem.hpp"
 
 namespace stepgraph::detail {
 
@@ -15,13 +15,9 @@ struct Peak {
   Vector<u32> slots;  // Those, and what counts against the capacity outside the arena.
 
   constexpr Peak(const ScheduleSpans& schedule, SpaceId space) {
-    const auto is_packed = [&](const SlotRecord& slot) {
-      return slot.space == space && slot.kind == LocationKind::static_temporary &&
-             slot.alias == none && slot.bytes != 0;
-    };
     Vector<u64> change(schedule.calls.size() + 1);  // Wraps around on purpose.
     for (const SlotRecord& slot : schedule.slots) {
-      if (!is_packed(slot)) continue;
+      if (!is_packed(slot, space)) continue;
       change[slot.life.begin] += slot.bytes;
       change[slot.life.end] -= slot.bytes;
     }
@@ -35,7 +31,7 @@ struct Peak {
     for (u32 index = 0; index < count(schedule.slots); ++index) {
       const SlotRecord& slot = schedule.slots[index];
       if ((slot.space == space && is_reserved(slot)) ||
-          (is_packed(slot) && slot.life.begin <= tick && tick < slot.life.end)) {
+          (is_packed(slot, space) && slot.life.begin <= tick && tick < slot.life.end)) {
         slots.push_back(index);
       }
     }
@@ -54,9 +50,10 @@ struct Peak {
   }
 };
 
-/// For a space that does not fit.
+/// For a space that does not fit, and would with a capacity of `needed`.
 STEPGRAPH_COLD constexpr Error over_capacity(const GraphData& data, const CostTable& costs,
-                                             const ScheduleSpans& schedule, SpaceId id) {
+                                             const ScheduleSpans& schedule, SpaceId id,
+                                             u64 needed) {
   const SpaceRecord& space = schedule.spaces[id.value()];
   // Here and below, GCC 12 could not evaluate a conditional expression of texts.
   Text where;
@@ -69,8 +66,8 @@ STEPGRAPH_COLD constexpr Error over_capacity(const GraphData& data, const CostTa
                  data.operands[operand].type, ", with no bound, so it may not fit the ",
                  space.capacity, " bytes", where);
   }
-  Text text = concat("the arena", where, " needs ", space.needed, " bytes");
-  if (space.needed / 2 >= add(space.bytes, space.reserved))
+  Text text = concat("the arena", where, " needs ", needed, " bytes");
+  if (needed / 2 >= add(space.bytes, space.reserved))
     text.append(" for the inputs that a stream has in flight");
   text.append(concat(", over the limit of ", space.capacity, ". At the peak, "));
   if (!schedule.calls.empty())

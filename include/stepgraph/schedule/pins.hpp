@@ -38,8 +38,9 @@ constexpr Status apply_pins(const GraphData& data, const ScheduleOptions& option
                      " on device ", rule.device, ": there is no such ",
                      id == none ? "operation" : "device");
       }
-      const Text reason = pins ? concat("pinned to ", costs.device(rule.device).name)
-                               : Text("forbidden by the caller");
+      // GCC 12 could not evaluate a conditional expression of texts.
+      Text reason(pins ? "pinned to " : "forbidden by the caller");
+      if (pins) reason.append(costs.device(rule.device).name);
       for (u32 device = 0; device < costs.device_count(); ++device) {
         if ((device == rule.device) != pins) refuse_outward(data, costs, id, device, reason);
       }

@@ -1,6 +1,8 @@
 // Which queue takes each step of a schedule, and when it is expected to start.
 #pragma once
 
+#include <span>
+
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/schedule/cost_table.hpp"
 #include "stepgraph/schedule/records.hpp"
@@ -29,21 +31,21 @@ constexpr void assign_queues(const CostTable& costs, ScheduleData& schedule) {
   for (StepRecord& step : schedule.steps) step.queue = lowest_bit(used);
 }
 
-/// Needs the queues and the dependencies. The steps between two barriers run equally often, so each
-/// is added once, with the time of all its runs.
-constexpr void estimate_times(u32 devices, ScheduleData& schedule) {
+/// Sets the start of each step, which has its queue, and its dependencies in `ids`. The steps
+/// between two barriers run equally often, so each is added once, with the time of all its runs.
+constexpr Prices estimate_times(Vector<StepRecord>& steps, std::span<const u32> ids, u32 devices) {
   Timeline timeline(devices + 1);
-  for (StepRecord& step : schedule.steps) {
+  for (StepRecord& step : steps) {
     if (step.barrier) timeline.add_barrier();
     u64 ready = 0;
     for (u32 i = step.dependencies.begin; i < step.dependencies.end; ++i) {
-      const StepRecord& earlier = schedule.steps[schedule.ids[i]];
+      const StepRecord& earlier = steps[ids[i]];
       const u64 end = add(earlier.start, earlier.duration());
       if (end > ready) ready = end;
     }
     step.start = timeline.add_step(lane_of(step, devices), ready, step.duration());
   }
-  schedule.prices = timeline.prices();
+  return timeline.prices();
 }
 
 }  // namespace stepgraph::detail

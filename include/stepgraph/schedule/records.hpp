@@ -9,6 +9,7 @@
 #include "stepgraph/core/index.hpp"
 #include "stepgraph/core/memory.hpp"
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/solve/rounded_product.hpp"
 #include "stepgraph/solve/timeline.hpp"
 
 namespace stepgraph {
@@ -109,7 +110,7 @@ struct StepRecord {
   /// Of all its runs, in picoseconds.
   constexpr u64 duration() const {
     const u64 once = cost.time().picoseconds();
-    return runs == 1 ? once : saturate(runs * static_cast<double>(once));
+    return runs == 1 ? once : saturate(rounded_product(runs, static_cast<double>(once)));
   }
 
   friend constexpr bool operator==(const StepRecord&, const StepRecord&) = default;

@@ -37,9 +37,17 @@ constexpr u64 arena_capacity(const CostTable& costs, const ScheduleOptions& opti
   return total;
 }
 
-/// The fewest inputs that a stream needs in flight to reach its period.
-constexpr u64 runs_in_flight(Prices prices) {
-  return prices.latency <= prices.period ? 1 : ((prices.latency - 1) / prices.period) + 1;
+constexpr bool has_capacity(const CostTable& costs, const ScheduleOptions& options) {
+  for (u32 space = 0, spaces = costs.space_count(); space < spaces; ++space) {
+    if (arena_capacity(costs, options, SpaceId(space)) != unlimited) return true;
+  }
+  return false;
+}
+
+/// For throughput, the fewest inputs that a stream needs in flight to reach its period. Else 1.
+constexpr u64 runs_in_flight(Objective objective, Prices prices) {
+  if (objective != Objective::throughput || prices.latency <= prices.period) return 1;
+  return ((prices.latency - 1) / prices.period) + 1;
 }
 
 /// Where each of the main graph's inputs lives, and then each of its outputs.

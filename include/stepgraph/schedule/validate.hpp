@@ -48,7 +48,7 @@ constexpr Status check_support(const Subject& subject, std::span<const u32> step
 }
 
 /// A constant counts once on each device that reads it.
-constexpr Status check_capacities(const Subject& subject, std::span<const u32> step_of) {
+constexpr Status check_weights(const Subject& subject, std::span<const u32> step_of) {
   const GraphData& data = subject.data;
   std::vector<u64> load(subject.costs.device_count());
   std::vector<u64> holders(data.constants.size());  // A bit for each device.
@@ -95,7 +95,7 @@ constexpr Status validate(Graph graph, const CostTable& costs, ScheduleView sche
   const std::vector<std::uint32_t> step_of = checks::executing_steps(subject);
   STEPGRAPH_TRY(checks::check_support(subject, step_of));
   STEPGRAPH_TRY(checks::GroupChecker(subject, step_of).run());
-  STEPGRAPH_TRY(checks::check_capacities(subject, step_of));
+  STEPGRAPH_TRY(checks::check_weights(subject, step_of));
   STEPGRAPH_TRY(checks::check_memory(subject, contents));
   return schedule.overlaps() ? checks::RaceFinder(subject).run() : Status();
 }

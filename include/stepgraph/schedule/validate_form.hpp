@@ -61,8 +61,8 @@ struct Subject {
 
   constexpr Text name(u32 slot) const {
     const u32 operand = all.slots[slot].operand;
-    return concat("location ", slot, " (",
-                  operand == none ? Text("scratch") : data.describe_operand(operand), ")");
+    if (operand == none) return concat("location ", slot, " (scratch)");
+    return concat("location ", slot, " (", data.describe_operand(operand), ")");
   }
 };
 

@@ -1,12 +1,13 @@
-// Sharing for a memory that has no offsets: each buffer takes one allocation from its start.
+// Packing for a memory that has no offsets: each buffer takes one allocation from its start.
 #pragma once
 
 #include <algorithm>
 #include <span>
 #include <vector>
 
+#include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/solve/packing_problem.hpp"
+#include "stepgraph/schedule/arena_problem.hpp"
 #include "stepgraph/solve/sorted_indexes.hpp"
 
 namespace stepgraph::detail {
@@ -56,6 +57,26 @@ constexpr Vector<u32> choose_banks(std::span<const SharedBuffer> shared, Vector<
     if (bank + 1 < count(room)) room[bank] -= shared[index].bytes;
   }
   return banks;
+}
+
+/// `room` is for each stated bank. One that gets no allocation keeps an empty one.
+STEPGRAPH_COLD constexpr PackedArena pack_whole_buffers(const ArenaProblem& problem,
+                                                        const Vector<u64>& room) {
+  const Vector<SharedBuffer> shared = share_whole_buffers(problem.buffers);
+  const Vector<u32> chosen = choose_banks(shared, room);
+  PackedArena arena{{}, Vector<u32>(problem.slots.size()), Vector<u64>(problem.slots.size())};
+  for (u32 stated = 0; stated < count(room); ++stated) {
+    u64 used = 0;
+    for (u32 i = 0; i < count(shared); ++i) {
+      if (chosen[i] != stated) continue;
+      for (const u32 member : shared[i].members) arena.bank_of[member] = count(arena.banks);
+      arena.banks.push_back({shared[i].bytes, room[stated], stated});
+      used = add(used, shared[i].bytes);
+    }
+    if (used == 0) arena.banks.push_back({0, room[stated], stated});
+    if (used > room[stated]) arena.overflow = used - room[stated];
+  }
+  return arena;
 }
 
 }  // namespace stepgraph::detail

@@ -21,9 +21,9 @@ namespace stepgraph {
 /// every platform unless `options.stop` cuts the search short. What does not fit overflows the last
 /// bank, or the bank that it is pinned to.
 ///
-/// It fails only if a buffer breaks a rule of `Buffer`, if there are more than `max_buffers` or
-/// `max_banks`, if the sizes and alignments add up to 2^62 or more, or if pinned buffers overlap,
-/// break their alignment, end at 2^62 or beyond, or name no bank.
+/// It fails only if a buffer breaks a rule of `Buffer`, if there are more than 100,000,000 buffers
+/// or gaps or 1,024 banks, if the sizes and alignments add up to 2^62 or more, or if pinned buffers
+/// overlap, break their alignment, end at 2^62 or beyond, or name no bank.
 STEPGRAPH_NOINLINE constexpr Result<Packing> pack(std::span<const Buffer> buffers,
                                                   const PackOptions& options = {}) {
   namespace packing = detail::packing;

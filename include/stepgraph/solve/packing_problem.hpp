@@ -45,10 +45,14 @@ struct Buffer {
   friend constexpr bool operator==(const Buffer&, const Buffer&) = default;
 };
 
+namespace detail {
+
 /// The most buffers in one problem, and the most gaps.
 inline constexpr std::uint64_t max_buffers = 100'000'000;
 /// The most banks in one problem, with the last.
 inline constexpr std::uint64_t max_banks = 1024;
+
+}  // namespace detail
 
 struct PackOptions {
   static constexpr std::uint64_t default_effort = detail::default_packing_effort;

@@ -48,7 +48,7 @@ namespace placing {
 constexpr Vector<u32> heaviest_first(const Graph& graph) {
   JaggedArray classes;
   for (const u64 weight : graph.weight) {
-    const u32 bits = CapacityPrices::bits(weight);
+    const u32 bits = bit_length(weight);
     const u64 fraction = bits > 4 ? (weight >> (bits - 4)) % 8 : weight % 8;
     classes.push((65 * 8) - 1 - ((bits * 8) + static_cast<u32>(fraction)));
     classes.close();

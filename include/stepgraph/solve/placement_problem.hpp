@@ -21,8 +21,8 @@ struct PlacementProblem {
     bool is_barrier = false;  ///< Its steps take the time of every queue.
     /// If it shares its own memory: the device whose queue makes the copies, which may be itself.
     u32 memory = none;
-    bool takes_whole_steps =
-        false;  ///< An arena holds only a step's inputs and outputs, all at once.
+    /// An arena holds only a step's inputs and outputs, all at once.
+    bool takes_whole_steps = false;
   };
   struct Value {
     u32 producer = none;  ///< A node. A value without one starts on the host, unless...

@@ -84,7 +84,7 @@ class ClashFinder {
       if (begins) {
         const u32 met = below(lows_, piece.high) - below(highs_, piece.low);
         if (met != 0 && met != permitted(piece))
-          return Clash{culprit(piece), piece.buffer, edge.at};
+          return Clash{clashing_buffer(piece), piece.buffer, edge.at};
       }
       entries_[piece.buffer].live = begins ? edge.code % PieceEdge::begins : none;
       tally(lows_, piece.low, begins);
@@ -147,7 +147,7 @@ class ClashFinder {
     return sum;
   }
 
-  constexpr u32 culprit(const Piece& piece) const {
+  constexpr u32 clashing_buffer(const Piece& piece) const {
     u32 other = 0;
     while (!meets(piece, other) || entries_[other].over == piece.buffer ||
            entries_[piece.buffer].over == other) {

@@ -21,25 +21,6 @@ STEPGRAPH_DECL void refuse_all(CostTable& costs, u32 device, std::string_view re
   costs.device(device).is_left_out = true;
 }
 
-/// A device that prepares steps decides for itself which operands it makes.
-inline void refuse_oversized(const GraphData& data, CostTable& costs, u32 device) {
-  const DeviceProfile& profile = costs.device(device);
-  if (profile.largest_allocation == unlimited || profile.takes_whole_steps) return;
-  for (u32 id = 0; id < count(data.operations); ++id) {
-    for (const std::span<const u32> operands : {data.reads[id], data.writes[id]}) {
-      for (const u32 operand : operands) {
-        if (operand == none || !costs.supports(id, device) ||
-            data.operands[operand].type.max_bytes().value_or(0) <= profile.largest_allocation) {
-          continue;
-        }
-        costs.refuse(id, device,
-                     concat(data.operands[operand].type, " is larger than the ",
-                            profile.largest_allocation, " bytes of one allocation"));
-      }
-    }
-  }
-}
-
 STEPGRAPH_COLD STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input,
                                                         Vector<Fallback>& fallbacks,
                                                         StepStore* store) {
@@ -60,7 +41,6 @@ STEPGRAPH_COLD STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& inpu
       PrepareContext context(input.options.schedule.objective, store != nullptr, cached);
       input.devices[device]->ask(*input.model, device, costs, context);
       if (store != nullptr && !context.saved().empty()) store->save(device, {}, context.saved());
-      refuse_oversized(input.data(), costs, device);
       return Status();
     });
     if (asked) continue;
@@ -70,8 +50,7 @@ STEPGRAPH_COLD STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& inpu
     refuse_all(costs, device, error.cause());
     fallbacks.push_back({Fallback::Scope::preparation, device, error});
   }
-  refuse_unbounded(input.data(), input.options.schedule, costs);
-  STEPGRAPH_TRY(apply_pins(input.data(), input.options.schedule, costs));
+  STEPGRAPH_TRY(add_refusals(input.data(), input.options.schedule, costs));
   return costs;
 }
 

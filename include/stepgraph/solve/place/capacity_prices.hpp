@@ -29,7 +29,7 @@ class CapacityPrices {
       }
       if (demand <= room) continue;
       limit_of[device] = count(limits);
-      limits.push_back({.room = room, .shift = bits(room) > 28 ? bits(room) - 28 : 0});
+      limits.push_back({.room = room, .shift = bit_length(room) > 28 ? bit_length(room) - 28 : 0});
     }
   }
 
@@ -37,8 +37,8 @@ class CapacityPrices {
   constexpr void fit(u64 known_cost) {
     if (ceiling_ != 0 && known_cost >= ceiling_ / 16) return;
     ceiling_ = add(known_cost, 1);
-    up_ = bits(ceiling_) < 46 ? 46 - bits(ceiling_) : 0;
-    down_ = bits(ceiling_) > 46 ? bits(ceiling_) - 46 : 0;
+    up_ = bit_length(ceiling_) < 46 ? 46 - bit_length(ceiling_) : 0;
+    down_ = bit_length(ceiling_) > 46 ? bit_length(ceiling_) - 46 : 0;
     for (Limit& limit : limits) limit.rate = 0;
   }
 
@@ -79,8 +79,6 @@ class CapacityPrices {
       turn = static_cast<u32>(mix(turn));
     }
   }
-
-  static constexpr u32 bits(u64 value) { return static_cast<u32>(64 - std::countl_zero(value)); }
 
   Vector<Limit> limits;
   Vector<u32> limit_of;  ///< For each device.

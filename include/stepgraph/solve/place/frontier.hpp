@@ -1,5 +1,4 @@
-// What the choices so far leave for the rest of a visit order, and how one more choice changes
-// that.
+// What the choices so far leave for the rest of a visit order, and how one more changes that.
 #pragma once
 
 #include <span>

@@ -1,6 +1,7 @@
 // The relations that a placement problem implies, and the part of its cost that needs no steps.
 #pragma once
 
+#include <bit>
 #include <span>
 
 #include "stepgraph/core/arithmetic.hpp"
@@ -12,6 +13,8 @@ namespace stepgraph::detail::placing {
 
 /// A set of devices is a mask.
 constexpr u64 bit(u32 index) { return u64{1} << index; }
+
+constexpr u32 bit_length(u64 value) { return static_cast<u32>(std::bit_width(value)); }
 
 /// SplitMix64's output function.
 constexpr u64 mix(u64 x) {
@@ -133,8 +136,8 @@ struct Graph {
   u32 devices;
   u32 values;
   u32 arenas;
-  u64 size =
-      u64{1} + nodes + values;  ///< Nodes, values and reads: the work of one look at everything.
+  /// Nodes, values and reads: the work of one look at everything.
+  u64 size = u64{1} + nodes + values;
   u64 own_memory = 0;
   u64 shared_memory = 0;  ///< The devices that make copies for others too.
   Vector<u32> memory;     ///< For each device: the one that makes its copies, or else itself.

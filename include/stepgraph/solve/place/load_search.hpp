@@ -40,14 +40,14 @@ class LoadSearch {
         random_(random),
         loads_(graph, start, goal.reference, goal.step_price, goal.turns),
         most_period_(goal.most_period == unlimited ? unlimited : loads_.scaled(goal.most_period)),
-        reach_(CapacityPrices::bits(graph.nodes / graph.devices)) {
+        reach_(bit_length(graph.nodes / graph.devices)) {
     for (u32 device = 0; device < graph.devices; ++device) {
       const PlacementProblem::Device& each = graph.problem.devices[device];
       if (each.is_barrier) barrier_ = graph.queue[device];
       if (!each.is_barrier && graph.queue[device] == device) queues_.push_back(device);
       if (each.weight_capacity >= graph.total_weight) continue;
       limited_.push_back(device);
-      const u32 bits = CapacityPrices::bits(each.weight_capacity);
+      const u32 bits = bit_length(each.weight_capacity);
       if (bits > weight_bits_) weight_bits_ = bits;
     }
     if (reach_ > 6) reach_ = 6;
@@ -61,7 +61,7 @@ class LoadSearch {
       if (goal_.aim == Aim::fit) temperature = u64{1024} >> (stage % 8);
       // The floor rises from about 1/8 below the best period to about 1/64.
       const u64 price = best_.empty() ? period() : best_price_;
-      width_bits_ = CapacityPrices::bits(price >> (3 + (3 * stage / annealing_stages)));
+      width_bits_ = bit_length(price >> (3 + (3 * stage / annealing_stages)));
       floor_ = price > bit(width_bits_) ? price - bit(width_bits_) : 0;
       while (work_ + loads_.work() < effort / annealing_stages * stage) {
         if (goal_.aim == Aim::fit && !best_.empty()) return best_;

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "stepgraph/core/vector.hpp"
-#include "stepgraph/solve/place/capacity_prices.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 #include "stepgraph/solve/place/holdings.hpp"
 
@@ -22,7 +21,7 @@ class Loads {
                   u64 step_price, Turns turns)
       : graph_(graph),
         turns_(turns),
-        bits_(CapacityPrices::bits(reference)),
+        bits_(bit_length(reference)),
         values_of_(graph.users.inverted(graph.nodes)),
         device_(node_device),
         holdings_(graph),
@@ -56,7 +55,7 @@ class Loads {
   }
 
   constexpr u64 scaled(u64 cost) const {
-    if (CapacityPrices::bits(cost) > bits_ + 6) return bit(30);
+    if (bit_length(cost) > bits_ + 6) return bit(30);
     return bits_ > 24 ? cost >> (bits_ - 24) : cost << (24 - bits_);
   }
 
@@ -93,7 +92,7 @@ class Loads {
   constexpr void count_steps() {
     former_steps_ = steps_;
     if (dearest_step_ == 0) return;
-    u64 last_round = 0;
+    u32 last_round = 0;
     const bool forward = turns_ != Turns::latest;
     const JaggedArray& earlier = forward ? graph_.before : graph_.after;
     const u32 flip = turns_ == Turns::earliest_in_reverse ? 63 : 0;
@@ -102,13 +101,13 @@ class Loads {
       u64 least = 0;
       for (const u32 other : earlier[node]) least = level_[other] > least ? level_[other] : least;
       const u32 turn = device_[node] ^ flip;
-      const u64 round = (least + 63 - turn) / 64;
-      level_[node] = (round * 64) + turn;
+      const auto round = static_cast<u32>((least + 63 - turn) / 64);
+      level_[node] = (u64{round} * 64) + turn;
       rounds_[round] |= bit(device_[node]);
       last_round = round > last_round ? round : last_round;
     }
     for (u32 device = 0; device < graph_.devices; ++device) set_steps(device, 0);
-    for (u64 round = 0; round <= last_round; ++round) {
+    for (u32 round = 0; round <= last_round; ++round) {
       for (u64& turns = rounds_[round]; turns != 0; turns &= turns - 1) {
         set_steps(lowest_bit(turns), steps_[lowest_bit(turns)] + 1);
       }

@@ -78,7 +78,7 @@ class Paths {
     Vector<u64> next((most + 1) * stride);
     Vector<u64> scores(most * 2);
     Vector<u32> kept(most);
-    grain_ = CapacityPrices::bits(width);
+    grain_ = bit_length(width);
     u32 size = 1;
     for (u32 position = 0; position < nodes_ && size != 0; ++position) {
       table_.reset(size * devices);
@@ -236,7 +236,7 @@ class Paths {
       u64 key = mix(arc.to);
       for (u32 i = 0; i < limits_; ++i) {
         row[loads_at + i] = label[loads_at + i] + (i == limit ? weight : 0);
-        const u32 bits = CapacityPrices::bits(prices_.limits[i].room);
+        const u32 bits = bit_length(prices_.limits[i].room);
         key = mix(key + (row[loads_at + i] >> (bits > grain_ ? bits - grain_ : 0)));
       }
       const u64 score = bound(row);

@@ -21,8 +21,6 @@ struct Arc {
 
 /// State 0 is the start, and the last state is the end.
 struct Trellis {
-  constexpr void add_arc(const Arc& arc) { arcs.push_back(arc); }
-
   std::span<const u32> order;
   Vector<Arc> arcs;
   Vector<u32> first_arc;    ///< For each state, and one more.
@@ -42,7 +40,7 @@ constexpr Trellis without_copies(const Graph& graph, std::span<const u32> order,
     if (position == graph.nodes) break;
     const u32 node = order[position];
     for (u64 rest = prices.devices_left(node); rest != 0; rest &= rest - 1) {
-      trellis.add_arc(
+      trellis.arcs.push_back(
           {prices.scaled(graph.node_cost(node, lowest_bit(rest))), position + 1, lowest_bit(rest)});
     }
   }
@@ -127,7 +125,7 @@ class TrellisBuilder {
         const u32 to = table_.number(position + 1 == graph_.nodes ? 0 : frontier_.key(row));
         u64* same = next_rows + (std::size_t{to} * stride_);
         if (row[cost_at] < same[cost_at]) copy_row(row, same);
-        trellis.add_arc({cost + fixed[device], to, device});
+        trellis.arcs.push_back({cost + fixed[device], to, device});
       }
     }
   }
@@ -253,7 +251,7 @@ class TrellisBuilder {
           arcs[written++] = {arc.cost, next_layer + kept[arc.to], arc.device};
       }
     }
-    for (; written < arc_count; ++written) trellis.arcs.pop_back();
+    trellis.arcs.truncate(written);
   }
 
   const Graph& graph_;

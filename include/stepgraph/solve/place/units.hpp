@@ -5,12 +5,13 @@
 #include <span>
 
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/solve/components.hpp"
 #include "stepgraph/solve/place/graph.hpp"
 
 namespace stepgraph::detail::placing {
 
-/// Links each taken group into a ring. Units are then the strongly connected components, which
-/// Tarjan's algorithm finds in a runnable order. A component that spans two devices is a cycle
+/// Links each taken group into a ring. Units are then the strongly connected components, in a
+/// runnable order. A component that spans two devices is a cycle
 /// that no steps could run, so its rings are cut.
 class Units {
  public:
@@ -50,47 +51,20 @@ class Units {
 
  private:
   constexpr void find_components() {
-    members_ = {};
-    unit_of_ = Vector<u32>(graph_.nodes, none);
-    Vector<u32> height(graph_.nodes, none);  // Where a node is in `open`.
-    Vector<u32> low(graph_.nodes);
-    Vector<u32> edge(graph_.nodes);
-    Vector<u32> open;
-    Vector<u32> path;
-    for (u32 root = 0; root < graph_.nodes; ++root) {
-      if (unit_of_[root] == none) path.push_back(root);
-      while (!path.empty()) {
-        const u32 node = path.back();
-        if (height[node] == none) {
-          height[node] = low[node] = count(open);
-          open.push_back(node);
-        }
-        const u32 next = neighbour(node, edge[node]);
-        if (next == none) {
-          path.pop_back();
-          if (low[node] == height[node]) close_unit(open, height[node]);
-        } else if (height[next] == none) {
-          path.push_back(next);
-        } else {
-          if (unit_of_[next] == none && low[next] < low[node]) low[node] = low[next];
-          ++edge[node];
-        }
-      }
+    JaggedArray edges;
+    for (u32 node = 0; node < graph_.nodes; ++node) {
+      for (const u32 producer : graph_.before[node]) edges.push(producer);
+      if (ring_[node] != none) edges.push(ring_[node]);
+      edges.close();
     }
-  }
-
-  constexpr u32 neighbour(u32 node, u32 edge) const {
-    const std::span<const u32> producers = graph_.before[node];
-    if (edge < producers.size()) return producers[edge];
-    return edge == producers.size() ? ring_[node] : none;
-  }
-
-  constexpr void close_unit(Vector<u32>& open, u32 height) {
-    for (; open.size() > height; open.pop_back()) {
-      unit_of_[open.back()] = members_.size();
-      members_.push(open.back());
+    unit_of_ = components_of(edges);
+    JaggedArray units;
+    u32 unit_count = 0;
+    for (const u32& unit : unit_of_) {
+      units.add({&unit, 1});
+      if (unit >= unit_count) unit_count = unit + 1;
     }
-    members_.close();
+    members_ = units.inverted(unit_count);
   }
 
   constexpr bool cut_mixed_rings() {

@@ -88,17 +88,13 @@ class VisitOrder {
         if (toucher[item] == none) {
           opened.push_back(item);
         } else if (toucher[item] != node) {
-          add_touch(item, false);
+          touches.push_back({.item = item});
         }
         toucher[item] = node;
       }
-      for (; !opened.empty(); opened.pop_back()) add_touch(opened.back(), true);
+      while (!opened.empty()) touches.push_back({.item = opened.take_back(), .first = true});
     }
     starts.push_back(count(touches));
-  }
-
-  constexpr void add_touch(u32 item, bool first) {
-    touches.push_back({.item = item, .first = first});
   }
 
   constexpr void link_touches() {
