@@ -21,8 +21,8 @@ std::vector<T> to_vector(std::span<const T> items) {
 }
 
 void check_banks(const sg::PackingTable& table, const Settings& settings) {
-  if (settings.banks.size() >= sg::max_banks) {
-    bad_input("--bank may be given at most ", sg::max_banks - 1, " times");
+  if (settings.banks.size() >= sg::detail::max_banks) {
+    bad_input("--bank may be given at most ", sg::detail::max_banks - 1, " times");
   }
   for (std::size_t i = 0; i < table.ids.size(); ++i) {
     const std::uint32_t bank = table.buffers[i].bank.value_or(0);

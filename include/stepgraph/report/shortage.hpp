@@ -53,18 +53,14 @@ STEPGRAPH_COLD inline std::shared_ptr<const Shortage> shortage_of(const PlanView
   const Result<Partition> parts =
       Fitter(plan.graph().data(), plan.costs(), options, needs, id.value()).place();
   if (!parts) return nullptr;
-  const GraphData& data = plan.graph().data();
   const Needs noted = with_noted_scratch(plan, *parts, needs);
-  const Result<Boundaries> boundaries = boundaries_of(data, plan.costs(), *parts);
-  if (!boundaries) return nullptr;
-  const Result<Schedule> laid =
-      lay_out_unchecked(data, plan.costs(), *parts, *boundaries, noted, options);
+  const LayoutInput input{plan.graph().data(), plan.costs(), *parts, noted, options};
+  const Result<Schedule> laid = make_schedule(input, RunsInFlight::enough);
   if (!laid) return nullptr;
   const ScheduleSpans records = laid->view().records();
   const SpaceRecord& space = records.spaces[id.value()];
   if (space.fits || space.needed == unlimited) return nullptr;
-  Shortage shortage{space.capacity,
-                    enough_for(data, plan.costs(), *parts, noted, options, id, space.needed)};
+  Shortage shortage{space.capacity, enough_for(input, id, space.needed)};
   for (const u32 index : Peak(records, id).slots) {
     const Location location = laid->view().location(index);
     shortage.peak.push_back({operand_name(plan.graph(), location.operand()), location.bytes()});

@@ -99,7 +99,8 @@ class Candidates {
 
   /// In microseconds, with launches and copies.
   Result<double> predict(const CostTable& costs, const Partition& parts) const {
-    const Result<Schedule> schedule = Fitter(graph_.data(), costs, options_).lay_out(parts);
+    const Result<Schedule> schedule =
+        make_schedule({graph_.data(), costs, parts, {}, options_}, RunsInFlight::enough_or_one);
     STEPGRAPH_TRY(schedule);
     const ScheduleView view = schedule->view();
     if (!view.overlaps()) return time_of(view.estimate());

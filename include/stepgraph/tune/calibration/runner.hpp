@@ -15,6 +15,7 @@
 
 #include "stepgraph/host/clock.hpp"
 #include "stepgraph/run/execution_plan.hpp"
+#include "stepgraph/schedule/queues.hpp"
 #include "stepgraph/tune/calibration/samples.hpp"
 
 namespace stepgraph::detail::tune {
@@ -189,19 +190,15 @@ class Runner {
   /// What the plan's objective comes to, if its calls take these times.
   double price_of(const std::map<Call, Total>& totals) const {
     const ScheduleView schedule = plan_.schedule();
-    std::vector<u64> times(schedule.step_count());  // How long each takes, and then when it ends.
-    for (const auto& [call, total] : totals)
-      times[call.first] += Duration::from_microseconds(total.time).picoseconds();
-    const u32 library = plan_.costs().device_count();
-    Timeline timeline(library + 1);
-    for (u32 index = 0; index < count(times); ++index) {
-      const Step step = schedule.step(index);
-      if (!step.device() && !step.as<CopyStep>()) timeline.add_barrier();
-      u64 ready = 0;
-      for (const u32 earlier : step.dependencies()) ready = (std::max)(ready, times[earlier]);
-      times[index] += timeline.add_step(step.queue().value_or(library), ready, times[index]);
+    Vector<StepRecord> steps(schedule.records().steps);
+    for (StepRecord& step : steps) {
+      step.cost = {};
+      step.runs = 1;
     }
-    const Prices prices = timeline.prices();
+    for (const auto& [call, total] : totals)
+      steps[call.first].cost = steps[call.first].cost + Duration::from_microseconds(total.time);
+    const Prices prices =
+        estimate_times(steps, schedule.records().ids, plan_.costs().device_count());
     const u64 price = !schedule.overlaps()  ? prices.sum
                       : is_for_throughput() ? prices.period
                                             : prices.latency;
