@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "solve/place_problems.hpp"
+#include "solve/validate_placement.hpp"
 #include "stepgraph/solve/place.hpp"
-#include "stepgraph/solve/validate_placement.hpp"
 #include "support/catch.hpp"
 
 namespace concurrent_test {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "solve/place_problems.hpp"
+#include "solve/validate_placement.hpp"
 #include "stepgraph/solve/place.hpp"
-#include "stepgraph/solve/validate_placement.hpp"
 #include "support/catch.hpp"
 
 namespace place_arenas_test {

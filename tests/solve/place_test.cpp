@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "solve/place_problems.hpp"
-#include "stepgraph/solve/validate_placement.hpp"
+#include "solve/validate_placement.hpp"
 #include "support/catch.hpp"
 
 namespace place_test {

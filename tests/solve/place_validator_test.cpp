@@ -2,7 +2,7 @@
 #include <string>
 
 #include "solve/place_problems.hpp"
-#include "stepgraph/solve/validate_placement.hpp"
+#include "solve/validate_placement.hpp"
 #include "support/catch.hpp"
 
 namespace place_validator_test {
