@@ -8,6 +8,7 @@ docs/providers.md.
 import argparse
 import math
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -49,7 +50,7 @@ def main() -> None:
     parser.add_argument("--plugin", default=plugins[0], help="the provider's library")
     parser.add_argument("--ort-library", default=os.environ.get("STEPGRAPH_ORT_LIBRARY", ""))
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--seconds", type=float, default=0.5, help="of timed runs in each round")
     parser.add_argument("--build", type=Path, default=BENCH.parent / "build")
     options = parser.parse_args()
@@ -58,7 +59,7 @@ def main() -> None:
         subprocess.run([sys.executable, BENCH / "make_models.py", folder, *CASES], check=True)
         options.cases = [folder / name for name in CASES]
 
-    print("Median / slowest run, ms, and the calibrated median over the better of the others\n")
+    print("Median / slowest run, ms, and the median of the rounds' ratios to the better peer\n")
     print(f"| model | {CPU} | {SPLIT} | {OURS} | ratio |\n|---|--:|--:|--:|--:|")
     for case in options.cases:
         with tempfile.TemporaryDirectory() as scratch:
@@ -68,7 +69,10 @@ def main() -> None:
             f"{number(middle)} / {number(max(turn.max_ms for turn in rounds[each]))}"
             for each, middle in medians.items()
         ]
-        ratio = medians[OURS] / min(medians[CPU], medians[SPLIT])
+        # The machine's speed drifts, so each round is compared with itself.
+        better = min(CPU, SPLIT, key=medians.__getitem__)
+        pairs = zip(rounds[OURS], rounds[better], strict=True)
+        ratio = statistics.median(ours.median_ms / peer.median_ms for ours, peer in pairs)
         print(f"| {case.name} | {' | '.join(cells)} | {ratio:.2f} |", flush=True)
 
 
