@@ -1,7 +1,9 @@
 // Files that are whole or absent, and shared memory from few descriptors.
 #include "stepgraph/host/files.hpp"
 
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <iterator>
 #include <set>
@@ -23,6 +25,9 @@ sg::Status write(const fs::path& path, const std::string& text) {
 }
 
 TEST_CASE("a write that fails leaves the old file, and nothing beside it") {
+#ifdef _WIN32
+  SKIP("Windows sets no limit on a file's size");
+#else
   const simulation::Folder folder;
   write(folder.path / "old", "whole").value();
   ::rlimit usual{};
@@ -38,9 +43,13 @@ TEST_CASE("a write that fails leaves the old file, and nothing beside it") {
   CHECK_ERROR(memory, io, "too large");
   CHECK(simulation::read(folder.path / "old") == "whole");
   CHECK(std::distance(fs::directory_iterator(folder.path), {}) == 1);
+#endif
 }
 
 TEST_CASE("a file that is written again keeps its permissions, and a link stays a link") {
+#ifdef _WIN32
+  SKIP("MinGW makes no links, and Windows has no modes");
+#endif
   const simulation::Folder folder;
   fs::create_symlink("real", folder.path / "link");
   write(folder.path / "link", "first").value();

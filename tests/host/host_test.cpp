@@ -1,7 +1,9 @@
 // Fences and mapped memory.
+#ifndef _WIN32
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#endif
 
 #include <array>
 #include <cstddef>
@@ -16,32 +18,45 @@ namespace host_test {
 
 namespace sg = stepgraph;
 
-bool is_readable(int descriptor) {
-  ::pollfd entry{descriptor, POLLIN, 0};
-  return ::poll(&entry, 1, 0) == 1;
-}
-
 TEST_CASE("a fence's failure reaches every waiter") {
   const sg::FenceSource source;
-  sg::Fence fence = source.fence();
-  const int descriptor = fence.file_descriptor().value();
+  const sg::Fence fence = source.fence();
   std::array<sg::Status, 3> heard;
   fence.then([&](const sg::Status& outcome) { heard[0] = outcome; });
   std::thread first([&] { heard[1] = fence.wait(); });
   std::thread second([&] { heard[2] = fence.wait(); });
   CHECK(!fence.has_signalled());
-  CHECK(!is_readable(descriptor));
   source.signal(sg::Error(sg::ErrorCode::device_failed, "lost"));
   source.signal();
   first.join();
   second.join();
   for (const sg::Status& outcome : heard) CHECK_ERROR(outcome, device_failed, "lost");
-  CHECK(is_readable(descriptor));
 }
 
 TEST_CASE("an abandoned fence fails") {
   const sg::Fence fence = sg::FenceSource().fence();
   CHECK_ERROR(fence.wait(), device_failed, "abandoned");
+}
+
+#ifdef _WIN32
+
+TEST_CASE("fences and file descriptors") { SKIP("Windows has no descriptors to poll"); }
+
+#else
+
+bool is_readable(int descriptor) {
+  ::pollfd entry{descriptor, POLLIN, 0};
+  return ::poll(&entry, 1, 0) == 1;
+}
+
+TEST_CASE("a fence's descriptor is readable once it has signalled, even a failure") {
+  const sg::FenceSource source;
+  const int descriptor = source.fence().file_descriptor().value();
+  CHECK(!is_readable(descriptor));
+  source.signal(sg::Error(sg::ErrorCode::device_failed, "lost"));
+  CHECK(is_readable(descriptor));
+  sg::Fence signalled;
+  CHECK(is_readable(signalled.file_descriptor().value()));
 }
 
 /// The outcome of a fence on a pipe, or on a socket of this type, whose other end then closes.
@@ -72,6 +87,8 @@ TEST_CASE("a fence fails when its socket's peer stops writing with nothing writt
   ::shutdown(theirs.get(), SHUT_WR);
   CHECK_ERROR(sg::Fence::from_file_descriptor(ours.get()).value().wait(), io, "closed");
 }
+
+#endif
 
 TEST_CASE("a fence carries a device's own event") {
   const sg::FenceSource source(std::in_place, 42);

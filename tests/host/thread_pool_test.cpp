@@ -1,9 +1,6 @@
 // The pool that shares out a loop's tasks.
 #include "stepgraph/host/thread_pool.hpp"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
@@ -12,6 +9,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/fork.hpp"
 
 namespace thread_pool_test {
 
@@ -60,17 +58,14 @@ TEST_CASE("a loop within a task runs on that task's thread") {
 }
 
 TEST_CASE("a pool works, and ends, in a forked child that has none of its workers") {
+  if (!support::can_fork) SKIP("this system has no fork()");
   auto pool = std::make_unique<ThreadPool>(3);
   REQUIRE(runs_each_once(*pool, 9));
-  const ::pid_t child = ::fork();
-  if (child == 0) {
+  CHECK(support::holds_in_child([&] {
     const bool ran = runs_each_once(*pool, 9);
     pool.reset();
-    ::_exit(ran ? 0 : 1);
-  }
-  int status = -1;
-  REQUIRE(::waitpid(child, &status, 0) == child);
-  CHECK(status == 0);
+    return ran;
+  }));
 }
 
 }  // namespace thread_pool_test

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
-#include <cstring>
 #include <map>
 #include <memory>
 #include <optional>
@@ -299,7 +298,7 @@ class Trial {
     sg::Memory memory = memory_with(room);
     hold(memory);
     if (memory.is_on_host() && dice_.one_in(2)) {
-      execution.set_output(position, std::span(memory.data(), memory.size())).value();
+      execution.set_output(position, sg::detail::bytes_in(memory)).value();
     } else {
       execution.set_output(position, memory).value();
     }
@@ -325,7 +324,7 @@ class Trial {
   }
 
   sg::Status compute(sg::Execution& execution) {
-    if (arena_.size() != 0) std::memset(arena_.data(), 0xA5, arena_.size());
+    std::ranges::fill(sg::detail::bytes_in(arena_), std::byte{0xA5});
     const sg::RunOptions options{.timing = dice_.one_in(10)};
     const sg::Status status =
         dice_.one_in(20) ? execution.start({}, options).value().wait() : execution.compute(options);

@@ -19,7 +19,7 @@
 #include <vector>
 
 #include "remote/toy.hpp"
-#include "stepgraph/host/processor.hpp"
+#include "stepgraph/host/cores.hpp"
 #include "stepgraph/remote/serve.hpp"
 #include "stepgraph/testing/conformance.hpp"
 #include "support/catch.hpp"

@@ -5,6 +5,7 @@ tests += {
     'execution_test.cpp',
     'failing_device_test.cpp',
     'fallback_test.cpp',
+    'fork_test.cpp',
     'stop_test.cpp',
     'stream_test.cpp',
   ),

@@ -80,6 +80,9 @@ TEST_CASE("a deadline calls a stop callback, in a fallback too, and not in the n
 }
 
 TEST_CASE("only a time limit starts a timer thread") {
+#ifndef __linux__
+  SKIP("it counts the threads in /proc");
+#endif
   Rig rig;
   rig.script.waits = false;
   const auto before = threads();

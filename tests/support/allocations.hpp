@@ -15,12 +15,22 @@ inline std::atomic<std::uint64_t> refused_allocation{0};
 
 [[gnu::noinline]] inline void* counted_allocation(std::size_t bytes, std::size_t alignment) {
   if (++allocations == refused_allocation) return nullptr;
+#ifdef _WIN32
+  return _aligned_malloc(bytes + 1, alignment);
+#else
   return std::aligned_alloc(alignment, ((bytes / alignment) + 1) * alignment);
+#endif
 }
 
 inline void* or_throw(void* block) { return block != nullptr ? block : throw std::bad_alloc(); }
 
-[[gnu::noinline]] inline void give_back(void* block) { std::free(block); }
+[[gnu::noinline]] inline void give_back(void* block) {
+#ifdef _WIN32
+  _aligned_free(block);
+#else
+  std::free(block);
+#endif
+}
 
 template <class Function>
 std::uint64_t allocations_in(const Function& function) {

@@ -1,5 +1,7 @@
 // The cache: what it reuses, what it must not, and what damage to it costs.
+#ifndef _WIN32
 #include <sys/stat.h>
+#endif
 
 #include <atomic>
 #include <random>
@@ -10,6 +12,7 @@
 #include "stepgraph/tune/compile_tuned.hpp"
 #include "support/catch.hpp"
 #include "support/errors.hpp"
+#include "support/permissions.hpp"
 #include "tune/files.hpp"
 #include "tune/simulation.hpp"
 
@@ -61,16 +64,14 @@ TEST_CASE("only its owner can read a cache, and what an earlier one left in the 
   Rig rig;
   rig.tuning.cache /= "made";
   rig.compile();
-  CHECK(fs::status(rig.tuning.cache).permissions() == fs::perms::owner_all);
-  for (const auto& entry : fs::directory_iterator(rig.tuning.cache))
-    fs::permissions(entry, fs::perms::all);
+  CHECK(support::is_private(rig.tuning.cache));
+  for (const auto& entry : fs::directory_iterator(rig.tuning.cache)) support::open_to_all(entry);
   write(rig.tuning.cache / "mine.step", "the user's own");
-  fs::permissions(rig.tuning.cache / "mine.step", fs::perms::all);
+  support::open_to_all(rig.tuning.cache / "mine.step");
   rig.compile(model(11));
   for (const auto& entry : fs::directory_iterator(rig.tuning.cache)) {
     const bool is_users = entry.path().filename() == "mine.step";
-    CHECK(entry.status().permissions() ==
-          (is_users ? fs::perms::all : fs::perms::owner_read | fs::perms::owner_write));
+    CHECK(support::is_private(entry) == !is_users);
   }
 }
 
@@ -241,11 +242,13 @@ TEST_CASE("a cache that cannot be read or written gives a note") {
     fs::remove(schedule);
     fs::create_directory(schedule);
   }
+#ifndef _WIN32  // Its pipes are in no folder.
   SECTION("an entry is a pipe") {
     fs::remove(schedule);
     REQUIRE(::mkfifo(schedule.c_str(), 0600) == 0);
     expected = "not a regular file";
   }
+#endif
   SECTION("an entry is huge") {
     fs::resize_file(schedule, std::uintmax_t{1} << 30U);
     expected = "longer than the limit";

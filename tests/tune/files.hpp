@@ -2,39 +2,31 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
-#include <stdexcept>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <vector>
+
+#include "stepgraph/host/scratch_files.hpp"
 
 namespace simulation {
 
 namespace fs = std::filesystem;
 
 struct Folder {
-  fs::path path;
+  stepgraph::detail::PrivateFolder owner = stepgraph::detail::PrivateFolder::make().value();
+  /// Every test tries a name that is in no one code page.
+  fs::path path = owner.path() / U"\u00E9\u6A21\U0001F600";
 
-  Folder() {
-    std::string name = fs::temp_directory_path() / "stepgraph-XXXXXX";
-    if (::mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot make " + name);
-    path = name;
-  }
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
+  Folder() { stepgraph::detail::os::make_private_folder(path); }
 
   std::vector<fs::path> files(std::string_view ending = {}) const {
     std::vector<fs::path> found;
     for (const fs::directory_entry& file : fs::directory_iterator(path)) {
-      if (file.path().string().ends_with(ending)) found.push_back(file.path());
+      if (stepgraph::detail::os::to_utf8(file.path()).ends_with(ending))
+        found.push_back(file.path());
     }
     std::ranges::sort(found);
     return found;

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "stepgraph/core/compiler.hpp"
 
@@ -45,7 +47,29 @@ constexpr u64 saturate(double value) {
   if (!(value > 0)) return 0;
   if (value >= static_cast<double>(unlimited)) return unlimited;
   const auto whole = static_cast<u64>(value);
-  return value - static_cast<double>(whole) < 0.5 ? whole : whole + 1;
+  // With no subtraction, which a compiler could fuse with the product that gave `value`.
+  const auto below = static_cast<double>(whole);
+  return value == below || value < below + 0.5 ? whole : whole + 1;
+}
+
+inline double through_memory(double value) {
+  const volatile double in_memory = value;
+  return in_memory;
+}
+
+/// For a product that is added to something. Where the processor can, compilers fuse the two and
+/// round once, so the sum would differ between systems.
+constexpr double rounded_product(double a, double b) {
+  return std::is_constant_evaluated() ? a * b : through_memory(a * b);
+}
+
+/// The most bytes that one object in this process can have.
+inline constexpr u64 most_host_bytes = (std::numeric_limits<std::ptrdiff_t>::max)();
+
+/// On a 32-bit system, what does not fit sticks at the largest size, which no allocation grants.
+constexpr std::size_t to_size(u64 value) {
+  constexpr u64 most = (std::numeric_limits<std::size_t>::max)();
+  return static_cast<std::size_t>(value < most ? value : most);
 }
 
 template <class Range>

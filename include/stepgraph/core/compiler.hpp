@@ -33,6 +33,15 @@
 #define STEPGRAPH_UNROLL(times)
 #endif
 
+/// Tells the processor that this is a turn of a loop that polls.
+#if STEPGRAPH_GNU_EXTENSIONS && (defined(__x86_64__) || defined(__i386__))
+#define STEPGRAPH_PAUSE() __builtin_ia32_pause()
+#elif STEPGRAPH_GNU_EXTENSIONS && defined(__aarch64__)
+#define STEPGRAPH_PAUSE() __asm__ volatile("yield")
+#else
+#define STEPGRAPH_PAUSE() static_cast<void>(0)
+#endif
+
 // GCC takes a span that is returned from a temporary for a reference into that temporary.
 #if __has_cpp_attribute(gnu::no_dangling)
 #define STEPGRAPH_NO_DANGLING [[gnu::no_dangling]]

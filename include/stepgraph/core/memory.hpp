@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <new>
 #include <span>
@@ -74,8 +73,9 @@ class Memory {
   /// Uninitialised bytes from the heap. `alignment` is a power of two.
   static Result<Memory> allocate(std::uint64_t bytes, std::uint64_t alignment = 64) {
     const auto aligned = static_cast<std::align_val_t>(alignment);
-    constexpr auto most = static_cast<std::uint64_t>((std::numeric_limits<std::ptrdiff_t>::max)());
-    void* data = bytes < most / 2
+    constexpr std::uint64_t absurd = std::uint64_t{1} << 62U;
+    const std::uint64_t room = detail::add(bytes, alignment);
+    void* data = room < absurd && room <= detail::most_host_bytes
                      ? ::operator new(static_cast<std::size_t>(bytes), aligned, std::nothrow)
                      : nullptr;
     if (data == nullptr)
@@ -152,5 +152,14 @@ class Memory {
   std::uint64_t offset_ = 0;
   std::uint64_t size_ = 0;
 };
+
+namespace detail {
+
+/// `memory` is on the host.
+inline std::span<std::byte> bytes_in(const Memory& memory) {
+  return {memory.data(), static_cast<std::size_t>(memory.size())};
+}
+
+}  // namespace detail
 
 }  // namespace stepgraph

@@ -1,25 +1,19 @@
 // The cores that this process may use, and waiting on one.
 #pragma once
 
-#include <sched.h>
-
 #include <algorithm>
+
+#include "stepgraph/core/compiler.hpp"
+#include "stepgraph/host/os.hpp"
 
 namespace stepgraph::detail {
 
-inline int usable_cores() {
-  ::cpu_set_t allowed{};
-  ::sched_getaffinity(0, sizeof(allowed), &allowed);
-  return (std::max)(1, CPU_COUNT(&allowed));
-}
+inline int usable_cores() { return (std::max)(1, os::allowed_cores()); }
 
 /// For each turn of a loop that polls.
-inline void relax_cpu() {
-#if defined(__x86_64__) || defined(__i386__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  __asm__ __volatile__("yield");
-#endif
-}
+inline void relax_cpu() { STEPGRAPH_PAUSE(); }
+
+/// As far as compiled code and timings depend on it.
+inline Text describe_processor() { return concat(usable_cores(), " ", os::processor_identity()); }
 
 }  // namespace stepgraph::detail

@@ -1,10 +1,6 @@
 // The end of work that runs elsewhere.
 #pragma once
 
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/ioctl.h>
-
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
@@ -29,7 +25,8 @@ struct FenceState {
   std::optional<Status> outcome;  // Never changes once set.
   std::vector<std::function<void(const Status&)>> listeners;
   FileDescriptor file;
-  bool polled = false;  // `file` is the source of the signal, and not a copy of it.
+  FileDescriptor writer;  // Makes `file` readable, if that is not done through `file` itself.
+  bool polled = false;    // `file` is the source of the signal, and not a copy of it.
   const void* native_kind = nullptr;
   std::shared_ptr<void> native;
 
@@ -37,29 +34,43 @@ struct FenceState {
     std::unique_lock lock(mutex);
     if (outcome) return;
     const Status& settled = outcome.emplace(std::move(status));
-    if (file && !polled) ::eventfd_write(file.get(), 1);
+    if (file && !polled) set_event();
     const auto waiting = std::exchange(listeners, {});
     lock.unlock();
     changed.notify_all();
     for (const auto& listener : waiting) listener(settled);
   }
 
+  void set_event() const { os::set_event((writer ? writer : file).get()); }
+
+  bool open_event() {
+    int reading = -1;
+    int writing = -1;
+    if (!os::open_event(reading, writing)) return false;
+    file = FileDescriptor(reading);
+    if (writing != reading) writer = FileDescriptor(writing);
+    if (outcome) set_event();
+    return true;
+  }
+
   void poll_file(Duration timeout) {
-    ::pollfd entry{file.get(), POLLIN | POLLRDHUP, 0};
     const u64 milliseconds = round_up(timeout.picoseconds(), 1'000'000'000) / 1'000'000'000;
-    if (::poll(&entry, 1, milliseconds < 1000 ? static_cast<int>(milliseconds) : 1000) <= 0) return;
-    // A socket whose peer has left counts as readable, though there is nothing to read.
-    int unread = 1;
-    if ((entry.revents & (POLLHUP | POLLRDHUP | POLLERR)) != 0)
-      ::ioctl(file.get(), FIONREAD, &unread);
-    signal((entry.revents & POLLIN) != 0 && unread != 0
+    const os::Readiness found =
+        os::poll(file.get(), milliseconds < 1000 ? static_cast<int>(milliseconds) : 1000);
+    if (found == os::Readiness::waiting) return;
+    signal(found == os::Readiness::readable
                ? Status()
                : Error(ErrorCode::io, "a fence's file descriptor closed or failed"));
   }
 };
 
+inline Error no_polling() {
+  return Error(ErrorCode::unsupported, "a fence has no file descriptor on this system");
+}
+
+/// Not const: a linker may give equal constants one address.
 template <class T>
-inline constexpr char type_key = 0;
+inline char type_key = 0;
 
 }  // namespace detail
 
@@ -71,8 +82,9 @@ class Fence {
   explicit Fence(std::shared_ptr<detail::FenceState> state) : state_(std::move(state)) {}
 
   /// Signals when `descriptor` becomes readable, as a sync file or an eventfd does; fails if it
-  /// hangs up with nothing to read. The descriptor is duplicated, and never read.
+  /// hangs up with nothing to read. The descriptor is duplicated, and never read. Not on Windows.
   static Result<Fence> from_file_descriptor(int descriptor) {
+    if (!detail::os::can_poll()) return detail::no_polling();
     auto state = std::make_shared<detail::FenceState>();
     state->file = detail::FileDescriptor::duplicate(descriptor);
     if (!state->file) return detail::system_error("cannot make a fence from a file descriptor");
@@ -120,17 +132,16 @@ class Fence {
   }
 
   /// Readable once the fence has signalled, either way: `wait()` then gives the outcome. For
-  /// `poll`; do not read or close it. It lasts as long as any copy of the fence.
+  /// `poll`; do not read or close it. It lasts as long as any copy of the fence. Not on Windows.
   Result<int> file_descriptor() {
+    if (!detail::os::can_poll()) return detail::no_polling();
     if (!state_) {
       state_ = std::make_shared<detail::FenceState>();
       state_->signal({});
     }
     const std::scoped_lock lock(state_->mutex);
-    if (!state_->file) {
-      state_->file = detail::FileDescriptor(::eventfd(state_->outcome ? 1 : 0, EFD_CLOEXEC));
-    }
-    if (!state_->file) return detail::system_error("cannot make a file descriptor for a fence");
+    if (!state_->file && !state_->open_event())
+      return detail::system_error("cannot make a file descriptor for a fence");
     return state_->file.get();
   }
 

@@ -1,16 +1,10 @@
-// Owning a POSIX file descriptor.
+// Owning a file descriptor, and saying why a call on one failed.
 #pragma once
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <csignal>
-#include <ctime>
-#include <system_error>
 #include <utility>
 
 #include "stepgraph/core/error.hpp"
+#include "stepgraph/host/os.hpp"
 
 namespace stepgraph::detail {
 
@@ -25,11 +19,11 @@ class FileDescriptor {
     return *this;
   }
   ~FileDescriptor() {
-    if (descriptor_ >= 0) ::close(descriptor_);
+    if (descriptor_ >= 0) os::close(descriptor_);
   }
 
   static FileDescriptor duplicate(int descriptor) {
-    return FileDescriptor(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
+    return FileDescriptor(os::duplicate(descriptor));
   }
 
   explicit operator bool() const { return descriptor_ >= 0; }
@@ -43,34 +37,22 @@ class FileDescriptor {
 /// with an error. Otherwise it would end the process.
 class FileSizeSignalBlock {
  public:
-  FileSizeSignalBlock() {
-    ::sigemptyset(&signal_);
-    ::sigaddset(&signal_, SIGXFSZ);
-    ::pthread_sigmask(SIG_BLOCK, &signal_, &before_);
-  }
+  FileSizeSignalBlock() = default;
   FileSizeSignalBlock(const FileSizeSignalBlock&) = delete;
   FileSizeSignalBlock& operator=(const FileSizeSignalBlock&) = delete;
-
   ~FileSizeSignalBlock() {
-    if (::sigismember(&before_, SIGXFSZ) != 0) return;
-    const int number = errno;
-    const ::timespec no_wait{};
-    ::sigtimedwait(&signal_, nullptr, &no_wait);
-    ::pthread_sigmask(SIG_UNBLOCK, &signal_, nullptr);
-    errno = number;
+    if (has_blocked_) os::unblock_file_size_signal();
   }
 
  private:
-  ::sigset_t signal_{};
-  ::sigset_t before_{};
+  bool has_blocked_ = os::block_file_size_signal();
 };
 
-/// `parts`, then what `errno` says.
+/// `parts`, then what the system says of its last failure.
 template <class... Parts>
 Error system_error(const Parts&... parts) {
-  const int number = errno;
-  return Error(number == ENOMEM ? ErrorCode::out_of_memory : ErrorCode::io, parts..., ": ",
-               std::generic_category().message(number));
+  const Error cause = os::last_error();
+  return Error(cause.code(), parts..., ": ", cause.cause());
 }
 
 }  // namespace stepgraph::detail

@@ -1,8 +1,10 @@
 // Telling a forked copy of an object from the original.
 #pragma once
 
-#include <sys/mman.h>
-#include <unistd.h>
+#include <memory>
+#include <utility>
+
+#include "stepgraph/host/os.hpp"
 
 namespace stepgraph::detail {
 
@@ -11,11 +13,10 @@ namespace stepgraph::detail {
 class ForkWatch {
  public:
   ForkWatch() {
-    void* const page =
-        ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page == MAP_FAILED) return;
-    if (::madvise(page, 1, MADV_WIPEONFORK) != 0) {
-      ::munmap(page, 1);
+    void* const page = os::map_zeros(1, true);
+    if (page == nullptr) return;
+    if (!os::clear_on_fork(page, 1)) {
+      os::unmap(page, 1);
       return;
     }
     mark_ = static_cast<char*>(page);
@@ -24,15 +25,51 @@ class ForkWatch {
   ForkWatch(const ForkWatch&) = delete;
   ForkWatch& operator=(const ForkWatch&) = delete;
   ~ForkWatch() {
-    if (mark_ != nullptr) ::munmap(mark_, 1);
+    if (mark_ != nullptr) os::unmap(mark_, 1);
   }
 
   /// Whether this was made by another process than the one that asks.
-  bool is_inherited() const { return mark_ != nullptr ? *mark_ == 0 : ::getpid() != maker_; }
+  bool is_inherited() const { return mark_ != nullptr ? *mark_ == 0 : os::process_id() != maker_; }
 
  private:
   char* mark_ = nullptr;
-  ::pid_t maker_ = ::getpid();
+  u64 maker_ = os::process_id();
+};
+
+/// Owns a `T` that has threads. A forked child has none of them, and would wait for them for ever.
+/// So there the `T` is neither used nor destroyed, and another is made. Not thread-safe.
+template <class T>
+class PerProcess {
+ public:
+  PerProcess() = default;
+  PerProcess(const PerProcess&) = delete;
+  PerProcess& operator=(const PerProcess&) = delete;
+  ~PerProcess() {
+    if (!is_made()) abandon();
+  }
+
+  /// By this process.
+  bool is_made() const { return held_ && !held_->origin.is_inherited(); }
+
+  /// This process's own, which is made of `arguments` at first need.
+  template <class... Arguments>
+  T& get(const Arguments&... arguments) {
+    if (!is_made()) {
+      abandon();
+      held_.reset(new Held{{}, T(arguments...)});
+    }
+    return held_->value;
+  }
+
+ private:
+  struct Held {
+    ForkWatch origin;
+    T value;
+  };
+
+  void abandon() { (void)held_.release(); }  // NOLINT(bugprone-unused-return-value)
+
+  std::unique_ptr<Held> held_;
 };
 
 }  // namespace stepgraph::detail

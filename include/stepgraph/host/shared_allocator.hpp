@@ -1,8 +1,6 @@
 // Many blocks of shared memory from few file descriptors.
 #pragma once
 
-#include <unistd.h>
-
 #include <memory>
 #include <mutex>
 
@@ -22,7 +20,7 @@ class SharedAllocator {
       file_ = file = std::make_shared<FileDescriptor>();
       end_ = 0;
     }
-    const u64 offset = round_up(end_, static_cast<u64>(::sysconf(_SC_PAGESIZE)));
+    const u64 offset = round_up(end_, os::map_granularity());
     STEPGRAPH_TRY(grow_shared_file(*file, add(offset, bytes)));
     end_ = offset + bytes;
     return map(file->get(), {offset, bytes, true}, file);

@@ -21,7 +21,7 @@ struct Signature {
   std::vector<std::string> outputs;
   /// For each input, the name of each dimension.
   std::map<std::string, std::vector<std::string>> dimensions;
-  /// The model's file, and its external data.
+  /// The model's file, and its external data, in UTF-8.
   std::vector<std::string> files;
 };
 

@@ -2,6 +2,10 @@
 // serve.hpp is the other end. See docs/remote.md.
 #pragma once
 
+#if !defined(__linux__) || defined(__ANDROID__)
+#error "stepgraph: isolated devices need Linux, and not Android. See docs/systems.md."
+#endif
+
 #include <atomic>
 #include <cstdint>
 #include <memory>

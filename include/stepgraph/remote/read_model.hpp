@@ -66,7 +66,7 @@ class OperandReader {
       const u64 reference = in_.number(first_known + known_.size() - 1);
       if (reference == left_out) continue;
       if (reference < first_known) STEPGRAPH_TRY(read_constant(reference == next_weight));
-      operand = reference < first_known ? known_.back() : known_[reference - first_known];
+      operand = reference < first_known ? known_.back() : known_[to_size(reference - first_known)];
     }
     return in_ ? Status() : bad_request();
   }

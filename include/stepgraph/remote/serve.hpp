@@ -1,6 +1,10 @@
 // The body of a driver program, which `IsolatedDevice::spawn()` starts. See docs/remote.md.
 #pragma once
 
+#if !defined(__linux__) || defined(__ANDROID__)
+#error "stepgraph: isolated devices need Linux, and not Android. See docs/systems.md."
+#endif
+
 #include <fcntl.h>
 #include <sys/socket.h>
 

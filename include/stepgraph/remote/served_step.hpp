@@ -1,8 +1,6 @@
 // The driver's memory, and its steps: each is a plan of its own, on the one device.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -20,10 +18,9 @@ namespace stepgraph::detail::rpc {
 /// They take no memory until they are written.
 inline Result<Memory> zero_pages(u64 bytes, bool writable) {
   const auto mapping = std::make_shared<Mapping>();
-  mapping->length = static_cast<std::size_t>(bytes == 0 ? 1 : bytes);
-  mapping->address = ::mmap(nullptr, mapping->length, PROT_READ | (writable ? PROT_WRITE : 0),
-                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping->address == MAP_FAILED) return system_error("cannot allocate ", bytes, " bytes");
+  mapping->length = to_size(bytes == 0 ? 1 : bytes);
+  mapping->address = os::map_zeros(mapping->length, writable);
+  if (mapping->address == nullptr) return system_error("cannot allocate ", bytes, " bytes");
   const std::span all(static_cast<std::byte*>(mapping->address), static_cast<std::size_t>(bytes));
   return writable ? Memory::wrap(all, mapping) : Memory::wrap(ByteView(all), mapping);
 }

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/host/processor.hpp"
+#include "stepgraph/host/cores.hpp"
 #include "stepgraph/remote/answers.hpp"
 #include "stepgraph/remote/channel.hpp"
 #include "stepgraph/remote/served_step.hpp"

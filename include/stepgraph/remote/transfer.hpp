@@ -23,12 +23,12 @@ inline Result<Handle> allocate_pool(Session& session, u64 bytes) {
 }
 
 inline Status write_pool(Session& session, Place to, const void* from) {
-  const ByteView bytes(static_cast<const std::byte*>(from), to.length);
+  const ByteView bytes(static_cast<const std::byte*>(from), to_size(to.length));
   for (u64 done = 0; done < to.length; done += chunk_bytes) {
     session.begin(Call::write)
         .number(to.pool)
         .number(to.offset + done)
-        .blob(bytes.subspan(done, (std::min)(chunk_bytes, to.length - done)));
+        .blob(bytes.subspan(to_size(done), to_size((std::min)(chunk_bytes, to.length - done))));
     STEPGRAPH_TRY(session.confirm());
   }
   return {};

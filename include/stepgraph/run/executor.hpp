@@ -6,6 +6,7 @@
 
 #include "stepgraph/core/compiler.hpp"
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/host/fork_watch.hpp"
 #include "stepgraph/run/arguments.hpp"
 #include "stepgraph/run/device_threads.hpp"
 #include "stepgraph/run/states.hpp"
@@ -32,19 +33,17 @@ class Executor {
         states(workspace, control),
         dispatcher(workspace, control, threads != nullptr || of.records().overlap),
         control_(control),
-        block_end_(of.call_count() + 1, of.call_count()) {
+        block_end_(of.call_count() + 1, of.call_count()),
+        shared_threads_(threads) {
     for (u32 tick = of.call_count(); tick-- > 0;) {
       const CallKind kind = of.records().calls[tick].kind;
       const bool steers =
           kind == CallKind::branch || kind == CallKind::loop || kind == CallKind::jump;
       block_end_[tick] = steers ? tick : block_end_[tick + 1];
     }
-    if (threads == nullptr && of.records().overlap)
-      own_threads_ = std::make_unique<DeviceThreads>(of);
-    threads_ = threads != nullptr ? threads : own_threads_.get();
-    if (threads_ == nullptr) return;
+    if (threads == nullptr && !of.records().overlap) return;
     progress = std::make_unique<Progress>(of, dispatcher, order);
-    threads_->runs.push_back(progress.get());
+    (threads != nullptr ? *threads : own_threads_.get(of)).runs.push_back(progress.get());
   }
 
   /// After a failure: where, and whose fault it was.
@@ -79,7 +78,7 @@ class Executor {
   /// Once the call that failed has been done elsewhere.
   Status resume() {
     at_ = {at_.tick + 1};
-    if (progress) STEPGRAPH_TRY(threads_->resume(*progress, at_));
+    if (progress) STEPGRAPH_TRY(device_threads().resume(*progress, at_));
     return go_on();
   }
 
@@ -90,13 +89,20 @@ class Executor {
   }
 
  private:
+  DeviceThreads& device_threads() {
+    if (shared_threads_ != nullptr) return *shared_threads_;
+    DeviceThreads& own = own_threads_.get(plan);
+    if (own.runs.empty()) own.runs.push_back(progress.get());  // They are new after a fork.
+    return own;
+  }
+
   Status go_on() {
     for (const u32 end = count(block_end_) - 1; at_.tick != end;) {
       const u32 until = block_end_[at_.tick];
       if (until == at_.tick) {
         STEPGRAPH_TRY(steer(at_.tick));
       } else {
-        STEPGRAPH_TRY(progress ? threads_->run(*progress, at_) : dispatcher.run(at_, until));
+        STEPGRAPH_TRY(progress ? device_threads().run(*progress, at_) : dispatcher.run(at_, until));
       }
     }
     return {};
@@ -112,7 +118,7 @@ class Executor {
       return control_.status();  // A loop may have no call in it.
     }
     if (progress && progress->order != nullptr) [[unlikely]] {
-      threads_->await_order(*progress, call.step);
+      device_threads().await_order(*progress, call.step);
       STEPGRAPH_TRY(control_.status());
     }
     const Result<bool> holds = read_condition(*request.inputs[0].slot);
@@ -132,8 +138,8 @@ class Executor {
   const RunControl& control_;
   Vector<u32> block_end_;  // For each call: the first from there on that is control flow.
   Cursor at_;
-  std::unique_ptr<DeviceThreads> own_threads_;
-  DeviceThreads* threads_ = nullptr;
+  DeviceThreads* shared_threads_;
+  PerProcess<DeviceThreads> own_threads_;
 };
 
 }  // namespace stepgraph::detail

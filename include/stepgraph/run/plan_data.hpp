@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -142,10 +143,10 @@ struct PlanData {
   /// and no constant.
   Vector<Use> fallback_arguments(Range uses) const {
     Vector<Use> result;
+    std::set<u32> seen;
     for (const Use use : uses.of<Use>(records().uses)) {
-      bool wanted = use.slot != none && data().operands[use.operand].constant == none;
-      for (const Use earlier : result) wanted = wanted && earlier.operand != use.operand;
-      if (wanted) result.push_back(use);
+      if (use.slot == none || data().operands[use.operand].constant != none) continue;
+      if (seen.insert(use.operand).second) result.push_back(use);
     }
     return result;
   }

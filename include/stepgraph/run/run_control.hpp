@@ -14,6 +14,7 @@
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/host/alarm.hpp"
 #include "stepgraph/host/clock.hpp"
+#include "stepgraph/host/fork_watch.hpp"
 #include "stepgraph/run/options.hpp"
 #include "stepgraph/run/profiler.hpp"
 #include "stepgraph/run/stop_listeners.hpp"
@@ -170,7 +171,10 @@ class RunControl : public RunContext {
   }
 
   void set_listening(StopListener& listener, bool on) const {
-    if (on && has_deadline_) alarm_.set(deadline_);
+    if (on && has_deadline_) {
+      const std::scoped_lock lock(mutex_);
+      alarm_.get([this] { listeners_.notify(); }).set(deadline_);
+    }
     on ? listeners_.add(listener) : listeners_.remove(listener);
   }
 
@@ -178,11 +182,11 @@ class RunControl : public RunContext {
   bool has_deadline_ = false;
   Clock::time_point deadline_;
   Clock::time_point started_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   Vector<Timing> kernels_;  // Apart until the run ends, so that they crowd out no step.
   Vector<Attached> profilers_;
   mutable StopListeners listeners_{[this] { return phase_ == Phase::cancelled || must_stop(); }};
-  mutable Alarm alarm_{[this] { listeners_.notify(); }};
+  mutable PerProcess<Alarm> alarm_;
 };
 
 /// Times one call, and takes what its device reports meanwhile.

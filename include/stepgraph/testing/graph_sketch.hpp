@@ -25,7 +25,7 @@ inline Value random_value(const TensorType& type, Dice& dice) {
     const auto most = static_cast<int>(dimension.maximum().value_or(9));
     shape.push_back(dimension.size().value_or(dice.between(0, most)));
   }
-  std::vector<std::int32_t> items(shape.elements());
+  std::vector<std::int32_t> items(detail::to_size(shape.elements()));
   for (std::int32_t& item : items) item = dice.between(-1000, 1000);
   return Value::of(type.element_type(), shape, std::move(items));
 }
@@ -129,10 +129,11 @@ class GraphSketch {
       if (covers(truth, each.truth)) ready.push_back(each);
     }
     if (dice_.one_in(2)) return dice_.pick(ready);
+    const Known other = pick();
     if (truth.rank() != 1 || truth.is_fixed() || !truth.max_bytes()) {
-      return apply({TestOp::add, digit()}, {sample, pick()}, sample.truth);
+      return apply({TestOp::add, digit()}, {sample, other}, sample.truth);
     }
-    return apply({TestOp::concat, static_cast<int>(truth.maxima()[0])}, {sample, pick()}, truth);
+    return apply({TestOp::concat, static_cast<int>(truth.maxima()[0])}, {sample, other}, truth);
   }
 
   /// An operand of a fixed shape, or any that has the element type.
@@ -147,7 +148,10 @@ class GraphSketch {
     return found.truth.is_fixed() ? found : add_fill({found});
   }
 
-  Known condition() { return apply({TestOp::sum, digit()}, {pick()}, tensor<bool>({})); }
+  Known condition() {
+    const Known input = pick();  // Apart, since compilers evaluate arguments in different orders.
+    return apply({TestOp::sum, digit()}, {input}, tensor<bool>({}));
+  }
 
   void add_random_operation(bool side_effects) {
     std::vector<Known> inputs{pick(true)};

@@ -17,7 +17,7 @@ namespace stepgraph::detail {
 inline testing::Value least_value(const TensorType& type) {
   Shape shape = type.has_rank() ? Shape() : Shape{0};
   for (const i64 size : type.shape()) shape.push_back(size < 0 ? 0 : size);
-  return {type.element_type(), shape, std::vector<std::int32_t>(shape.elements())};
+  return {type.element_type(), shape, std::vector<std::int32_t>(to_size(shape.elements()))};
 }
 
 class PlainInterpreter {

@@ -257,7 +257,7 @@ class TestEngine {
   bool delay() {
     if (options.most_delay == Duration()) return false;
     std::unique_lock lock(mutex_);
-    const u64 nanoseconds = dice_.below(options.most_delay.picoseconds()) / 1000;
+    const u64 nanoseconds = dice_.next() % options.most_delay.picoseconds() / 1000;
     lock.unlock();
     std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
     return true;

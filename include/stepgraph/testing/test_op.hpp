@@ -32,7 +32,7 @@ struct Value {
   static Value read(ElementType element, const Shape& shape, const void* data) {
     const auto* const bytes = static_cast<const unsigned char*>(data);
     const std::size_t bits = bits_of(element);
-    std::vector<std::int32_t> items(shape.elements());
+    std::vector<std::int32_t> items(detail::to_size(shape.elements()));
     for (std::size_t i = 0; i < items.size(); ++i) {
       std::uint32_t item = 0;
       for (std::size_t bit = 0; bit < std::min<std::size_t>(bits, 32); bit += 8) {
@@ -46,7 +46,7 @@ struct Value {
   /// In the host's layout.
   std::vector<std::byte> bytes() const {
     const std::size_t bits = bits_of(element);
-    std::vector<std::byte> result(detail::byte_count(element, items.size()));
+    std::vector<std::byte> result(detail::to_size(detail::byte_count(element, items.size())));
     for (std::size_t i = 0; i < items.size(); ++i) {
       const auto item = static_cast<std::uint64_t>(items[i]) << (i * bits % 8);
       for (std::size_t bit = 0; bit < bits; bit += 8) {
@@ -164,7 +164,7 @@ inline testing::Value compute(testing::TestOp op, TestInputs inputs, std::size_t
     shape = {items.size()};
   } else if (op.kind == morph) {
     for (u32 axis = 0; axis < total % 3; ++axis) shape.push_back(2);
-    items.assign(shape.elements(), static_cast<std::int32_t>(total));
+    items.assign(to_size(shape.elements()), static_cast<std::int32_t>(total));
   } else if (op.kind == below) {
     const auto k = static_cast<u32>(op.k);
     const u32 limit = inputs.size() > 1 ? total_of(inputs.subspan(1, 1)) % (k + 1) : k;

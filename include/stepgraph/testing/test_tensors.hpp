@@ -33,7 +33,7 @@ class TestTensors {
   }
 
   Memory allocate(u64 bytes) const {
-    const auto buffer = std::make_shared<std::vector<std::byte>>(bytes, poison);
+    const auto buffer = std::make_shared<std::vector<std::byte>>(to_size(bytes), poison);
     return space_.adopt(std::shared_ptr<void>(buffer, buffer->data()), bytes);
   }
 
@@ -41,7 +41,7 @@ class TestTensors {
     Value scrambled{.items = {value.items.rbegin(), value.items.rend()}};
     for (std::int32_t& item : scrambled.items) item = ~item;
     std::vector<std::byte> bytes = scrambled.bytes();
-    bytes.insert(bytes.begin(), options_.header_bytes, std::byte{1});
+    bytes.insert(bytes.begin(), to_size(options_.header_bytes), std::byte{1});
     return bytes;
   }
 
@@ -111,10 +111,11 @@ class TestTensors {
   static std::span<std::byte> bytes_of(ConstTensor tensor) {
     if (tensor.padded_length() == 0) return {};
     if (tensor.pool().is_on_host()) {
-      return {static_cast<std::byte*>(const_cast<void*>(tensor.data())), tensor.padded_length()};
+      return {static_cast<std::byte*>(const_cast<void*>(tensor.data())),
+              to_size(tensor.padded_length())};
     }
     return {static_cast<std::byte*>(tensor.pool().handle()) + tensor.offset(),
-            tensor.padded_length()};
+            to_size(tensor.padded_length())};
   }
 
   static bool may_share(const Request& request, std::size_t position, InPlace consent) {

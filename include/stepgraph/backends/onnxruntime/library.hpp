@@ -1,7 +1,6 @@
 // Which ONNX Runtime library is in use. Its C++ interface holds one for the whole process.
 #pragma once
 
-#include <dlfcn.h>
 #include <onnxruntime/core/session/onnxruntime_cxx_api.h>
 
 #include <charconv>
@@ -12,6 +11,7 @@
 #include <string_view>
 
 #include "stepgraph/core/result.hpp"
+#include "stepgraph/host/os/shared_library.hpp"
 
 namespace stepgraph::detail::ort {
 
@@ -31,18 +31,16 @@ class Library {
   static Status choose(const std::filesystem::path& path) {
     const std::scoped_lock lock(state().mutex);
     const auto refuse = [&](const auto&... why) {
-      return Error(ErrorCode::invalid_argument, "cannot use ", path.string(),
+      return Error(ErrorCode::invalid_argument, "cannot use ", os::to_utf8(path),
                    " as ONNX Runtime: ", why...);
     };
     if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored))
       return refuse("there is no such file");
-    void* library = ::dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr)
-      return refuse(::dlerror());  // NOLINT(concurrency-mt-unsafe): glibc's is
-    const auto entry =
-        reinterpret_cast<decltype(&OrtGetApiBase)>(::dlsym(library, "OrtGetApiBase"));
-    if (entry == nullptr) return refuse("it has no OrtGetApiBase");
-    const OrtApiBase* base = entry();
+    const auto entry = os::load_function<decltype(OrtGetApiBase)>(std::filesystem::absolute(path),
+                                                                  "OrtGetApiBase");
+    if (!entry) return refuse(entry.error().cause());
+    if (*entry == nullptr) return refuse("it has no OrtGetApiBase");
+    const OrtApiBase* base = (*entry)();
     if (base == state().base) return {};
     const std::string_view version = base->GetVersionString();
     const OrtApi* api = is_too_old(version) ? nullptr : base->GetApi(ORT_API_VERSION);

@@ -42,15 +42,15 @@ STEPGRAPH_DECL Result<Model<onnx::Op>> load_file(const std::filesystem::path& pa
   }
   auto model = guarded(ErrorCode::invalid_model, [&]() -> Result<Model<onnx::Op>> {
     ExternalData files(std::filesystem::absolute(path).parent_path(),
-                       std::filesystem::canonical(path).parent_path());
+                       os::real_path(path).parent_path());
     pb::ModelProto proto = ModelFile(std::move(*file), options, files).parse();
     Model<onnx::Op> imported = import_model(proto, options, files);
     signature = signature_of(proto.graph());
-    signature.files.assign(files.paths().begin(), files.paths().end());
-    signature.files.push_back(path);
+    for (const os::Path& each : files.paths()) signature.files.push_back(os::to_utf8(each));
+    signature.files.push_back(os::to_utf8(path));
     return imported;
   });
-  if (!model) return concerning(model.error(), path.string());
+  if (!model) return concerning(model.error(), os::to_utf8(path));
   return model;
 }
 

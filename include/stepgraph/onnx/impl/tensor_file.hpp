@@ -26,15 +26,15 @@ STEPGRAPH_DECL Result<TensorValue> read_tensor(const std::filesystem::path& path
   const Result<Memory> file = detail::map_regular_file(
       path, path.extension() == ".pb" ? detail::max_message_bytes : limits::tensor_bytes);
   STEPGRAPH_TRY(file);
-  Result<TensorValue> tensor = parse_tensor({file->data(), file->size()});
-  if (!tensor) return detail::concerning(tensor.error(), path.string());
+  Result<TensorValue> tensor = parse_tensor(detail::bytes_in(*file));
+  if (!tensor) return detail::concerning(tensor.error(), detail::os::to_utf8(path));
   return tensor;
 }
 
 STEPGRAPH_DECL Result<TensorValue> read_object(const std::filesystem::path& path) {
   const Result<Memory> file = detail::map_regular_file(path, detail::max_message_bytes);
   STEPGRAPH_TRY(file);
-  return TensorValue::copy(ElementType::object, Shape{file->size()}, {file->data(), file->size()});
+  return TensorValue::copy(ElementType::object, Shape{file->size()}, detail::bytes_in(*file));
 }
 
 STEPGRAPH_DECL Status write_tensor(const std::filesystem::path& path, const TensorValue& tensor,
@@ -43,11 +43,12 @@ STEPGRAPH_DECL Status write_tensor(const std::filesystem::path& path, const Tens
   std::span<const char> tail = tensor.values<char>();
   if (path.extension() == ".npy") {
     const Result<std::string> header = detail::npy::header_for(tensor);
-    if (!header) return detail::concerning(header.error(), path.string());
+    if (!header) return detail::concerning(header.error(), detail::os::to_utf8(path));
     head = *header;
   } else if (tensor.element_type() != ElementType::object) {
     if (tail.size() + name.size() + 256 > detail::max_message_bytes) {
-      return Error(ErrorCode::limit_exceeded, path.string(), ": a TensorProto holds under 2 GiB");
+      return Error(ErrorCode::limit_exceeded, detail::os::to_utf8(path),
+                   ": a TensorProto holds under 2 GiB");
     }
     auto proto = detail::make_tensor_proto(tensor.element_type(), tensor.shape(), tensor.values());
     proto.set_name(std::string(name));

@@ -44,7 +44,7 @@ class ExternalData {
         within([&] { return concat("external data '", location, "'"); },
                [&] { return file(location).region(number(entries["offset"], 0), length).value(); });
     if (bytes.offset() % natural_alignment(element) != 0) {
-      bytes = copy_of({bytes.data(), bytes.size()}).value();
+      bytes = copy_of(bytes_in(bytes)).value();
     }
     return {element, proto.dims(), std::move(bytes)};
   }
@@ -93,20 +93,20 @@ class ExternalData {
   }
 
   static bool is_under(const Path& path, const Path& folder) {
-    const Path real = std::filesystem::canonical(folder);
-    return std::ranges::mismatch(real, path).in1 == real.end();
+    const Path real = os::real_path(folder);
+    return !real.empty() && std::ranges::mismatch(real, path).in1 == real.end();
   }
 
   const Memory& file(const std::string& location) {
     if (const auto found = files_.find(location); found != files_.end()) return found->second;
     if (folder_.empty()) reject("the model was given as bytes, with no folder");
-    const Path relative = Path(location).lexically_normal();
-    if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
+    const Path relative = os::from_utf8(location).lexically_normal();
+    // On Windows, neither `C:x` nor `\x` is absolute.
+    if (relative.empty() || relative.has_root_path() || *relative.begin() == "..") {
       reject("it must be a relative path inside the model's folder");
     }
-    std::error_code failure;
-    const Path real = std::filesystem::canonical(folder_ / relative, failure);
-    if (failure) refuse(ErrorCode::io, "cannot open it: ", failure.message());
+    const Path real = os::real_path(folder_ / relative);
+    if (real.empty()) refuse(ErrorCode::io, system_error("cannot open it").cause());
     if (!is_under(real, folder_) && !is_under(real, real_folder_)) {
       reject("it is a link that leads out of the model's folder");
     }

@@ -5,17 +5,13 @@
 // not do, because protobuf does not align what it stores.
 #pragma once
 
-#include <fcntl.h>
-#include <sys/sendfile.h>
-#include <unistd.h>
-
 #include <cstddef>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <span>
 #include <string>
 
+#include "stepgraph/host/files.hpp"
 #include "stepgraph/host/pages.hpp"
 #include "stepgraph/onnx/import/external_data.hpp"
 #include "stepgraph/onnx/load_options.hpp"
@@ -34,11 +30,8 @@ class ModelFile {
  public:
   ModelFile(Memory file, const onnx::LoadOptions& options, ExternalData& files)
       : file_(std::move(file)), shared_(options.shared_weights), files_(files) {
-    if (options.page_weights && file_.size() >= 1U << 20U) {
-      std::error_code no_folder;
-      const std::filesystem::path folder = std::filesystem::temp_directory_path(no_folder);
-      scratch_ = FileDescriptor(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-    }
+    if (!options.page_weights || file_.size() < 1U << 20U) return;
+    if (Result<FileDescriptor> scratch = open_scratch_file()) scratch_ = std::move(*scratch);
   }
 
   /// The weights that were moved become external data, which `files` can find. So do those that
@@ -50,9 +43,8 @@ class ModelFile {
       return parse_around(bytes, pb::GraphProto::kInitializerFieldNumber, graph,
                           [&](Bytes tensor) { return read(tensor, *graph.add_initializer()); });
     };
-    check_parsed(parse_around({file_.data(), file_.size()}, pb::ModelProto::kGraphFieldNumber,
-                              model, read_graph),
-                 model);
+    check_parsed(
+        parse_around(bytes_in(file_), pb::ModelProto::kGraphFieldNumber, model, read_graph), model);
     if (end_ != 0) files_.add(scratch_name, map_file_descriptor(scratch_.get()).value());
     return model;
   }
@@ -115,12 +107,9 @@ class ModelFile {
 
   /// False if there is no scratch file, or no room in it.
   bool move_to_scratch(Bytes data, u64 offset) const {
-    if (!scratch_ || ::lseek(scratch_.get(), static_cast<::off_t>(offset), SEEK_SET) < 0)
-      return false;
-    const FileSizeSignalBlock no_signal;
-    ::off_t from = data.data() - file_.data();
-    const ::ssize_t sent = ::sendfile(scratch_.get(), file_.file_descriptor(), &from, data.size());
-    return std::cmp_equal(sent, data.size());
+    const auto from = static_cast<u64>(data.data() - file_.data());
+    return scratch_ && os::seek(scratch_.get(), offset) &&
+           copy_all(scratch_.get(), file_.file_descriptor(), from, data.size());
   }
 
   Memory file_;

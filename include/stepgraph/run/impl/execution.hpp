@@ -38,9 +38,11 @@ class Execution::Impl {
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() {
-    if (is_inherited()) {
-      (void)worker_.release();  // NOLINT(bugprone-unused-return-value): its thread is the parent's.
-      control.burst = 0;        // So is its burst.
+    if (is_inherited()) control.burst = 0;  // It is the parent's.
+    // In a forked child, a run that the parent had begun never ends.
+    if (maker_ != detail::os::process_id() && !worker_.is_made()) {
+      // NOLINTNEXTLINE(bugprone-unused-return-value): the parent's thread may be waiting on it.
+      if (!control.try_enter(Phase::in_use)) (void)executor.progress.release();
       return;
     }
     while (!control.try_enter(Phase::in_use)) {
@@ -100,10 +102,9 @@ class Execution::Impl {
     if (!try_enter(Phase::running)) return refusal();
     control.begin(options);
     Result<Fence> started = detail::guarded(ErrorCode::io, [&]() -> Result<Fence> {
-      if (!worker_) worker_ = std::make_unique<detail::Worker>();
       const auto done = std::make_shared<FenceSource>();
-      worker_->post([this, done, fences = std::vector(after.begin(), after.end()),
-                     timeout = options.timeout] { done->signal(run(fences, timeout)); });
+      worker_.get().post([this, done, fences = std::vector(after.begin(), after.end()),
+                          timeout = options.timeout] { done->signal(run(fences, timeout)); });
       return done->fence();
     });
     if (!started) finish(Outcome::nothing);
@@ -158,7 +159,8 @@ class Execution::Impl {
   }
 
   std::uint64_t bursts_ = 0;
-  std::unique_ptr<detail::Worker> worker_;
+  std::uint64_t maker_ = detail::os::process_id();
+  detail::PerProcess<detail::Worker> worker_;
 };
 
 STEPGRAPH_DECL Execution::Execution(std::shared_ptr<const detail::PlanData> plan)

@@ -102,7 +102,7 @@ class GuardedTensor final : public Storage {
   /// On the host, with its padding.
   Result<Bytes> contents() {
     if (is_on_host()) return Bytes(pool_.data() + offset_, pool_.data() + offset_ + slot.capacity);
-    Bytes bytes(slot.length);
+    Bytes bytes(to_size(slot.length));
     Slot from = slot;
     STEPGRAPH_TRY(copy(false, from, bytes));
     return bytes;
@@ -162,7 +162,7 @@ class GuardedTensor final : public Storage {
   Status copy_filler(bool upload, u64 offset, u64 extent, Bytes& bytes) const {
     const i64 length = filler_length(extent);
     const OperandInfo info{slot.info->source, how_.filler, true, {true, {&length, 1}, &length}};
-    bytes.assign(byte_count(how_.filler, static_cast<u64>(length)), how_.poison);
+    bytes.assign(to_size(byte_count(how_.filler, static_cast<u64>(length))), how_.poison);
     Slot there{.length = bytes.size(), .sizes = &length, .rank = 1, .info = &info};
     point(there, pool_, offset, filler_bytes(extent));
     return copy(upload, there, bytes);

@@ -71,7 +71,7 @@ inline Result<testing::SampleInput> seeded_input(const TensorType& type, i64 siz
     return Error(ErrorCode::invalid_argument, "an input of type ", type,
                  " cannot be made up; give the sample its runs");
   }
-  input.bytes.resize(length);
+  input.bytes.resize(to_size(length));
   fill_seeded(input.bytes, element, dice);
   return input;
 }

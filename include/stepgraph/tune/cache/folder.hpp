@@ -82,7 +82,7 @@ class CacheFolder final : public StepStore {
     }
     note_once(damaged_,
               "ignored a file of the cache: " +
-                  (bytes ? path.string() + " is damaged, or was written for something else"
+                  (bytes ? os::to_utf8(path) + " is damaged, or was written for something else"
                          : bytes.error().message()));
     return std::nullopt;
   }
@@ -92,9 +92,9 @@ class CacheFolder final : public StepStore {
   void write(const std::string& name, std::span<const std::byte> content) {
     if (!std::exchange(opened_, true)) make_private();
     const Digest digest = seal(name, content);
-    if (!replace_file(folder_ / name, {content, std::as_bytes(std::span(digest))}, 0600,
-                      [](int) { return true; })) {
-      not_saved(system_error("cannot write ", (folder_ / name).string()));
+    if (!replace_file(folder_ / name, {content, std::as_bytes(std::span(digest))},
+                      os::Open::create_private, [](int) { return true; })) {
+      not_saved(system_error("cannot write ", os::to_utf8(folder_ / name)));
     }
   }
 
@@ -103,17 +103,18 @@ class CacheFolder final : public StepStore {
     namespace fs = std::filesystem;
     std::error_code failure;
     if (fs::create_directories(folder_, failure)) {
-      fs::permissions(folder_, fs::perms::owner_all, failure);
+      os::make_private(folder_);
     } else if (failure) {
-      not_saved(Error(ErrorCode::io, "cannot make ", folder_.string(), ": ", failure.message()));
+      not_saved(
+          Error(ErrorCode::io, "cannot make ", os::to_utf8(folder_), ": ", failure.message()));
     }
     for (fs::directory_iterator entry(folder_, failure); entry != end(entry);
          entry.increment(failure)) {
-      const std::string name = entry->path().filename();
+      const std::string name = os::to_utf8(entry->path().filename());
       if (name.find_first_not_of("0123456789abcdef") == key_.size() &&
           (name.ends_with(".step") || name.ends_with(".schedule")) &&
           entry->symlink_status(failure).type() == fs::file_type::regular) {
-        fs::permissions(*entry, fs::perms::owner_read | fs::perms::owner_write, failure);
+        os::make_private(entry->path());
       }
     }
   }

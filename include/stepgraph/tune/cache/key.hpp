@@ -45,7 +45,8 @@ inline void hash_graph(Hasher& hasher, const GraphData& data) {
   }
   for (const StateRecord& state : data.states) hasher.add(state.current, state.next, state.initial);
   for (const ConstantRecord& constant : data.constants) {
-    hasher.add_all(std::span(static_cast<const std::byte*>(constant.data()), constant.length));
+    hasher.add_all(
+        std::span(static_cast<const std::byte*>(constant.data()), to_size(constant.length)));
     release_pages(constant.memory);
   }
 }

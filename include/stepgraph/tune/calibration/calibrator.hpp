@@ -211,7 +211,7 @@ class Calibrator {
     }
     offer("estimated costs", candidates_.cheapest(trusted_estimates()));
     offer("priority", candidates_.by_priority(trusted_estimates()));
-    std::ranges::sort(found, {}, &Prediction::predicted);
+    std::ranges::stable_sort(found, {}, &Prediction::predicted);
     return found;
   }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "stepgraph/host/processor.hpp"
+#include "stepgraph/host/cores.hpp"
 #include "stepgraph/tune/cache/folder.hpp"
 #include "stepgraph/tune/cache/key.hpp"
 #include "stepgraph/tune/cache/schedule_format.hpp"

@@ -26,7 +26,7 @@ STEPGRAPH_DECL Result<ExecutionPlan> load_schedule(const Compiler& compiler,
   STEPGRAPH_TRY(bytes);
   Result<ExecutionPlan> plan = tune::read_schedule(compiler, *answers, *bytes, nullptr);
   if (plan) return plan;
-  return Error(plan.error().code(), path.string(), ": ", plan.error().message());
+  return Error(plan.error().code(), detail::os::to_utf8(path), ": ", plan.error().message());
 }
 
 }  // namespace stepgraph
