@@ -205,8 +205,9 @@ class ScheduleView {
     double time = 0;
     double energy = 0;
     for (const detail::StepRecord& each : all_.steps) {
-      time += each.runs * static_cast<double>(each.cost.time().picoseconds());
-      energy += each.runs * static_cast<double>(each.cost.picojoules());
+      time +=
+          detail::rounded_product(each.runs, static_cast<double>(each.cost.time().picoseconds()));
+      energy += detail::rounded_product(each.runs, static_cast<double>(each.cost.picojoules()));
     }
     return {Duration::from_picoseconds(detail::saturate(time)), detail::saturate(energy)};
   }

@@ -94,7 +94,7 @@ class LowerBounds {
     const u64 weight = (limited_ & bit(device)) != 0 ? graph_.weight[node] : 0;
     if (weight > graph_.problem.devices[device].weight_capacity) return never;
     return static_cast<double>(graph_.node_cost(node, device)) +
-           (rate * static_cast<double>(weight));
+           rounded_product(rate, static_cast<double>(weight));
   }
 
   constexpr double cheapest_at(u32 node, double rate) const {
@@ -118,7 +118,7 @@ class LowerBounds {
   }
 
   constexpr double sum_at(double rate) {
-    double total = longest_path(rate, true) - (rate * room_);
+    double total = longest_path(rate, true) - rounded_product(rate, room_);
     for (u32 node = 0; node < graph_.nodes; ++node) total += cheapest_at(node, rate);
     return total;
   }
@@ -201,7 +201,7 @@ class LowerBounds {
       mean += weighted / shares;
     }
     for (const u32 queue : queues_) {
-      share[queue] *= 1 + (step * (least((load[queue] + 1) / (mean + 1), 2) - 1));
+      share[queue] *= 1 + rounded_product(step, least((load[queue] + 1) / (mean + 1), 2) - 1);
     }
     return mean;
   }
