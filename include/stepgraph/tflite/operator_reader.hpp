@@ -262,7 +262,8 @@ class OperatorReader {
     }
     if (!file_.spend(8 * channels)) return file_.status();
     for (u64 channel = 0; channel < channels; ++channel)
-      factors_.push_back(double{input} * filter.scales[by_channel ? channel : 0] / scale(output_));
+      factors_.push_back(double{input} * filter.scales[by_channel ? to_size(channel) : 0] /
+                         scale(output_));
     return {};
   }
 

@@ -60,8 +60,7 @@ class TensorReader {
     if (data->offset() % natural_alignment(element) == 0)
       return operand_at(index) = builder_.constant(*type, *data, name);
     if (!file_.spend(data->size())) return file_.status().error();
-    return operand_at(index) =
-               builder_.constant(*type, std::span(data->data(), data->size()), name);
+    return operand_at(index) = builder_.constant(*type, bytes_in(*data), name);
   }
 
  private:

@@ -104,12 +104,12 @@ class Loads {
       const u32 turn = device_[node] ^ flip;
       const u64 round = (least + 63 - turn) / 64;
       level_[node] = (round * 64) + turn;
-      rounds_[round] |= bit(device_[node]);
+      rounds_[to_size(round)] |= bit(device_[node]);
       last_round = round > last_round ? round : last_round;
     }
     for (u32 device = 0; device < graph_.devices; ++device) set_steps(device, 0);
     for (u64 round = 0; round <= last_round; ++round) {
-      for (u64& turns = rounds_[round]; turns != 0; turns &= turns - 1) {
+      for (u64& turns = rounds_[to_size(round)]; turns != 0; turns &= turns - 1) {
         set_steps(lowest_bit(turns), steps_[lowest_bit(turns)] + 1);
       }
     }
