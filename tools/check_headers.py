@@ -27,7 +27,9 @@ UMBRELLA = "stepgraph/stepgraph.hpp"
 IMPLEMENTATION = "stepgraph/implementation.hpp"
 
 CORE_PACKAGES = re.compile(r"stepgraph/.*|boost/container/.*|range/v3/.*|\w+")
-OPERATING_SYSTEM = re.compile(r"(sys|linux)/.*|(fcntl|poll|pthread|sched|signal|spawn|unistd)\.h")
+OPERATING_SYSTEM = re.compile(
+    r"(sys|linux)/.*|(cpuid|dlfcn|fcntl|io|poll|pthread|sched|signal|spawn|unistd|windows)\.h"
+)
 HOSTED = re.compile(
     r"thread|future|stop_token|mutex|shared_mutex|condition_variable|semaphore|latch|barrier"
     r"|ctime|csignal|cstdio|filesystem|fstream|iostream|print"
