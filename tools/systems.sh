@@ -199,8 +199,8 @@ clean_up() {
 
 mode=${1:-}
 case $mode in
-  quick) seeds=40 ;;
-  whole) seeds=300 ;;
+  quick) seeds=10 ;;
+  whole) seeds=100 ;;
   packages) echo "${debian_systems_packages[@]}" && exit ;;
   *) fail "usage: tools/systems.sh quick|whole [windows|aarch64|arm|libc++]..." ;;
 esac

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <optional>
 #include <string_view>
 #include <thread>
@@ -95,7 +96,7 @@ TEST_CASE("a full stream says so, or makes its producer wait") {
   for (const Int x : {0, 1}) stream.try_push({{"x", Ints{x}}}).value();
   CHECK_ERROR(stream.try_push({{"x", Ints{2}}}), busy, "full");
   CHECK_ERROR(stream.reset_states(), busy, "in flight");
-  const std::jthread producer([&] {
+  const auto producer = std::async(std::launch::async, [&] {
     for (Int x = 2; x < 50; ++x) stream.push({{"x", Ints(x % 5 == 0 ? 9 : 1, x)}}).value();
     stream.close();
   });

@@ -49,13 +49,16 @@ inline void add_plans(Hasher& hasher, Dice& dice) {
                                             .placement_effort = 20'000,
                                             .packing_effort = 20'000}};
     if (dice.one_in(3)) options.schedule.banks = {dice.below(200), sg::unlimited};
-    const sg::ExecutionPlan plan = sg::compile(model, devices, options).value();
-    add_schedule(hasher, plan);
-    if (!options.schedule.banks.empty() || !dice.one_in(3)) continue;
-    options.schedule.arena_limit = plan.schedule().bank_bytes(0) * 7 / 8;
-    const sg::Result<sg::ExecutionPlan> tight = sg::compile(model, devices, options);
-    if (tight) add_schedule(hasher, *tight);
-    if (!tight) hasher.add_all(tight.error().message());
+    const auto add_plan = [&] {
+      sg::Result<sg::ExecutionPlan> plan = sg::compile(model, devices, options);
+      if (plan) add_schedule(hasher, *plan);
+      if (!plan) hasher.add_all(plan.error().message());
+      return plan;
+    };
+    const sg::Result<sg::ExecutionPlan> plan = add_plan();
+    if (!plan || !options.schedule.banks.empty() || !dice.one_in(3)) continue;
+    options.schedule.arena_limit = plan->schedule().bank_bytes(0) * 7 / 8;
+    (void)add_plan();
   }
 }
 
