@@ -1,8 +1,6 @@
 // Opens a session for a step: on the model's own weights, and from a saved model if there is one.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <filesystem>
@@ -17,7 +15,7 @@
 #include "stepgraph/backends/onnxruntime/objects.hpp"
 #include "stepgraph/backends/onnxruntime/step_writer.hpp"
 #include "stepgraph/device/prepare_context.hpp"
-#include "stepgraph/host/mapped_memory.hpp"
+#include "stepgraph/host/files.hpp"
 #include "stepgraph/host/pages.hpp"
 
 namespace stepgraph::detail::ort {
@@ -219,15 +217,15 @@ class SessionMaker {
 
   /// A weight that the optimiser left alone is saved as an input, as it was written.
   Session open_and_save(PrepareContext& context) const {
-    const FileDescriptor file(::memfd_create("stepgraph", MFD_CLOEXEC));
-    const std::string path = "/proc/self/fd/" + std::to_string(file.get());
-    const FileSizeSignalBlock no_signal;
-    Ort::SessionOptions saving = options();
-    saving.SetOptimizedModelFilePath(path.c_str());
-    Session session = open(written_.model, std::move(saving), spinning(context));
-    const Memory bytes = map_file_descriptor(file.get()).value();
+    Session session;
+    const auto open_saving_to = [&](const std::filesystem::path& path) {
+      Ort::SessionOptions saving = options();
+      saving.SetOptimizedModelFilePath(path.c_str());
+      session = open(written_.model, std::move(saving), spinning(context));
+    };
+    const Memory bytes = capture_file(open_saving_to).value();
     pb::ModelProto saved;
-    if (!parse_message(saved, {bytes.data(), bytes.size()})) {
+    if (!parse_message(saved, bytes_in(bytes))) {
       context.fail_to_save(Error(ErrorCode::io, "ONNX Runtime wrote only a part of a step"));
       return session;
     }
