@@ -21,7 +21,7 @@ Chip npu(Times claimed, Times real, double launch = 50) {
   return {.name = "npu", .claimed = std::move(claimed), .real = std::move(real), .launch = launch};
 }
 
-bool near(sg::Cost cost, double microseconds) {
+bool is_about(sg::Cost cost, double microseconds) {
   return std::abs(cost.time().microseconds() - microseconds) <= 0.01 * microseconds;
 }
 
@@ -35,17 +35,17 @@ TEST_CASE("calibration replaces wrong estimates, and the plan's costs explain it
   CHECK(placement(found.partition()) == "00011100");
   CHECK(found.is_complete());
   CHECK(found.notes().empty());
-  CHECK(near(found.costs().cost(0, 0), 200));
-  CHECK(near(found.costs().cost(3, 0), 3000));
-  CHECK(near(found.costs().device(0).launch, 50));
-  CHECK(near(found.costs().device(1).launch, 20));
+  CHECK(is_about(found.costs().cost(0, 0), 200));
+  CHECK(is_about(found.costs().cost(3, 0), 3000));
+  CHECK(is_about(found.costs().device(0).launch, 50));
+  CHECK(is_about(found.costs().device(1).launch, 20));
   CHECK(compiler.partition(found.costs()).value() == found.partition());
   CHECK(found.trials()[0].name == "cpu alone");
   CHECK(found.trials()[1].name == "npu alone");
   CHECK(std::ranges::count_if(found.trials(), &sg::Trial::chosen) == 1);
 
   const sg::ExecutionPlan plan = compiler.prepare(found.costs(), found.partition()).value();
-  CHECK(near(plan.schedule().estimate(), 1000 + 3000 + 100 + 20));
+  CHECK(is_about(plan.schedule().estimate(), 1000 + 3000 + 100 + 20));
   CHECK(result_of(plan) == 8);
 }
 
@@ -57,7 +57,7 @@ TEST_CASE("calibration for throughput balances the stages by what they really ta
   CHECK(std::ranges::count(placement(compiler.compile()->partition()), '0') == 4);
   const sg::Calibration found = sg::calibrate(compiler, simulated()).value();
   CHECK(std::ranges::count(placement(found.partition()), '0') == 6);
-  CHECK(near(std::ranges::find(found.trials(), true, &sg::Trial::chosen)->time, 2030));
+  CHECK(is_about(std::ranges::find(found.trials(), true, &sg::Trial::chosen)->time, 2030));
 }
 
 TEST_CASE("calibration for latency takes a slower device for a branch that runs beside another") {
@@ -71,7 +71,7 @@ TEST_CASE("calibration for latency takes a slower device for a branch that runs 
   CHECK(placement(compiler.compile()->partition()) == "11");
   const sg::Calibration found = sg::calibrate(compiler, simulated()).value();
   CHECK(std::ranges::count(placement(found.partition()), '0') == 1);
-  CHECK(near(std::ranges::find(found.trials(), true, &sg::Trial::chosen)->time, 1250));
+  CHECK(is_about(std::ranges::find(found.trials(), true, &sg::Trial::chosen)->time, 1250));
 }
 
 TEST_CASE("a fusion that sums of single operations hide keeps the model on one device") {
@@ -116,9 +116,9 @@ TEST_CASE("calibration measures a link") {
                               sg::Devices<Op>{Card{&card}, Stepper{&host}});
   const sg::Calibration found = sg::calibrate(compiler, simulated()).value();
   const sg::Link link = found.costs().device(0).link.value_or(sg::Link{});
-  CHECK(near(link.latency, 30));
-  CHECK(near(link.copy_cost(100'000), 1030));
-  CHECK(near(found.costs().cost(1, 0), 10));
+  CHECK(is_about(link.latency, 30));
+  CHECK(is_about(link.copy_cost(100'000), 1030));
+  CHECK(is_about(found.costs().cost(1, 0), 10));
   CHECK(placement(found.partition()) == "01");
 }
 
@@ -132,7 +132,7 @@ TEST_CASE("calibration times a loop's body over the trips that it really makes")
   const sg::Calibration found = sg::calibrate(compiler, options).value();
   CHECK(placement(found.partition()) == "-101");
   const sg::ExecutionPlan plan = compiler.prepare(found.costs(), found.partition()).value();
-  CHECK(near(plan.schedule().estimate(), (20 * (150 + 1020)) + (21 * 30)));
+  CHECK(is_about(plan.schedule().estimate(), (20 * (150 + 1020)) + (21 * 30)));
   CHECK(result_of(plan) == 40);
 }
 
@@ -196,7 +196,7 @@ TEST_CASE("calibration soon gives up on a very slow device") {
   CHECK(placement(found.partition()) == "11");
   CHECK(slow.runs <= 3);
   CHECK(mentions(found.notes(), "gave up on npu"));
-  CHECK(near(found.costs().cost(0, 0), 500e3));
+  CHECK(is_about(found.costs().cost(0, 0), 500e3));
 }
 
 TEST_CASE("a device that is slow only at first is still measured") {
