@@ -20,16 +20,17 @@ debian_systems_packages=(g++ ninja-build libboost-dev librange-v3-dev catch2 nlo
 # Sets how to compile for the system NAME, how to link, and what starts its programs.
 choose() {
   local gcc='-fconstexpr-ops-limit=2147483647'
-  link=-static suffix='' runner=() optimised=-O0 alone=-fwhole-program
+  linker='' link=-static suffix='' runner=() optimised=-O0 alone=-fwhole-program
   case $1 in
     native) compiler="/usr/bin/g++ $gcc" link='' ;;
-    # GNU's linker takes minutes over so many sections.
+    # GNU's linker takes minutes over so many sections, and this GCC starts no other.
     windows)
       compiler="x86_64-w64-mingw32-g++-posix $gcc -Wa,-mbig-obj" suffix=.exe runner=(wine)
-      link+=' -B/usr/lib/llvm-16/bin -fuse-ld=lld'
+      linker='clang++-16 --target=x86_64-w64-mingw32 -fuse-ld=lld-16'
+      link+=" -L$(echo /usr/lib/gcc/x86_64-w64-mingw32/*-posix)"
       ;;
     # At -O2, GCC fuses multiplications and additions here.
-    aarch64) compiler="aarch64-linux-gnu-g++ $gcc" runner=(qemu-aarch64) optimised=-O2 ;;
+    aarch64) compiler="aarch64-linux-gnu-g++ $gcc" runner=(qemu-aarch64) optimised='-O2 -Wno-maybe-uninitialized' ;;
     arm)
       compiler="arm-linux-gnueabihf-g++ $gcc -D_FILE_OFFSET_BITS=64 -Wno-psabi"
       runner=(qemu-arm) optimised=-O1
@@ -119,7 +120,7 @@ rule check
   depfile = \$out.d
   deps = gcc
 rule link
-  command = $compiler -pthread $link \$in -o \$out
+  command = ${linker:-$compiler} -pthread $link \$in -o \$out
 rule run
   command = ${runner[*]} ./\$in >\$out
 build quick.o: compile $sources/quick.cpp
@@ -132,7 +133,7 @@ build headers.checked: check $sources/headers.cpp
 build library.o: compile $sources/library.cpp
   flags = $separate $optimised
 build solving.o: compile $sources/solving.cpp
-  flags = $tests ${optimised/2/1}
+  flags = $tests ${optimised/2*/1}
 build baked_models.hpp: run bake_models$suffix
 build planning.o: compile $sources/planning.cpp || baked_models.hpp
   flags = $tests
