@@ -81,7 +81,7 @@ write_sources() {
   for name in boost range concepts meta std catch2 nlohmann xxhash.h; do
     ln -sfn "/usr/include/$name" "$work/packages/$name"
   done
-  for name in onnx google absl flatbuffers; do
+  for name in onnx google absl utf8_validity.h utf8_range.h flatbuffers; do
     ln -sfn "$root/.env/include/$name" "$work/packages/$name"
   done
   mapfile -t portable < <(headers . "$needs_more")

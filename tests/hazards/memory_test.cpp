@@ -169,7 +169,8 @@ TEST_CASE("elements smaller than a byte") {
 TEST_CASE("a device's own layout is smaller than the host's") {
   const sg::TensorType wide = sg::tensor<std::int64_t>({sg::dynamic.up_to(16)});
   Builder builder;
-  const auto weight = builder.constant(sg::tensor<std::int64_t>({16}), std::vector(16, 1L));
+  const auto weight =
+      builder.constant(sg::tensor<std::int64_t>({16}), std::vector<std::int64_t>(16, 1));
   const Model model =
       finish(builder, {builder.add({add}, {builder.input("x", wide), weight}, wide)});
   for (const auto& devices : device_pairs()) {
