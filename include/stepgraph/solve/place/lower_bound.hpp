@@ -3,11 +3,13 @@
 
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/solve/place/graph.hpp"
+#include "stepgraph/solve/rounded_product.hpp"
 #include "stepgraph/solve/timeline.hpp"
 
 namespace stepgraph::detail::placing {
 
-/// Groups are ignored. A barrier's cost counts as work that any queue could do.
+/// They decide when a search ends, so they must be the same on every processor. Groups are ignored.
+/// A barrier's cost counts as work that any queue could do.
 class LowerBounds {
  public:
   constexpr explicit LowerBounds(const Graph& graph)
