@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <type_traits>
 
 #include "stepgraph/core/compiler.hpp"
 
@@ -50,17 +49,6 @@ constexpr u64 saturate(double value) {
   // With no subtraction, which a compiler could fuse with the product that gave `value`.
   const auto below = static_cast<double>(whole);
   return value == below || value < below + 0.5 ? whole : whole + 1;
-}
-
-inline double through_memory(double value) {
-  const volatile double in_memory = value;
-  return in_memory;
-}
-
-/// For a product that is added to something. Where the processor can, compilers fuse the two and
-/// round once, so the sum would differ between systems.
-constexpr double rounded_product(double a, double b) {
-  return std::is_constant_evaluated() ? a * b : through_memory(a * b);
 }
 
 /// The most bytes that one object in this process can have.
