@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 
@@ -45,7 +46,18 @@ constexpr u64 saturate(double value) {
   if (!(value > 0)) return 0;
   if (value >= static_cast<double>(unlimited)) return unlimited;
   const auto whole = static_cast<u64>(value);
-  return value - static_cast<double>(whole) < 0.5 ? whole : whole + 1;
+  // With no subtraction, which a compiler could fuse with the product that gave `value`.
+  const auto below = static_cast<double>(whole);
+  return value == below || value < below + 0.5 ? whole : whole + 1;
+}
+
+/// The most bytes that one object in this process can have.
+inline constexpr u64 most_host_bytes = (std::numeric_limits<std::ptrdiff_t>::max)();
+
+/// On a 32-bit system, what does not fit sticks at the largest size, which no allocation grants.
+constexpr std::size_t to_size(u64 value) {
+  constexpr u64 most = (std::numeric_limits<std::size_t>::max)();
+  return static_cast<std::size_t>(value < most ? value : most);
 }
 
 template <class Range>
