@@ -98,7 +98,7 @@ inline Result<onnx::TensorValue> read(std::string_view file) {
 
   std::string_view type = value_of(header, "descr");
   type = type.substr(0, type.find_first_of("'\""));
-  const auto* code = std::ranges::find(codes, skip(type, "<>|="), [](auto c) { return c.first; });
+  const auto code = std::ranges::find(codes, skip(type, "<>|="), [](auto c) { return c.first; });
   if (code == codes.end()) return bad("its type '", type, "' is not a plain number or a bool");
   const std::string_view order = value_of(header, "fortran_order");
   if (!order.starts_with("True") && !order.starts_with("False")) {
@@ -115,7 +115,7 @@ inline Result<onnx::TensorValue> read(std::string_view file) {
 
 /// All that comes before the elements.
 inline Result<std::string> header_for(const onnx::TensorValue& tensor) {
-  const auto* code =
+  const auto code =
       std::ranges::find(codes, tensor.element_type(), [](auto c) { return c.second; });
   if (code == codes.end()) return bad("NumPy has no type for ", name_of(tensor.element_type()));
   std::string text(concat("{'descr': '<", code->first, "', 'fortran_order': False, 'shape': ("));

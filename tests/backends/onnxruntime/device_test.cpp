@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/onnxruntime/runs.hpp"
 #include "stepgraph/backends/onnxruntime/objects.hpp"
 #include "support/catch.hpp"
 #include "support/errors.hpp"
@@ -19,38 +20,8 @@ namespace onnxruntime_device_test {
 
 namespace sg = stepgraph;
 using namespace std::chrono_literals;
-using Floats = std::vector<float>;
-using Model = sg::Model<sg::onnx::Op>;
+using namespace onnxruntime_runs;
 using support::onnx_model;
-
-sg::onnxruntime::Device runtime() { return sg::onnxruntime::Device({.threads = 2}); }
-
-/// Seed 0 gives ONNX Runtime the whole model, loops and all. Any other splits it at random.
-sg::ExecutionPlan plan_for(const Model& model, std::uint64_t seed = 0) {
-  const auto placement = seed == 0 ? sg::Placement::priority : sg::Placement::random;
-  return sg::compile(model, sg::DeviceSet{runtime(), runtime()},
-                     {.schedule = {.placement = placement, .seed = seed}, .fallback = false})
-      .value();
-}
-
-template <class T>
-void give(sg::Execution& execution, std::size_t input, const std::vector<T>& values,
-          const sg::Shape& shape) {
-  execution.set_input(input, sg::detail::copy_of(std::as_bytes(std::span(values))).value(), shape)
-      .value();
-}
-
-Floats floats(const sg::Execution& execution, std::size_t output = 0) {
-  const auto values = execution.output<float>(output).value();
-  return {values.begin(), values.end()};
-}
-
-Floats run(const sg::ExecutionPlan& plan, const Floats& input, const sg::Shape& shape) {
-  sg::Execution execution = plan.make_execution();
-  give(execution, 0, input, shape);
-  execution.compute().value();
-  return floats(execution);
-}
 
 TEST_CASE("ONNX Runtime follows shapes that change, even between dimensions of one name") {
   const Model model = onnx_model(R"(
@@ -66,91 +37,6 @@ TEST_CASE("ONNX Runtime follows shapes that change, even between dimensions of o
       CHECK(floats(execution) == Floats(b, -2.F * static_cast<float>(a)));
     }
   }
-}
-
-TEST_CASE("a loop gives the same values whole on ONNX Runtime and interpreted") {
-  // The body declares a fixed shape for what grows, swaps two values, and reads two levels up.
-  const Model model = onnx_model(R"(
-    g (int64 n, float[1] x) => (float[] grown, float[] a, float[] b, float[] counts) <int64 two = {2}> {
-      z = Neg(x)
-      grown, a, b, counts = Loop(n, "", x, x, z) <body = body (int64 i, bool c, float[1] g0, float[1] a0, float[1] b0)
-          => (bool c, float[1] g1, float[1] b0, float[1] a0, float count) {
-        early = Less(i, two)
-        next = If(early) <then_branch = t () => (float[1] p) { p = Add(a0, a0) },
-                          else_branch = e () => (float[1] q) { q = Identity(z) }>
-        g1 = Concat<axis = 0>(g0, next)
-        count = Cast<to = 1>(i)
-      }>
-    })");
-  for (const std::uint64_t seed : {0U, 1U, 2U}) {
-    sg::Execution execution = plan_for(model, seed).make_execution();
-    give(execution, 1, Floats{5}, {1});
-    give<std::int64_t>(execution, 0, {3}, {});
-    execution.compute().value();
-    CHECK(floats(execution, 0) == Floats{5, 10, -10, -5});
-    CHECK(floats(execution, 1) == Floats{-5});
-    CHECK(floats(execution, 3) == Floats{0, 1, 2});
-    give<std::int64_t>(execution, 0, {0}, {});
-    execution.compute().value();
-    CHECK(floats(execution, 0) == Floats{5});
-    CHECK(execution.output_shape(3).value() == sg::Shape{0});
-  }
-}
-
-TEST_CASE("a Scan follows its axes and directions") {
-  const Model model = onnx_model(R"(
-    g (float[2,n] x) => (float[] sums) <float[2] zero = {0, 0}> {
-      last, sums = Scan<num_scan_inputs = 1, scan_input_axes = [-1], scan_input_directions = [1],
-                        scan_output_axes = [1], scan_output_directions = [1],
-                        body = b (float[2] s, float[2] column) => (float[2] t, float[2] t) { t = Add(s, column) }>(zero, x)
-    })");
-  for (const std::uint64_t seed : {0U, 1U}) {
-    CHECK(run(plan_for(model, seed), {1, 2, 3, 10, 20, 30}, {2, 3}) == Floats{6, 5, 3, 60, 50, 30});
-  }
-}
-
-TEST_CASE("limits and deadlines reach a loop that ONNX Runtime runs whole") {
-  const sg::ExecutionPlan plan = plan_for(onnx_model(R"(
-    g (float limit) => (float y) <float one = {1}, bool yes = {1}> {
-      y = Loop("", yes, one) <body = b (int64 i, bool c, float v) => (bool more, float w) {
-        w = Add(v, one)
-        same = Equal(w, limit)
-        more = Not(same)
-      }>
-    })"));
-  REQUIRE(plan.schedule().step_count() == 1);
-  sg::Execution execution = plan.make_execution();
-  const auto failure = [&](const sg::RunOptions& options) {
-    const sg::Status status = execution.compute(options);
-    REQUIRE(!status);
-    return status.error().code();
-  };
-  give(execution, 0, Floats{-1}, {});
-  CHECK(failure({.loop_limits = {.trips = 100}}) == sg::ErrorCode::loop_limit);
-  CHECK(failure({.loop_limits = {.time = 5ms}}) == sg::ErrorCode::loop_limit);
-  CHECK(failure({.deadline = 5ms}) == sg::ErrorCode::deadline_missed);
-  const sg::Fence done = execution.start().value();
-  while (!done.wait_for(5ms)) execution.cancel();
-  CHECK(done.wait().error().code() == sg::ErrorCode::cancelled);
-  give(execution, 0, Floats{11}, {});
-  CHECK(failure({.loop_limits = {.trips = 9}}) == sg::ErrorCode::loop_limit);
-  execution.compute({.loop_limits = {.trips = 10}}).value();
-  CHECK(floats(execution) == Floats{11});
-}
-
-TEST_CASE("a model with a sequence in a loop runs, however it is split") {
-  const Model model = onnx_model(R"(
-    g (float[2] x) => (float[] y) <int64 three = {3}> {
-      empty = SequenceEmpty()
-      start = Neg(x)
-      list = Loop(three, "", empty) <body = b (int64 i, bool c, seq(float[2]) s) => (bool c, seq(float[2]) t) {
-        t = SequenceInsert(s, start)
-      }>
-      joined = ConcatFromSequence<axis = 0>(list)
-      y = Abs(joined)
-    })");
-  for (const std::uint64_t seed : {0U, 1U, 2U, 3U})
-    CHECK(run(plan_for(model, seed), {1, 2}, {2}) == Floats{1, 2, 1, 2, 1, 2});
 }
 
 TEST_CASE("an operator that only ONNX Runtime knows runs, with or without a declared type") {
@@ -215,38 +101,6 @@ TEST_CASE("random operators in different steps draw different numbers, unless th
     execution.compute().value();
     CHECK((floats(execution, 0) == floats(execution, 1)) == noise.ends_with('>'));
   }
-}
-
-TEST_CASE("what would crash a kernel, or make it read out of bounds, is an error") {
-  const auto outcome = [](const std::string& nodes, int opset = 19) {
-    const auto proto = support::onnx_proto(
-        "g (float[n] x) => (float[] y) <int64[2] p = {4, 0}> {" + nodes + "}", opset);
-    sg::Execution execution =
-        plan_for(support::load_proto(proto, {.fold_on = runtime()}).value()).make_execution();
-    give(execution, 0, Floats{1, 0, 2}, {3});
-    return execution.compute();
-  };
-  CHECK(support::refused_with(outcome(R"(y = Pad<mode = "reflect">(x, p))"), "cannot reflect 4"));
-  CHECK(support::refused_with(outcome(R"(y = Pad<mode = "reflect", pads = [0, 3]>(x))", 9),
-                              "cannot reflect 3"));
-  CHECK(support::refused_with(outcome(R"(y = Pad<mode = "wrap">(x, p))"), "cannot wrap 4"));
-  for (const std::string quotient : {"Div(i, i)", "Mod(i, i)", "Div(p, p)"}) {
-    CHECK(support::refused_with(
-        outcome("i = Cast<to = 6>(x)  q = " + quotient + "  y = Cast<to = 1>(q)"),
-        "divided by zero"));
-  }
-}
-
-TEST_CASE("ONNX Runtime declines a ConvTranspose that it would get wrong") {
-  const Model model = onnx_model(R"(g (float[1,1,2] x) => (float[] y) <float[1,1,2] w = {1, 2}> {
-    y = ConvTranspose<dilations = [2], output_padding = [1]>(x, w) })");
-  CHECK_ERROR(sg::compile(model, sg::DeviceSet{runtime()}), unsupported, "output_padding");
-}
-
-TEST_CASE("Resize takes an axis that is counted from the end") {
-  const Model model = onnx_model(R"(g (float[1,n] x) => (float[] y) <float[1] twice = {2}> {
-    y = Resize<axes = [-1]>(x, "", twice) })");
-  CHECK(run(plan_for(model), {1, 2}, {1, 2}) == Floats{1, 1, 2, 2});
 }
 
 TEST_CASE("a deadline or a cancellation stops ONNX Runtime within a step") {
@@ -408,48 +262,6 @@ TEST_CASE("ONNX Runtime's optimised model is saved without the weights that it s
   store.kept.resize(store.kept.size() / 2);
   CHECK(prepare_and_run() == expected);
   CHECK(store.saves == 2);
-}
-
-TEST_CASE("a batch of products over an axis of length 0 is all zeros") {
-  struct Case {
-    std::string inputs, nodes;
-    sg::Shape a, b;
-  };
-  const std::string transposed = "t = Transpose<perm = [0,2,1]>(b) ";
-  for (const auto& [inputs, nodes, a, b] : std::vector<Case>{
-           {"float[3,2,k] a, float[3,4,k] b",
-            transposed + "y = MatMul(a, t)",
-            {3, 2, 0},
-            {3, 4, 0}},
-           {"float[3,2,0] a, float[3,4,0] b",
-            transposed + "y = MatMul(a, t)",
-            {3, 2, 0},
-            {3, 4, 0}},
-           {"float[3,2,k] a, float[3,k,4] b", "y = MatMul(a, b)", {3, 2, 0}, {3, 0, 4}},
-           {"float[1,2,k] a, float[3,k,4] b", "y = MatMul(a, b)", {1, 2, 0}, {3, 0, 4}},
-           {"float[2,k] a, float[3,k,4] b", "y = MatMul(a, b)", {2, 0}, {3, 0, 4}},
-           {"float[3,2,k] a, float[3,4,k] b",
-            transposed + "two = Constant<value = float {2}>() m = Mul(two, t) y = MatMul(a, m)",
-            {3, 2, 0},
-            {3, 4, 0}},
-           // No input is empty.
-           {"float[3,2,k] a, float[3,4,k] b",
-            "one = Constant<value_ints = [1]>() end = Constant<value_ints = [99]>() "
-            "last = Constant<value_ints = [2]>() c = Slice(a, one, end, last) "
-            "d = Slice(b, one, end, last) t = Transpose<perm = [0,2,1]>(d) y = MatMul(c, t)",
-            {3, 2, 1},
-            {3, 4, 1}}}) {
-    CAPTURE(inputs, nodes);
-    sg::Execution execution =
-        plan_for(onnx_model("g (" + inputs + ") => (float[] y) {" + nodes + "}")).make_execution();
-    Floats y(24, 7);
-    give(execution, 0, Floats(a.elements(), 1), a);
-    give(execution, 1, Floats(b.elements(), 1), b);
-    execution.set_output(0, y).value();
-    const sg::Status status = execution.compute();
-    CHECK((status ? "" : status.error().message()) == std::string());
-    CHECK(y == Floats(24, 0));
-  }
 }
 
 TEST_CASE("many steps share one pool of threads") {

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/backends/onednn/fused_graph.hpp"
 #include "stepgraph/backends/onednn/program.hpp"
-#include "stepgraph/backends/onednn/recipe.hpp"
 #include "stepgraph/backends/onednn/weights.hpp"
 #include "stepgraph/solve/pack.hpp"
 
@@ -35,12 +35,12 @@ struct Shared {
 
 class Builder {
  public:
-  Builder(const Recipe& recipe, Mode mode, Shared& shared)
-      : recipe_(recipe), mode_(mode), shared_(shared) {
-    for (const Operand input : recipe.inputs()) attributed_.insert(input.id());
+  Builder(const FusedGraph& graph, Mode mode, Shared& shared)
+      : graph_(graph), mode_(mode), shared_(shared) {
+    for (const Operand input : graph.inputs()) attributed_.insert(input.id());
   }
 
-  const Recipe& recipe() const { return recipe_; }
+  const FusedGraph& graph() const { return graph_; }
   Mode mode() const { return mode_; }
   const dnnl::engine& engine() const { return shared_.engine; }
   PackedWeights& weights() const { return shared_.weights; }
@@ -65,7 +65,7 @@ class Builder {
   Dims integers(Operand operand) { return operand ? value(operand).integers : Dims(); }
 
   void define(Operand operand, const View& view) {
-    const u32 uses = recipe_.use_count(operand);
+    const u32 uses = graph_.use_count(operand);
     values_[operand.id()] = {view, {}, uses};
     readers_left_[view.region] += uses;
   }
@@ -175,8 +175,8 @@ class Builder {
     ++program_.primitives;
     const Descriptor scratchpad = kernel.layout(DNNL_ARG_SCRATCHPAD);
     if (scratchpad.get_size() != 0) {
-      const View room = add_region({.bytes = scratchpad.get_size()}, {}, {});
-      arguments.emplace_back(DNNL_ARG_SCRATCHPAD, room, scratchpad);
+      const View region = add_region({.bytes = scratchpad.get_size()}, {}, {});
+      arguments.emplace_back(DNNL_ARG_SCRATCHPAD, region, scratchpad);
     }
     if (kernel.is_reference) ++program_.reference_kernels;
     program_.calls.push_back({kernel.primitive, std::move(arguments)});
@@ -245,7 +245,7 @@ class Builder {
   }
 
   Program finish() && {
-    for (std::size_t i = 0; i < recipe_.outputs().size(); ++i) deliver(i);
+    for (std::size_t i = 0; i < graph_.outputs().size(); ++i) deliver(i);
     lay_out_scratch();
     return std::move(program_);
   }
@@ -279,7 +279,7 @@ class Builder {
 
   /// A result that is already laid out as an output is made in the output's own memory.
   void deliver(std::size_t position) {
-    const Value& result = value(recipe_.outputs()[position]);
+    const Value& result = value(graph_.outputs()[position]);
     program_.outputs.push_back({result.view.dims, result.integers});
     if (result.view.region == none) return;
     const Order order = row_major(result.view.rank());
@@ -311,7 +311,7 @@ class Builder {
     program_.scratch_bytes = packing.size();
   }
 
-  const Recipe& recipe_;
+  const FusedGraph& graph_;
   Mode mode_;
   Shared& shared_;
   Program program_;

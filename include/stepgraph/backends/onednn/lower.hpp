@@ -1,4 +1,4 @@
-// Builds the program of a recipe for one set of input shapes.
+// Builds the program of a step for one set of input shapes.
 #pragma once
 
 #include <cstddef>
@@ -15,8 +15,8 @@
 
 namespace stepgraph::detail::dnn {
 
-/// For each input, a key holds its rank, its dimensions, and, if it
-/// is int64 and so part of a shape, its elements.
+/// For each input, a key holds its rank, its dimensions, and, if it is int64 and so part of a
+/// shape, its elements.
 inline void write_key(Key& key, ShapeView shape, std::span<const i64> integers = {}) {
   key.push_back(std::ssize(shape));
   key.insert(key.end(), shape.begin(), shape.end());
@@ -29,7 +29,7 @@ inline void define_inputs(Builder& builder, const Key& key) {
     next += length;
     return Dims(next - length, next);
   };
-  for (u64 position = 0; const Operand input : builder.recipe().inputs()) {
+  for (u64 position = 0; const Operand input : builder.graph().inputs()) {
     const Dims dims = take(*next++);
     const Region region{.place = Region::Place::input,
                         .bytes = bytes_of(dims),
@@ -76,11 +76,11 @@ inline void lower(Builder& builder, const Node& node) {
   }
 }
 
-inline Result<Program> build_program(const Recipe& recipe, Mode mode, Shared& shared,
+inline Result<Program> build_program(const FusedGraph& graph, Mode mode, Shared& shared,
                                      const Key& key) {
-  Builder builder(recipe, mode, shared);
+  Builder builder(graph, mode, shared);
   define_inputs(builder, key);
-  for (const Node& node : recipe.nodes()) {
+  for (const Node& node : graph.nodes()) {
     const Status lowered = guarded(ErrorCode::device_failed, [&] {
       if (!builder.is_absorbed(node)) lower(builder, node);
       builder.attribute_calls(node);

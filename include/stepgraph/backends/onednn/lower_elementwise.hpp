@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/backends/onednn/epilogue.hpp"
 #include "stepgraph/backends/onednn/loops.hpp"
-#include "stepgraph/backends/onednn/tail.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -86,19 +86,20 @@ inline void lower_binary(Builder& builder, const Node& node) {
     return lower_extremum(builder, node, a, builder.dense(broadcast(b, dims), order), order);
   }
 
-  Tail tail(builder, node, dims, order, Tail::Fuses::activations, a, {{node.function, b}});
+  Epilogue epilogue(builder, node, dims, order, Epilogue::Fuses::activations, a,
+                    {{node.function, b}});
   const auto make = [&] {
     const auto [whole, part] = simplest_broadcast(a, b, order);
     const Descriptor layout = describe_rows(whole);
     return dnnl::binary::primitive_desc(builder.engine(), algorithm, layout, describe_rows(part),
-                                        layout, tail.attributes_for(layout));
+                                        layout, epilogue.attributes_for(layout));
   };
   dnnl::binary::primitive_desc primitive = make();
   if (!is_vectorised(primitive)) {
     b = builder.dense(broadcast(b, dims), order);
     primitive = make();
   }
-  tail.emit(
+  epilogue.emit(
       primitive,
       {{DNNL_ARG_SRC_0, a, primitive.src0_desc()}, {DNNL_ARG_SRC_1, b, primitive.src1_desc()}},
       builder.is_spare(a) ? &a : nullptr);

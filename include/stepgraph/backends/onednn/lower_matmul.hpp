@@ -6,12 +6,11 @@
 #include <atomic>
 #include <bit>
 #include <cstddef>
-#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "stepgraph/backends/onednn/epilogue.hpp"
 #include "stepgraph/backends/onednn/lower_views.hpp"
-#include "stepgraph/backends/onednn/tail.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -65,20 +64,21 @@ inline void lower_packed_matmul(Builder& builder, const Node& node) {
 
   const Order order = row_major(dims.size());
   source = builder.dense(source, order);
-  Tail tail(builder, node, dims, order, Tail::Fuses::tensors, source,
-            growth_of(node, builder.weights().norm(node)));
+  Epilogue epilogue(builder, node, dims, order, Epilogue::Fuses::tensors, source,
+                    growth_of(node, builder.weights().norm(node)));
   for (i64 left = source.size() / matrix.dims[0]; left > 0;) {
     const i64 rows = builder.shapes_vary() ? block_of(left) : left;
-    std::vector<i64> key = tail.key();
+    std::vector<i64> key = epilogue.key();
     key.push_back(rows);
     const Kernel kernel = builder.shared_kernel(node, std::move(key), [&] {
-      const dnnl::primitive_attr extras = tail.attributes_for(describe_rows({rows, dims.back()}));
+      const dnnl::primitive_attr extras =
+          epilogue.attributes_for(describe_rows({rows, dims.back()}));
       return builder.weights().choose(
           node, {matrix, 0b10}, preferred_layout(matrix.dims), [&](const Descriptor& layout) {
             return packed_product(builder.engine(), node, rows, layout, extras);
           });
     });
-    tail.emit(kernel, weighted_arguments(builder, node, kernel, source));
+    epilogue.emit(kernel, weighted_arguments(builder, node, kernel, source));
     source.offset += rows * matrix.dims[0];
     left -= rows;
   }
@@ -108,7 +108,7 @@ inline Argument factor_of(Builder& builder, int role, View& view) {
 
 /// Interleaves the heads if that makes the transposition that follows free.
 inline Order product_order(const Builder& builder, const Node& node, const Dims& dims) {
-  const Node* next = builder.recipe().sole_reader(node.outputs[0]);
+  const Node* next = builder.graph().sole_reader(node.outputs[0]);
   if (dims.size() == 4 && next != nullptr && next->op().is("Transpose")) {
     const View wanted = dense_view(none, dims, permutation_of(next->op(), 4));
     if (is_dense(wanted, interleaved_heads()) && !is_dense(wanted, row_major(4))) {
@@ -180,23 +180,22 @@ inline void lower_batched_matmul(Builder& builder, const Node& node) {
   const Descriptor target = dims == full ? describe_dense(dims, order) : describe_rows(full);
   const Argument left = factor_of(builder, DNNL_ARG_SRC, a);
   const Argument right = factor_of(builder, DNNL_ARG_WEIGHTS, b);
-  const std::vector<Tail::Step> growth{{{Algorithm::binary_mul}, b},
-                                       {linear(static_cast<float>(a.dims.back()))}};
-  const auto describe_with = [&](const dnnl::primitive_attr& extras) {
+  Epilogue epilogue(builder, node, dims, order, Epilogue::Fuses::nothing, a,
+                    {{{Algorithm::binary_mul}, b}, {linear(static_cast<float>(a.dims.back()))}});
+  const auto make = [&] {
     return dnnl::matmul::primitive_desc(builder.engine(), left.descriptor, right.descriptor, target,
-                                        extras, true);
+                                        epilogue.attributes_for(target), true);
   };
-  if (builder.shapes_vary() || !is_vectorised(describe_with(attributes()))) {
-    const std::array views{broadcast(a, batched({a.dims[rank - 2], a.dims.back()})),
-                           broadcast(b, batched({b.dims[rank - 2], b.dims.back()})),
-                           dense_view(none, full, dims == full ? order : row_major(rank))};
-    return Tail(builder, node, dims, order, Tail::Fuses::nothing, a, growth)
-        .emit_loop({a, b}, [views, factor = node.factor](float* const* at) {
-          multiply_matrices(views, factor, at);
-        });
-  }
-  Tail tail(builder, node, dims, order, Tail::Fuses::activations, a, growth);
-  tail.emit(describe_with(tail.attributes_for(target)), {left, right});
+  const auto primitive = builder.shapes_vary() ? dnnl::matmul::primitive_desc() : make();
+  if (is_vectorised(primitive))
+    return epilogue.emit(epilogue.absorb(Epilogue::Fuses::activations) ? make() : primitive,
+                         {left, right});
+  const std::array views{broadcast(a, batched({a.dims[rank - 2], a.dims.back()})),
+                         broadcast(b, batched({b.dims[rank - 2], b.dims.back()})),
+                         dense_view(none, full, dims == full ? order : row_major(rank))};
+  epilogue.emit_loop({a, b}, [views, factor = node.factor](float* const* at) {
+    multiply_matrices(views, factor, at);
+  });
 }
 
 inline void lower_matmul(Builder& builder, const Node& node) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstddef>
 #include <vector>
 
@@ -28,7 +27,7 @@ inline void lower_resize(Builder& builder, const Node& node) {
   Dims dims = builder.view(node.inputs[0]).dims;
   require(dims.size() == node.scale.size(), "there must be one scale for each axis");
   for (std::size_t axis = 0; axis < dims.size(); ++axis)
-    dims[axis] *= std::lround(node.scale[axis]);
+    dims[axis] *= static_cast<i64>(node.scale[axis]);
   if (define_if_empty(builder, node, dims)) return;
   if (const View same = builder.view(node.inputs[0]); same.dims == dims) {
     return builder.define(node.outputs[0], same);

@@ -112,22 +112,22 @@ inline void lower_batch_norm(Builder& builder, const Node& node) {
   const Order order = channels_last(dims.size());
   const View source = builder.convert(node.inputs[0], order);
   const Descriptor layout = describe_image({1, channels, source.size() / channels, 1});
-  Tail tail(builder, node, dims, order, Tail::Fuses::relu, source, growth_of(node, 1));
+  Epilogue epilogue(builder, node, dims, order, Epilogue::Fuses::relu, source, growth_of(node, 1));
   using enum dnnl::normalization_flags;
   const dnnl::batch_normalization_forward::primitive_desc primitive(
       builder.engine(), inference, layout, layout, 0, use_global_stats | use_scale | use_shift,
-      tail.attributes_for(layout));
+      epilogue.attributes_for(layout));
   const auto filled = [&](int role, float value) {
     const View values = builder.constant(std::vector(node.scale.size(), value), {channels});
     return Argument(role, values, describe_rows({channels}));
   };
-  tail.emit(primitive,
-            {{DNNL_ARG_SRC, source, layout},
-             filled(DNNL_ARG_MEAN, 0),
-             filled(DNNL_ARG_VARIANCE, 1),
-             vector_argument(builder, DNNL_ARG_SCALE, node.scale),
-             vector_argument(builder, DNNL_ARG_SHIFT, node.shift)},
-            builder.is_spare(source) ? &source : nullptr);
+  epilogue.emit(primitive,
+                {{DNNL_ARG_SRC, source, layout},
+                 filled(DNNL_ARG_MEAN, 0),
+                 filled(DNNL_ARG_VARIANCE, 1),
+                 vector_argument(builder, DNNL_ARG_SCALE, node.scale),
+                 vector_argument(builder, DNNL_ARG_SHIFT, node.shift)},
+                builder.is_spare(source) ? &source : nullptr);
 }
 
 /// For a tensor with no elements, ONNX Runtime ignores negative axes and `noop_with_empty_axes`.

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "stepgraph/backends/onednn/epilogue.hpp"
 #include "stepgraph/backends/onednn/loops.hpp"
-#include "stepgraph/backends/onednn/tail.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -123,17 +123,17 @@ inline void lower_convolution(Builder& builder, const Node& node) {
   // oneDNN skips the pads, but 0 times a weight that is not finite is NaN.
   if (forward && (!is_safe(norm) || source.size() == 0))
     source = with_pads(builder, source, window);
-  Tail tail(builder, node, window.output, order,
-            forward ? Tail::Fuses::tensors : Tail::Fuses::activations, source,
-            growth_of(node, norm));
+  Epilogue epilogue(builder, node, window.output, order,
+                    forward ? Epilogue::Fuses::tensors : Epilogue::Fuses::activations, source,
+                    growth_of(node, norm));
   PlainWeights filters = filters_of(node);
   lay_along_width(window, filters.view);
-  const dnnl::primitive_attr extras = tail.attributes_for(describe_image(window.output));
+  const dnnl::primitive_attr extras = epilogue.attributes_for(describe_image(window.output));
   const Kernel kernel = builder.weights().choose(
       node, filters, describe_any(filters.view.dims), [&](const Descriptor& layout) {
         return convolution(builder.engine(), node, window, layout, extras);
       });
-  tail.emit(kernel, weighted_arguments(builder, node, kernel, source));
+  epilogue.emit(kernel, weighted_arguments(builder, node, kernel, source));
 }
 
 inline void lower_pooling(Builder& builder, const Node& node) {

@@ -9,12 +9,10 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "stepgraph/backends/onednn/view.hpp"
-#include "stepgraph/model/model.hpp"
-#include "stepgraph/onnx/op.hpp"
+#include "stepgraph/backends/operations.hpp"
 
 namespace stepgraph::detail::dnn {
 
-using OnnxOperation = OperationView<onnx::Op>;
 using Algorithm = dnnl::algorithm;
 
 /// Of a pad, a stride or a kernel, so that arithmetic on them cannot overflow.
@@ -54,7 +52,7 @@ inline Function linear(float factor, float term = -0.0F) {
 
 struct Node {
   Kind kind;
-  OnnxOperation operation;  // The first of those that it stands for.
+  OpView operation;  // The first of those that it stands for.
   std::vector<Operand> inputs{};
   std::vector<Operand> outputs{};
   Function function{};
@@ -70,16 +68,12 @@ struct Node {
   }
 };
 
-inline Node node_of(Kind kind, OnnxOperation operation, Function function = {}) {
+inline Node node_of(Kind kind, OpView operation, Function function = {}) {
   return {kind,
           operation,
           {operation.inputs().begin(), operation.inputs().end()},
           {operation.outputs().begin(), operation.outputs().end()},
           function};
-}
-
-inline bool has_type(Operand operand, ElementType type) {
-  return operand && operand.type().element_type() == type;
 }
 
 inline Dims dims_of(Operand operand) { return {operand.shape().begin(), operand.shape().end()}; }
@@ -101,8 +95,8 @@ inline bool has_packed_matrix(const Node& node) {
          node.inputs[1].type().rank() == 2;
 }
 
-/// Whether its second input is a weight to pack.
-inline bool is_heavy(const Node& node) {
+/// They are its second input.
+inline bool has_packed_weights(const Node& node) {
   return node.kind == Kind::convolution || has_packed_matrix(node);
 }
 

@@ -15,26 +15,20 @@ namespace stepgraph::detail::dnn {
 
 struct Pattern {
   Node node;
-  std::vector<OnnxOperation> members;  // After the first. No other operation reads between them.
-  bool claimed;                        // False if the device also runs each member alone.
+  std::vector<OpView> members;  // After the first. No other operation reads between them.
+  bool claimed;                 // False if the device also runs each member alone.
 };
-
-/// The reader of an operation's result, if there is exactly one.
-inline std::optional<OnnxOperation> sole_consumer(OnnxOperation op) {
-  if (!op.output(0) || op.output(0).is_output() || op.consumers().size() != 1) return {};
-  return op.consumers()[0];
-}
 
 /// Follows a result from reader to sole reader.
 class Chain {
  public:
-  explicit Chain(OnnxOperation first) : first_(first), last_(first) {}
+  explicit Chain(OpView first) : first_(first), last_(first) {}
 
   /// Moves on if the next operation has this type, and `accepts` its other input.
   template <class Test>
   bool next(std::string_view type, Test accepts) {
-    const std::optional<OnnxOperation> reader = sole_consumer(last_);
-    if (!is_operation(reader, type) || (*reader)->has("broadcast")) return false;
+    const std::optional<OpView> reader = sole_consumer(last_);
+    if (!is(reader, {type}) || (*reader)->has("broadcast")) return false;
     const bool first = reader->input(0) == last_.output(0);
     if (!accepts(reader->input(first ? 1 : 0))) return false;
     take(*reader);
@@ -50,12 +44,12 @@ class Chain {
     return next(type, [&](Operand given) { return is_near(given, value); });
   }
 
-  void take(OnnxOperation op) {
+  void take(OpView op) {
     last_ = op;
     include(op);
   }
-  void include(OnnxOperation op) { members_.push_back(op); }
-  OnnxOperation last() const { return last_; }
+  void include(OpView op) { members_.push_back(op); }
+  OpView last() const { return last_; }
 
   Pattern finish(Kind kind, Operand input, Function function, bool claimed) {
     return {{kind, first_, {input}, {last_.output(0)}, function}, std::move(members_), claimed};
@@ -66,13 +60,13 @@ class Chain {
   }
 
  private:
-  OnnxOperation first_;
-  OnnxOperation last_;
-  std::vector<OnnxOperation> members_;
+  OpView first_;
+  OpView last_;
+  std::vector<OpView> members_;
 };
 
 /// x * Sigmoid(x) and x * HardSigmoid(x).
-inline std::optional<Pattern> match_swish(OnnxOperation op) {
+inline std::optional<Pattern> match_swish(OpView op) {
   Chain chain(op);
   if (!chain.next("Mul", op.input(0))) return {};
   Function function = *activation_of(op);
@@ -82,7 +76,7 @@ inline std::optional<Pattern> match_swish(OnnxOperation op) {
 }
 
 /// x * Tanh(Softplus(x)). oneDNN's Softplus alone loses its digits below zero.
-inline std::optional<Pattern> match_mish(OnnxOperation op) {
+inline std::optional<Pattern> match_mish(OpView op) {
   Chain chain(op);
   if (!chain.next("Tanh") || !chain.next("Mul", op.input(0))) return {};
   return chain.finish(Kind::activation, op.input(0), {Algorithm::eltwise_mish}, true);
@@ -95,14 +89,14 @@ inline bool match_half_of(Operand x, Chain& chain) {
   const Operand before = chain.last().output(0);
   if (!chain.next("Mul")) return false;
   const auto half = chain.last().producer(chain.last().input(0) == before ? 1 : 0);
-  if (!is_operation(half, "Mul") || !sole_consumer(*half)) return false;
+  if (!is(half, {"Mul"}) || !sole_consumer(*half)) return false;
   chain.include(*half);
   const std::size_t at = half->input(0) == x ? 0 : 1;
   return half->input(at) == x && Chain::is_near(half->input(1 - at), 0.5F);
 }
 
 /// 0.5 x (1 + Erf(x / sqrt 2)), from its division. oneDNN has no Erf alone.
-inline std::optional<Pattern> match_gelu(OnnxOperation op) {
+inline std::optional<Pattern> match_gelu(OpView op) {
   constexpr float root = std::numbers::sqrt2_v<float>;
   Chain chain(op);
   if (!Chain::is_near(op.input(1), op->is("Div") ? root : 1 / root) || !chain.next("Erf") ||
@@ -113,7 +107,7 @@ inline std::optional<Pattern> match_gelu(OnnxOperation op) {
 }
 
 /// 0.5 x (1 + Tanh(sqrt(2 / pi) (x + 0.044715 x^3))), from its Pow.
-inline std::optional<Pattern> match_tanh_gelu(OnnxOperation op) {
+inline std::optional<Pattern> match_tanh_gelu(OpView op) {
   const Operand x = op.input(0);
   Chain chain(op);
   if (!Chain::is_near(op.input(1), 3) || !chain.next("Mul", 0.044715F) || !chain.next("Add", x) ||
@@ -124,7 +118,7 @@ inline std::optional<Pattern> match_tanh_gelu(OnnxOperation op) {
   return chain.finish(Kind::activation, x, {Algorithm::eltwise_gelu_tanh}, true);
 }
 
-inline bool is_mean_of_rows(OnnxOperation op) {
+inline bool is_mean_of_rows(OpView op) {
   const auto given = op.input(1).values<i64>();
   const Dims axes = op->get_ints("axes", given);
   const i64 rank = std::ssize(op.input(0).shape());
@@ -133,15 +127,15 @@ inline bool is_mean_of_rows(OnnxOperation op) {
 }
 
 /// (x - mean) / Sqrt(variance + epsilon) * scale + bias, as opsets before 17 spell it.
-inline std::optional<Pattern> match_layer_norm(OnnxOperation op) {
+inline std::optional<Pattern> match_layer_norm(OpView op) {
   const Operand x = op.input(0);
   Chain chain(op);
   if (!is_mean_of_rows(op) || !chain.next("Sub", x) || chain.last().input(0) != x) return {};
   const Operand centred = chain.last().output(0);
   const auto readers = chain.last().consumers();
   if (centred.is_output() || readers.size() != 2) return {};
-  const OnnxOperation square = readers[is_operation(readers[0], "Pow") ? 0 : 1];
-  if (!is_operation(square, "Pow") || scalar_of(square.input(1)) != 2.0F) return {};
+  const OpView square = readers[is(readers[0], {"Pow"}) ? 0 : 1];
+  if (!is(square, {"Pow"}) || scalar_of(square.input(1)) != 2.0F) return {};
   chain.take(square);
   std::optional<float> epsilon;
   const auto is_epsilon = [&](Operand given) { return (epsilon = scalar_of(given)).has_value(); };
@@ -167,7 +161,7 @@ inline std::optional<Pattern> match_layer_norm(OnnxOperation op) {
 }
 
 /// The pattern that starts at `op`, if one does.
-inline std::optional<Pattern> match(OnnxOperation op) {
+inline std::optional<Pattern> match(OpView op) {
   if (!has_type(op.input(0), ElementType::f32) || !op.output(0)) return {};
   if (op->is_any_of({"Sigmoid", "HardSigmoid"})) return match_swish(op);
   if (op->is_any_of({"Div", "Mul"})) return match_gelu(op);

@@ -16,12 +16,7 @@
 
 namespace stepgraph::detail::dnn {
 
-template <class... Parts>
-Error declined(const Parts&... parts) {
-  return Error(ErrorCode::unsupported, parts...);
-}
-
-inline std::optional<Function> activation_of(OnnxOperation op) {
+inline std::optional<Function> activation_of(OpView op) {
   using enum dnnl::algorithm;
   const std::array<std::pair<std::string_view, Function>, 15> table{{
       {"Relu", {eltwise_relu}},
@@ -57,7 +52,7 @@ inline std::optional<Algorithm> binary_of(const onnx::Op& op) {
   return {};
 }
 
-inline Result<Node> read_clip(OnnxOperation op) {
+inline Result<Node> read_clip(OpView op) {
   constexpr float most = (std::numeric_limits<float>::max)();
   const auto low = op.input(1) ? scalar_of(op.input(1), 1) : op->get_float("min", -most);
   const auto high = op.input(2) ? scalar_of(op.input(2), 1) : op->get_float("max", most);
@@ -65,7 +60,7 @@ inline Result<Node> read_clip(OnnxOperation op) {
   return node_of(Kind::activation, op, {Algorithm::eltwise_clip, *low, *high});
 }
 
-inline Result<Node> read_power(OnnxOperation op) {
+inline Result<Node> read_power(OpView op) {
   const std::optional<float> power = scalar_of(op.input(1), op.input(0).type().rank());
   if (power != 2.0F) return declined("the exponent must be the constant 2");
   return node_of(Kind::activation, op, {Algorithm::eltwise_square});
@@ -77,7 +72,7 @@ inline bool holds(Operand operand, i64 elements) {
          std::ssize(operand.values<float>()) == elements;
 }
 
-inline Result<Node> read_convolution(OnnxOperation op) {
+inline Result<Node> read_convolution(OpView op) {
   const Operand weights = op.input(1);
   if (weights.values().empty()) return declined("the weights must be constant");
   const i64 groups = op->get_int("group", 1);
@@ -96,7 +91,7 @@ inline Result<Node> read_convolution(OnnxOperation op) {
   return node;
 }
 
-inline Result<Node> read_gemm(OnnxOperation op) {
+inline Result<Node> read_gemm(OpView op) {
   Node node = node_of(Kind::matmul, op);
   if (!has_packed_matrix(node)) return declined("B must be constant");
   const i64 columns = op.input(1).shape()[op->get_int("transB") != 0 ? 0 : 1];
@@ -137,7 +132,7 @@ inline bool has_interchangeable_pads(const onnx::Op& op) {
   return true;
 }
 
-inline Result<Node> read_pooling(OnnxOperation op) {
+inline Result<Node> read_pooling(OpView op) {
   const auto all = [&](std::string_view name, i64 value) {
     return std::ranges::all_of(op->get_ints(name), [&](i64 each) { return each == value; });
   };
@@ -153,7 +148,7 @@ inline Result<Node> read_pooling(OnnxOperation op) {
   return node_of(Kind::pooling, op, {Algorithm::pooling_avg_include_padding});
 }
 
-inline Result<Node> read_batch_norm(OnnxOperation op) {
+inline Result<Node> read_batch_norm(OpView op) {
   if (op->get_int("training_mode") != 0 || op->get_int("spatial", 1) == 0) {
     return declined("only inference, with one statistic for each channel");
   }
@@ -172,7 +167,7 @@ inline Result<Node> read_batch_norm(OnnxOperation op) {
 }
 
 /// The node's function holds epsilon.
-inline Result<Node> read_layer_norm(OnnxOperation op) {
+inline Result<Node> read_layer_norm(OpView op) {
   const Operand scale = op.input(1);
   const ShapeView shape = op.input(0).shape();
   const i64 axis = op->get_int("axis", -1);
@@ -193,7 +188,7 @@ inline Result<Node> read_layer_norm(OnnxOperation op) {
   return node;
 }
 
-inline Result<Node> read_pad(OnnxOperation op) {
+inline Result<Node> read_pad(OpView op) {
   const Dims pads = op->get_ints("pads", op.input(1).values<i64>());
   const auto value = op.input(2) ? scalar_of(op.input(2), 1) : op->get_float("value");
   if (op->get_string("mode", "constant") != "constant" || !value || op.input(3) || pads.empty() ||
@@ -204,7 +199,7 @@ inline Result<Node> read_pad(OnnxOperation op) {
 }
 
 /// For whole factors, these modes pick the pixels and the weights that oneDNN does.
-inline Result<Node> read_resize(OnnxOperation op) {
+inline Result<Node> read_resize(OpView op) {
   const bool nearest = op->get_string("mode", "nearest") == "nearest";
   const std::string_view grid = op->get_string("coordinate_transformation_mode", "half_pixel");
   const bool floors = op->get_string("nearest_mode") == "floor";
@@ -237,13 +232,13 @@ inline Result<Node> read_resize(OnnxOperation op) {
 
 /// Whether it is a short list of integers that depends only on shapes and constants. A program is
 /// made for each value of such an operand, so a loop's counter must not pass for one.
-inline bool follows_from_shapes(OnnxOperation op, std::size_t position, int& visits_left) {
+inline bool follows_from_shapes(OpView op, std::size_t position, int& visits_left) {
   const Operand operand = op.input(position);
   if (!operand) return true;
   const TensorType& type = operand.type();
   if (type.element_type() != ElementType::i64 || !type.has_rank() || type.rank() > 1) return false;
   if (operand.is_constant()) return operand.values<i64>().size() <= limits::rank;
-  const std::optional<OnnxOperation> source = op.producer(position);
+  const std::optional<OpView> source = op.producer(position);
   if (!source || source->kind() != OperationKind::ordinary || --visits_left < 0) return false;
   if ((*source)->is("Shape")) return true;
   if (!(*source)->is_any_of({"Gather", "Slice", "Concat", "Unsqueeze", "Squeeze", "Reshape",
@@ -256,7 +251,7 @@ inline bool follows_from_shapes(OnnxOperation op, std::size_t position, int& vis
   return true;
 }
 
-inline bool follow_from_shapes(OnnxOperation op, std::size_t first) {
+inline bool inputs_follow_from_shapes(OpView op, std::size_t first) {
   int visits_left = 256;
   for (std::size_t i = first; i < op.inputs().size(); ++i) {
     if (!follows_from_shapes(op, i, visits_left)) return false;
@@ -264,7 +259,7 @@ inline bool follow_from_shapes(OnnxOperation op, std::size_t first) {
   return true;
 }
 
-inline Result<Node> read_view(OnnxOperation op) {
+inline Result<Node> read_view(OpView op) {
   if (op->is("Gather") && op.input(1).values<i64>().size() != 1) {
     return declined("the index must be one constant");
   }
@@ -273,7 +268,7 @@ inline Result<Node> read_view(OnnxOperation op) {
     return declined("the steps must be positive constants");
   }
   if (op->is("Reshape") && op->opset() < 5) return declined("needs opset 5");
-  if (!op->is_any_of({"Reshape", "Expand"}) && !follow_from_shapes(op, 1)) {
+  if (!op->is_any_of({"Reshape", "Expand"}) && !inputs_follow_from_shapes(op, 1)) {
     return declined("its indexes must be int64, and follow from shapes and constants");
   }
   return node_of(Kind::view, op);
@@ -284,9 +279,9 @@ inline bool is_view(const onnx::Op& op) {
                        "Slice", "Split", "Gather", "Expand"});
 }
 
-inline Result<Node> read_integers(OnnxOperation op) {
+inline Result<Node> read_integers(OpView op) {
   const TensorType& result = op.output(0).type();
-  if (follow_from_shapes(op, 0) && result.has_rank() && result.rank() <= 1) {
+  if (inputs_follow_from_shapes(op, 0) && result.has_rank() && result.rank() <= 1) {
     if (is_view(*op) && !op->is("Expand")) return read_view(op);
     const bool converts = has_type(op.output(0), ElementType::f32);
     if (op->is_any_of({"Concat", "Add", "Sub", "Mul", "Div", "Cast"}) &&
@@ -297,7 +292,7 @@ inline Result<Node> read_integers(OnnxOperation op) {
   return declined("runs only float32, and arithmetic on shapes");
 }
 
-inline Result<Node> read_floats(OnnxOperation op) {
+inline Result<Node> read_floats(OpView op) {
   if (const std::optional<Function> function = activation_of(op)) {
     return node_of(Kind::activation, op, *function);
   }
@@ -328,18 +323,14 @@ inline Result<Node> read_floats(OnnxOperation op) {
   return op->is("Gemm") ? read_gemm(op) : read_convolution(op);
 }
 
-inline bool is_operation(const std::optional<OnnxOperation>& op, std::string_view type) {
-  return op && op->kind() == OperationKind::ordinary && (*op)->is(type);
-}
-
 /// Such an operation stands for an integer one, which another device may fuse.
-inline bool is_quantised(OnnxOperation op) {
+inline bool is_quantised(OpView op) {
   const auto readers = op.consumers();
-  return is_operation(op.producer(0), "DequantizeLinear") && !readers.empty() &&
-         is_operation(readers[0], "QuantizeLinear");
+  return is(op.producer(0), {"DequantizeLinear"}) && !readers.empty() &&
+         is(readers[0], {"QuantizeLinear"});
 }
 
-inline bool has_kernel(OnnxOperation op) {
+inline bool has_kernel(OpView op) {
   return activation_of(op) || binary_of(*op) || is_view(*op) ||
          op->is_any_of({"AveragePool",
                         "BatchNormalization",
@@ -363,7 +354,7 @@ inline bool has_kernel(OnnxOperation op) {
                         "Softmax"});
 }
 
-inline Result<Node> read(OnnxOperation op) {
+inline Result<Node> read(OpView op) {
   if (!has_kernel(op)) return declined("has no kernel for ", op->type());
   if (!op.input(0) || !op.output(0)) return declined("an operand is missing");
   if (is_quantised(op)) return declined("does not run quantised operations");

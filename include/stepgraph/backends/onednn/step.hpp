@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -22,10 +23,22 @@ struct Context {
   /// `rests`: whether its workers sleep as soon as it is given back, for another device's sake.
   TeamLease lease(bool rests = true) { return {idle, engine, threads, rests}; }
 
+  /// Asks oneDNN. The layers of a model repeat a few sizes of matrix, so those answers are kept.
+  bool has_vectorised_kernel(const Node& node) {
+    const TeamLease team = lease();
+    if (node.kind != Kind::matmul) return has_vectorised_window(engine, node);
+    const std::pair key(matrix_of(node).dims, node.shift.empty());
+    const std::scoped_lock lock(mutex);
+    if (!products.contains(key)) products[key] = has_vectorised_product(engine, node);
+    return products[key];
+  }
+
   const dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   const int threads;
   const std::size_t cached_shapes;
   IdleTeams idle;
+  std::mutex mutex;
+  std::map<std::pair<Dims, bool>, bool> products;
   std::atomic<u64> programs{0};
   std::atomic<u64> primitives{0};
   std::atomic<u64> reference_primitives{0};
@@ -59,10 +72,10 @@ struct ByMode {
 /// Thread-safe.
 class ProgramCache {
  public:
-  ProgramCache(std::shared_ptr<Context> context, const StepModel<onnx::Op>& step)
+  ProgramCache(std::shared_ptr<Context> context, OpStep step)
       : context_(std::move(context)),
-        recipes_(recipes_of(step)),
-        shared_{context_->engine, {context_->engine, recipes_.fast.nodes()}} {}
+        graphs_(graphs_of(step)),
+        shared_{context_->engine, {context_->engine, graphs_.fast.nodes()}} {}
 
   Context& context() const { return *context_; }
 
@@ -77,15 +90,15 @@ class ProgramCache {
   /// This many shapes get kernels of their own size.
   static constexpr u64 exact_shapes = 2;
 
-  static ByMode<Recipe> recipes_of(const StepModel<onnx::Op>& step) {
-    Recipe plain(step);
+  static ByMode<FusedGraph> graphs_of(OpStep step) {
+    FusedGraph plain(step);
     return {plain.folded(), std::move(plain)};
   }
 
   std::shared_ptr<const Program> build(Mode mode, const Key& key) {
     const u64 packed = shared_.weights.bytes();
     if (shared_.shapes_vary) trim_primitive_cache();
-    Program program = build_program(recipes_[mode], mode, shared_, key).value();
+    Program program = build_program(graphs_[mode], mode, shared_, key).value();
     if (mode == Mode::fast && ++shapes_ == exact_shapes) shared_.shapes_vary = true;
     ++context_->programs;
     context_->primitives += program.primitives;
@@ -95,7 +108,7 @@ class ProgramCache {
   }
 
   std::shared_ptr<Context> context_;
-  ByMode<Recipe> recipes_;
+  ByMode<FusedGraph> graphs_;
   std::mutex mutex_;
   Shared shared_;
   u64 shapes_ = 0;
@@ -110,7 +123,7 @@ class Step {
     Memory scratch{};  // Only where the plan could not be told the size.
   };
 
-  Step(const std::shared_ptr<Context>& context, const StepModel<onnx::Op>& step, bool is_only_step)
+  Step(const std::shared_ptr<Context>& context, OpStep step, bool is_only_step)
       : cache_(std::make_unique<ProgramCache>(context, step)), is_only_step_(is_only_step) {
     const TeamLease team = context->lease();
     Key key;

@@ -28,9 +28,9 @@ class PackedWeights {
   PackedWeights(dnnl::engine engine, const std::vector<Node>& nodes) : engine_(std::move(engine)) {
     u64 bytes = 0;
     for (const Node& node : nodes) {
-      if (is_heavy(node)) bytes += round_up(node.inputs[1].values().size(), cache_line);
+      if (has_packed_weights(node)) bytes += round_up(node.inputs[1].values().size(), cache_line);
     }
-    room_ = allocate_for_tensors(bytes, cache_line).value();
+    block_ = allocate_for_tensors(bytes, cache_line).value();
   }
 
   /// `make(layout)` gives a primitive descriptor, or an empty one. A layout that is packed already
@@ -86,7 +86,7 @@ class PackedWeights {
 
   /// Side by side, small weights fill huge pages too. Padding and second layouts may not fit.
   Memory allocate(u64 bytes) {
-    const Result<Memory> next = room_.region(used_, bytes);
+    const Result<Memory> next = block_.region(used_, bytes);
     if (!next) return allocate_for_tensors(bytes, cache_line).value();
     used_ += round_up(bytes, cache_line);
     return *next;
@@ -117,7 +117,7 @@ class PackedWeights {
   // By operation and scale, so a strict program shares those that nothing is folded into.
   std::map<std::pair<u32, std::vector<u32>>, std::vector<Copy>> copies_;
   std::unordered_map<u32, float> norms_;
-  Memory room_;
+  Memory block_;
   u64 used_ = 0;
   u64 bytes_ = 0;
 };

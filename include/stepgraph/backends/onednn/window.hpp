@@ -1,11 +1,12 @@
-// How a convolution or a pooling slides over its input, with the sizes that ONNX Runtime gives.
+// How a convolution or a pooling slides over its input, in the terms that oneDNN takes.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <string_view>
 
-#include "stepgraph/backends/onednn/recipe.hpp"
+#include "stepgraph/backends/onednn/fused_graph.hpp"
+#include "stepgraph/onnx/window_axis.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -33,42 +34,33 @@ inline Dims window_attribute(const onnx::Op& op, std::string_view name, std::siz
 
 /// Appends the output's size along one spatial axis, and settles that axis's padding.
 inline void slide(const onnx::Op& op, Window& window, std::size_t axis) {
-  const i64 size = window.input[axis + 2];
-  const i64 stride = window.strides[axis];
-  const i64 reach = ((window.kernel[axis] - 1) * (window.gaps[axis] + 1)) + 1;
   i64& before = window.before[axis];
   i64& after = window.after[axis];
-  const std::string_view automatic = op.get_string("auto_pad");
+  WindowAxis along{.size = window.input[axis + 2],
+                   .taps = window.kernel[axis],
+                   .stride = window.strides[axis],
+                   .dilation = window.gaps[axis] + 1,
+                   .before = before,
+                   .after = after};
   window.skipped.push_back(0);
   window.uncounted.push_back(0);
-  if (automatic == "VALID") before = after = 0;
   if (op.is("ConvTranspose")) {
+    if (op.get_string("auto_pad") == "VALID") before = after = 0;
     after -= window_attribute(op, "output_padding", window.kernel.size(), 0)[axis];
-    window.output.push_back(((size - 1) * stride) + reach - before - after);
+    window.output.push_back(((along.size - 1) * along.stride) + along.reach() - before - after);
     return;
   }
-  const bool pools = !op.is("Conv");
-  if (automatic.starts_with("SAME")) {
-    i64 total = (((size + stride - 1) / stride - 1) * stride) + reach - size;
-    if (total < 0 && !pools) ++total;
-    before = (automatic == "SAME_UPPER" ? total : total + 1) / 2;
-    after = total - before;
-  }
-  // A pooling's window may be larger than the image: the division rounds towards zero.
-  const i64 room = size + before + after - reach;
-  const bool rounds_up = op.get_int("ceil_mode") != 0;
-  i64 last = (rounds_up && room > 0 ? room + stride - 1 : room) / stride;
-  if (rounds_up && last * stride >= size + before) --last;
-  require(pools ? last >= -1 : room >= 0, "the input ", Shape(window.input),
-          " is smaller than the kernel");
-  window.output.push_back(last + 1);
+  along.slide(op);
+  require(op.is("Conv") ? along.travel() >= 0 : along.result >= 0, "the input ",
+          Shape(window.input), " is smaller than the kernel");
+  window.output.push_back(along.result);
 
-  const i64 overhang = std::max<i64>(0, (last * stride) - room);
+  const i64 overhang = std::max<i64>(0, ((along.result - 1) * along.stride) - along.travel());
   if (op.opset() >= 19) window.uncounted[axis] = overhang;
-  after = std::max<i64>(0, after + overhang);
-  window.skipped[axis] = std::max<i64>(0, -before);
+  after = std::max<i64>(0, along.after + overhang);
+  window.skipped[axis] = std::max<i64>(0, -along.before);
   window.input[axis + 2] -= window.skipped[axis];
-  before += window.skipped[axis];
+  before = along.before + window.skipped[axis];
 }
 
 inline Window window_of(const Node& node, const Dims& input) {

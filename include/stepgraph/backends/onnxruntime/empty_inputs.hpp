@@ -8,7 +8,7 @@
 #include <map>
 #include <string_view>
 
-#include "stepgraph/backends/onnxruntime/estimates.hpp"
+#include "stepgraph/backends/operations.hpp"
 #include "stepgraph/device/request.hpp"
 
 namespace stepgraph::detail::ort {
@@ -70,7 +70,7 @@ inline Result<bool> settle_empty_inputs(OpStep step, Request& request) {
     const Shape b = shapes.of(op.input(1));
     if (a.size() == 0 || b.size() == 0) continue;
     if (a[a.size() - 1] == 0 || b[b.size() - std::min<std::size_t>(b.size(), 2)] == 0)
-      return Error(ErrorCode::unsupported, "a provider takes no MatMul over an axis of length 0");
+      return declined("a provider takes no MatMul over an axis of length 0");
   }
   return false;
 }

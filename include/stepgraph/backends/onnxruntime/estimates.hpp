@@ -2,26 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <optional>
 #include <vector>
 
+#include "stepgraph/backends/onnxruntime/hazards.hpp"
 #include "stepgraph/core/support.hpp"
 #include "stepgraph/onnx/workload.hpp"
 
 namespace stepgraph::detail::ort {
-
-using OpView = OperationView<onnx::Op>;
-using OpStep = StepModel<onnx::Op>;
-
-inline bool is(const std::optional<OpView>& op, List<std::string_view> types) {
-  return op && op->kind() == OperationKind::ordinary && (*op)->is_any_of(types);
-}
-
-inline std::optional<OpView> only_reader(OpView op) {
-  if (op.consumers().size() != 1 || op.output(0).is_output()) return std::nullopt;
-  return op.consumers()[0];
-}
 
 inline bool reads_one_variable(OpView op) {
   for (std::size_t i = 1; i < op.inputs().size(); ++i) {
@@ -37,30 +25,13 @@ inline bool is_fused(OpView op) {
   if (!activates && !op->is_any_of({"Add", "BatchNormalization"})) return false;
   for (std::size_t i = 0; i < op.inputs().size(); ++i) {
     const std::optional<OpView> source = op.producer(i);
-    if (!source || !only_reader(*source)) continue;
+    if (!source || !sole_consumer(*source)) continue;
     if (is(source, {"Conv"})) return true;
     // A normalisation that follows no convolution becomes one.
     if (activates && is(source, {"BatchNormalization"})) return true;
     if (activates && is(source, {"Add"}) && is_fused(*source)) return true;
   }
   return false;
-}
-
-/// Whether the kernel would read out of bounds, here or in a graph within.
-inline bool has_faulty_kernel(OpView op) {
-  const auto within = [](OpStep graph) {
-    return std::ranges::any_of(graph.operations(), has_faulty_kernel);
-  };
-  if (op.kind() == OperationKind::if_then_else)
-    return within(op.then_branch()) || within(op.else_branch());
-  if (op.kind() == OperationKind::while_loop) return within(op.condition()) || within(op.body());
-  if (!op->is("ConvTranspose") || op->has("output_shape") ||
-      op->get_string("auto_pad").starts_with("SAME"))
-    return false;
-  const std::vector<i64> extra = op->get_ints("output_padding");
-  std::vector<i64> strides = op->get_ints("strides");
-  strides.resize(extra.size(), 1);
-  return !std::ranges::equal(extra, strides, std::less());
 }
 
 inline Cost cost_of(OpView op);
@@ -85,12 +56,12 @@ inline Cost cost_of(OpView op) {
 /// ONNX Runtime runs dequantise, operate and quantise as one integer kernel. This is that group,
 /// from one of its DequantizeLinear operations, with the one that operates first.
 inline std::vector<OpView> quantised_group(OpView dequantise) {
-  const std::optional<OpView> core = only_reader(dequantise);
+  const std::optional<OpView> core = sole_consumer(dequantise);
   if (!core || core->kind() != OperationKind::ordinary) return {};
   std::vector<OpView> group{*core};
   for (std::size_t i = 0; i < core->inputs().size(); ++i) {
     const std::optional<OpView> producer = core->producer(i);
-    if (is(producer, {"DequantizeLinear"}) && only_reader(*producer)) group.push_back(*producer);
+    if (is(producer, {"DequantizeLinear"}) && sole_consumer(*producer)) group.push_back(*producer);
   }
   const auto add_quantisers = [&](OpView from, std::size_t output) {
     for (const OpView reader : from.consumers(output)) {
@@ -98,9 +69,9 @@ inline std::vector<OpView> quantised_group(OpView dequantise) {
     }
   };
   for (std::size_t i = 0; i < core->outputs().size(); ++i) add_quantisers(*core, i);
-  const std::optional<OpView> next = only_reader(*core);
+  const std::optional<OpView> next = sole_consumer(*core);
   if (is(next, {"Relu", "Clip"}) && reads_one_variable(*next) &&
-      is(only_reader(*next), {"QuantizeLinear"})) {
+      is(sole_consumer(*next), {"QuantizeLinear"})) {
     group.push_back(*next);
     add_quantisers(*next, 0);
   }

@@ -7,112 +7,15 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <limits>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "stepgraph/model/model.hpp"
-#include "stepgraph/onnx/op.hpp"
+#include "stepgraph/backends/onnxruntime/hazards.hpp"
 
 namespace stepgraph::detail::ort {
-
-/// What the guard's further inputs hold, all as int64, and what it refuses.
-enum class Hazard : u8 {
-  none,
-  zero_divisor,     // No further inputs.
-  long_reflection,  // The shape, the pads, and perhaps their axes.
-  long_wrap,        // The same.
-  empty_product,    // The first factor's shape, and perhaps the second's. It gives zeros if empty.
-};
-
-/// Empty if the kernel for Pad stays within its input.
-inline Text pad_fault(Hazard hazard, ShapeView shape, std::span<const i64> pads,
-                      std::span<const i64> axes) {
-  const std::size_t listed = pads.size() / 2;
-  for (std::size_t i = 0; i < listed; ++i) {
-    const i64 given = i < axes.size() ? axes[i] : static_cast<i64>(i);
-    const auto axis = static_cast<std::size_t>(given < 0 ? given + std::ssize(shape) : given);
-    if (axis >= shape.size()) continue;
-    const i64 size = shape[axis];
-    const i64 kept =
-        size + std::clamp<i64>(pads[i], -size, 0) + std::clamp<i64>(pads[listed + i], -size, 0);
-    const bool reflects = hazard == Hazard::long_reflection;
-    const i64 pad = reflects ? (std::max)(pads[i], pads[listed + i]) : pads[i];
-    if (pad <= 0 || pad < kept + (reflects ? 0 : 1)) continue;
-    return concat("Pad cannot ", reflects ? "reflect " : "wrap ", pad, " elements from axis ", axis,
-                  " of ", Shape(shape), ", which is too short");
-  }
-  return {};
-}
-
-/// `size` is that of one element.
-inline bool has_zero(std::span<const std::byte> integers, std::size_t size) {
-  const auto is_set = [](std::byte byte) { return byte != std::byte{}; };
-  for (; !integers.empty(); integers = integers.subspan(size)) {
-    if (std::ranges::none_of(integers.first(size), is_set)) return true;
-  }
-  return false;
-}
-
-inline bool may_divide_by_zero(OperationView<onnx::Op> op) {
-  if (!op->is_any_of({"Div", "Mod"}) || !op.input(1)) return false;
-  const ElementType element = op.input(1).type().element_type();
-  if (!name_of(element).starts_with('i') && !name_of(element).starts_with('u')) return false;
-  return !op.input(1).is_constant() || has_zero(op.input(1).values(), natural_alignment(element));
-}
-
-/// Whether the optimiser may fuse a Transpose, perhaps with a scale or a cast after it, into the
-/// product that reads this input. It does for the last two axes, and for the first one moved back.
-inline bool may_be_fused_transposed(OperationView<onnx::Op> op, std::size_t input, int depth = 3) {
-  const auto from = op.producer(input);
-  if (!from || from->kind() != OperationKind::ordinary) return false;
-  if ((*from)->is("Transpose")) {
-    const std::vector<i64> order = (*from)->get_ints("perm");
-    return order.empty() || order.front() != 0 || order.back() != std::ssize(order) - 1;
-  }
-  return depth != 0 && (*from)->is_any_of({"Mul", "Div", "Cast", "Identity"}) &&
-         (may_be_fused_transposed(*from, 0, depth - 1) ||
-          may_be_fused_transposed(*from, 1, depth - 1));
-}
-
-/// Whether the second factor's batch has an axis that the first one is known to lack.
-inline bool repeats_first_factor(const TensorType& a, const TensorType& b) {
-  for (std::size_t back = 3; back <= b.rank(); ++back) {
-    if (back > a.rank() || (a.shape()[a.rank() - back] == 1 && b.shape()[b.rank() - back] != 1))
-      return true;
-  }
-  return !b.has_rank();
-}
-
-/// Over an axis of length 0, the kernel is right only if it can take the batch for one matrix.
-/// Otherwise it clears just the first matrix, or makes too few.
-inline bool may_leave_product_unwritten(OperationView<onnx::Op> op) {
-  const bool is_fused = op->type() == "FusedMatMul" || op->type() == "TransposeMatMul";
-  if ((!op->is("MatMul") && !is_fused) || !op.input(1) || !op.output(0)) return false;
-  const TensorType& a = op.input(0).type();
-  const TensorType& b = op.input(1).type();
-  const auto has_elements = [](const TensorType& type) {
-    return type.is_fixed() && type.nominal_bytes() != 0;
-  };
-  if (has_elements(a) || has_elements(b)) return false;
-  if (a.has_rank() && b.has_rank() && (std::max)(a.rank(), b.rank()) <= 2) return false;
-  if (is_fused) return true;
-  if (a.rank() >= 1 && a.shape().back() > 0) return false;
-  if (b.rank() >= 2 && b.shape()[b.rank() - 2] > 0) return false;
-  return repeats_first_factor(a, b) || may_be_fused_transposed(op, 0) ||
-         may_be_fused_transposed(op, 1);
-}
-
-/// None if the operation is surely safe.
-inline Hazard pad_hazard(OperationView<onnx::Op> op) {
-  const std::string_view mode = op->get_string("mode");
-  if (!op->is("Pad") || (mode != "reflect" && mode != "wrap")) return Hazard::none;
-  const Hazard hazard = mode == "reflect" ? Hazard::long_reflection : Hazard::long_wrap;
-  const bool known =
-      op.input(0).type().is_fixed() && (!op.input(1) || op.input(1).is_constant()) && !op.input(3);
-  const std::vector<i64> pads = op->get_ints("pads", op.input(1).values<i64>());
-  return known && pad_fault(hazard, op.input(0).shape(), pads, {}).empty() ? Hazard::none : hazard;
-}
 
 class InputGuardKernel {
  public:
@@ -126,14 +29,7 @@ class InputGuardKernel {
     const auto info = input.GetTensorTypeAndShapeInfo();
     const std::span bytes(static_cast<const std::byte*>(input.GetTensorRawData()),
                           input.GetTensorSizeInBytes());
-    Text fault;
-    if (hazard_ == Hazard::zero_divisor) {
-      if (!bytes.empty() && has_zero(bytes, bytes.size() / info.GetElementCount())) {
-        fault.append("an integer is divided by zero");
-      }
-    } else if (hazard_ == Hazard::long_reflection || hazard_ == Hazard::long_wrap) {
-      fault = pad_fault(hazard_, integers(context, 1), integers(context, 2), integers(context, 3));
-    }
+    const Text fault = fault_of(context, info.GetShape(), bytes);
     if (!fault.empty()) return Ort::GetApi().CreateStatus(ORT_FAIL, std::string(fault).c_str());
     if (hazard_ == Hazard::empty_product && element_count(integers(context, 1)) == 0) {
       give_zeros(context, info.GetShape());
@@ -145,6 +41,52 @@ class InputGuardKernel {
   }
 
  private:
+  Text fault_of(const Ort::KernelContext& context, ShapeView shape,
+                std::span<const std::byte> bytes) const {
+    if (hazard_ == Hazard::long_reflection || hazard_ == Hazard::long_wrap)
+      return pad_fault(hazard_, integers(context, 1), integers(context, 2), integers(context, 3));
+    if (hazard_ == Hazard::empty_axis) {
+      const bool takes_none = std::ranges::count(integers(context, 2), 0) != 0;
+      if (takes_none || element_count(axes_in(shape, integers(context, 1))) != 0) return {};
+      return concat("its kernel cannot take the empty input ", Shape(shape));
+    }
+    if (hazard_ != Hazard::division || bytes.empty()) return {};
+    const auto size = static_cast<std::size_t>(bytes.size() / element_count(shape));
+    if (has_integer_of(std::byte{0}, bytes, size)) return concat("an integer is divided by zero");
+    if (!overflows(context, shape, bytes, size)) return {};
+    return concat("the lowest integer is divided by -1, which overflows");
+  }
+
+  /// Whether broadcasting pairs the lowest integer of `size` bytes with a divisor of -1.
+  static bool overflows(const Ort::KernelContext& context, ShapeView divisor_shape,
+                        std::span<const std::byte> divisors, std::size_t size) {
+    const std::span<const i64> dividends = integers(context, 1);
+    const i64 lowest =
+        size == 4 ? (std::numeric_limits<std::int32_t>::min)() : (std::numeric_limits<i64>::min)();
+    if (std::ranges::count(dividends, lowest) == 0) return false;
+    const std::vector<i64> shape = context.GetInput(1).GetTensorTypeAndShapeInfo().GetShape();
+    // Two elements meet if their indexes agree on each axis that both tensors have in full.
+    const auto shared_index = [](std::size_t flat, ShapeView own, ShapeView other) {
+      std::vector<std::size_t> index;
+      for (std::size_t back = 1; back <= (std::min)(own.size(), other.size()); ++back) {
+        const auto length = static_cast<std::size_t>(own[own.size() - back]);
+        index.push_back(other[other.size() - back] == 1 ? 0 : flat % length);
+        flat /= length;
+      }
+      return index;
+    };
+    std::set<std::vector<std::size_t>> lows;
+    for (std::size_t i = 0; i < dividends.size(); ++i) {
+      if (dividends[i] == lowest) lows.insert(shared_index(i, shape, divisor_shape));
+    }
+    for (std::size_t i = 0; i * size < divisors.size(); ++i) {
+      if (has_integer_of(std::byte{0xFF}, divisors.subspan(i * size, size), size) &&
+          lows.contains(shared_index(i, divisor_shape, shape)))
+        return true;
+    }
+    return false;
+  }
+
   static void give_zeros(const Ort::KernelContext& context, std::vector<i64> shape) {
     const std::span<const i64> second = integers(context, 2);
     for (std::size_t back = 3; back <= second.size() && second.size() <= shape.size(); ++back) {

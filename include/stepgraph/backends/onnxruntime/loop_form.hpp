@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/backends/onnxruntime/estimates.hpp"
+#include "stepgraph/backends/operations.hpp"
 
 namespace stepgraph::detail::ort {
 

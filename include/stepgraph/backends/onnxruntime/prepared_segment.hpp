@@ -66,7 +66,7 @@ class PreparedSegment {
     for (const Port& output : outputs_) fetch_names_.push_back(output.name.c_str());
     for (const u32 id : segment_.inputs) reads_.push_back(positions.at(id));
     for (const u32 id : segment_.outputs) writes_.push_back(positions.at(id));
-    find_namesakes();
+    pair_axes_by_name();
   }
   PreparedSegment(const PreparedSegment&) = delete;
   PreparedSegment& operator=(const PreparedSegment&) = delete;
@@ -163,7 +163,7 @@ class PreparedSegment {
     return {};
   }
 
-  void find_namesakes() {
+  void pair_axes_by_name() {
     std::map<std::string_view, Axis> first;
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
       const TensorType& type = model_.inputs()[input].type();
@@ -171,13 +171,13 @@ class PreparedSegment {
         if (type.dimension(axis).name().empty()) continue;
         const Axis here{reads_[input], axis};
         const auto [entry, is_new] = first.emplace(type.dimension(axis).name(), here);
-        if (!is_new) namesakes_.emplace_back(entry->second, here);
+        if (!is_new) axes_of_one_name_.emplace_back(entry->second, here);
       }
     }
   }
 
   bool names_agree(const StepState& state) const {
-    return std::ranges::all_of(namesakes_, [&](const auto& pair) {
+    return std::ranges::all_of(axes_of_one_name_, [&](const auto& pair) {
       return pair.first.in(state) == pair.second.in(state);
     });
   }
@@ -203,7 +203,7 @@ class PreparedSegment {
   std::vector<const char*> fetch_names_;
   std::vector<std::size_t> reads_;  // Among the step's values.
   std::vector<std::size_t> writes_;
-  std::vector<std::pair<Axis, Axis>> namesakes_;
+  std::vector<std::pair<Axis, Axis>> axes_of_one_name_;
   mutable std::mutex mutex_;
   mutable Session nameless_;
 };

@@ -26,15 +26,13 @@ inline bool computes_with_a_shape(OpView op) {
 /// Why no provider is asked about the operation. Empty if they are.
 inline std::string_view why_not_offered(OpView op) {
   if (op.kind() != OperationKind::ordinary) return "ONNX Runtime runs control flow on the CPU";
-  const auto is_object = [](Operand operand) {
-    return operand && operand.type().element_type() == ElementType::object;
-  };
+  const auto is_object = [](Operand each) { return has_type(each, ElementType::object); };
   if (std::ranges::any_of(op.inputs(), is_object) || std::ranges::any_of(op.outputs(), is_object))
     return "takes only tensors of numbers";
   if (op->domain() == own_onnx_domain || !op->definition().imports.empty())
     return "ONNX Runtime runs it on the CPU";
   if (computes_with_a_shape(op)) return "ONNX Runtime computes with shapes on the CPU";
-  if (may_divide_by_zero(op) || pad_hazard(op) != Hazard::none ||
+  if (may_trap_in_division(op) || pad_hazard(op) != Hazard::none ||
       op->definition().defies_inference || has_faulty_kernel(op))
     return "its inputs need a check that runs on the CPU";
   return {};
@@ -79,9 +77,8 @@ inline void read_assignment(const Engine& engine, OpStep model, WrittenStep& wri
   for (const u32 id : transposed) verdicts[id] &= has_new_transposes;
   for (const OpView op : model.operations()) {
     // The list may also lack a node that the CPU runs only by casting from half precision.
-    const bool has_halves = std::ranges::any_of(op.inputs(), [](Operand input) {
-      return input && input.type().element_type() == ElementType::f16;
-    });
+    const bool has_halves = std::ranges::any_of(
+        op.inputs(), [](Operand input) { return has_type(input, ElementType::f16); });
     const bool verdict = verdicts.try_emplace(op.id(), has_new_nodes && !has_halves).first->second;
     taken[op.id()] = verdict ? std::byte{1} : std::byte{0};
   }

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/backends/onnxruntime/estimates.hpp"
+#include "stepgraph/backends/operations.hpp"
 #include "stepgraph/onnx/tensor_proto.hpp"
 
 namespace stepgraph::detail::ort {

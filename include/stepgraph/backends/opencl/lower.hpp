@@ -68,9 +68,9 @@ inline constexpr std::array rules{
 
 /// Null if there is none.
 inline const Rule* rule_for(const onnx::Op& op) {
-  const auto* found =
+  const auto found =
       std::ranges::find_if(rules, [&](const Rule& rule) { return op.is(rule.type); });
-  return found != rules.end() ? found : nullptr;
+  return found != rules.end() ? &*found : nullptr;
 }
 
 /// An empty result comes with no task, and every task has something to do.
@@ -98,8 +98,7 @@ inline Status check_operand(Operand operand, u64 largest_allocation) {
 
 /// Whether the device runs `op`, or why not. Where sizes are unknown it tries 1, and forgives a
 /// misfit: that is for the run to find.
-inline Status examine(OperationView<onnx::Op> op, const Hardware& hardware,
-                      u64 largest_allocation) {
+inline Status examine(OpView op, const Hardware& hardware, u64 largest_allocation) {
   const Rule* rule = rule_for(*op);
   if (rule == nullptr) return declined("has no kernel for ", op->type());
   if (!hardware.has_nan) return declined("the hardware has no NaN or infinity");

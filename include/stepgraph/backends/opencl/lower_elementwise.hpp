@@ -44,7 +44,7 @@ inline Result<Lowered> lower_clip(const Node& node) {
                          float otherwise) -> std::optional<float> {
     const Operand given = node.op.input(position);
     if (!given) return node.op->get_float(name, otherwise);
-    if (given.type().element_type() != ElementType::f32 || given.values<float>().size() != 1) {
+    if (!has_type(given, ElementType::f32) || given.values<float>().size() != 1) {
       return std::nullopt;
     }
     return given.values<float>()[0];

@@ -22,7 +22,7 @@ inline Result<Lowered> copy_as(const Node& node, const Shape& shape) {
 inline Result<std::vector<i64>> integers_of(const Node& node, std::string_view attribute) {
   const Operand given = node.op.input(1);
   if (!given) return node.op->get_ints(attribute);
-  if (!given.is_constant() || given.type().element_type() != ElementType::i64) {
+  if (!given.is_constant() || !has_type(given, ElementType::i64)) {
     return declined("takes only a constant for the ", attribute);
   }
   return std::vector<i64>(given.values<i64>().begin(), given.values<i64>().end());

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -32,54 +33,36 @@ inline Result<Window> read_window(const Node& node, ShapeView taps) {
   }
   Window window;
   for (std::size_t axis = 0; axis < axes; ++axis) {
-    Slide& slide = window[2 - axes + axis];
-    slide = {0, 0, taps[axis], strides[axis], dilations[axis], pads[axis], pads[axes + axis]};
-    if ((std::min)({slide.taps, slide.stride, slide.dilation}) < 1 ||
-        (std::min)(slide.before, slide.after) < 0 || slide.taps > longest_axis / slide.dilation ||
-        (std::max)({slide.stride, slide.before, slide.after}) > longest_axis) {
+    WindowAxis& along = window[2 - axes + axis];
+    along = {0, 0, taps[axis], strides[axis], dilations[axis], pads[axis], pads[axes + axis]};
+    if ((std::min)({along.taps, along.stride, along.dilation}) < 1 ||
+        (std::min)(along.before, along.after) < 0 || along.taps > longest_axis / along.dilation ||
+        (std::max)({along.stride, along.before, along.after}) > longest_axis) {
       return declined("a window's size, stride, dilation or padding is out of range");
     }
   }
   return window;
 }
 
-inline Status apply_auto_pad(const onnx::Op& op, Slide& slide) {
-  const std::string_view mode = op.get_string("auto_pad", "NOTSET");
-  if (mode == "NOTSET") return {};
-  const bool same = mode == "SAME_UPPER" || mode == "SAME_LOWER";
-  // ONNX Runtime and the specification differ on these, and a split must not change a result.
-  if (op.get_int("ceil_mode") != 0 ||
-      (same ? slide.dilation != 1 || slide.stride > slide.taps : mode != "VALID")) {
-    return declined("takes auto_pad only with no ceil_mode, dilation or stride past the window");
-  }
-  const i64 last_start = (slide.size - 1) / slide.stride * slide.stride;
-  const i64 total = same ? std::max<i64>(last_start + slide.taps - slide.size, 0) : 0;
-  slide.before = (total + (mode == "SAME_LOWER" ? 1 : 0)) / 2;
-  slide.after = total - slide.before;
-  return {};
-}
-
 inline Result<Window> window_of(const Node& node, ShapeView taps) {
   Result<Window> window = read_window(node, taps);
   if (!window) return window;
-  const Shape& input = node.shapes[0];
-  const auto slides = std::span(*window).last(taps.size());
-  for (std::size_t axis = 0; axis < slides.size(); ++axis) {
-    slides[axis].size = input[2 + axis];
-    STEPGRAPH_TRY(apply_auto_pad(*node.op, slides[axis]));
+  const std::string_view padding = node.op->get_string("auto_pad", "NOTSET");
+  const bool same = padding == "SAME_UPPER" || padding == "SAME_LOWER";
+  // ONNX Runtime and the specification differ on these, and a split must not change a result.
+  const auto has_gaps = [](const WindowAxis& s) { return s.dilation != 1 || s.stride > s.taps; };
+  if (padding != "NOTSET" &&
+      (node.op->get_int("ceil_mode") != 0 ||
+       (same ? std::ranges::any_of(*window, has_gaps) : padding != "VALID"))) {
+    return declined("takes auto_pad only with no ceil_mode, dilation or stride past the window");
   }
-  const bool ceil = node.op->get_int("ceil_mode") != 0;
-  // A pooling's window may be larger than the image: the division rounds towards zero.
-  const bool may_overhang =
-      !node.op->is("Conv") && !ceil && node.op->get_int("count_include_pad") == 0;
-  for (Slide& slide : slides) {
-    const i64 travel = slide.size + slide.before + slide.after -
-                       ((slide.taps - 1) * slide.dilation) - 1 + (ceil ? slide.stride - 1 : 0);
-    if (travel <= (may_overhang ? -2 * slide.stride : -1) || slide.size == 0 ||
-        slide.size > longest_axis)
-      return misfit(input, taps);
-    slide.result = (travel / slide.stride) + 1;
-    if (ceil && (slide.result - 1) * slide.stride >= slide.size + slide.before) --slide.result;
+  const bool may_overhang = !node.op->is("Conv") && node.op->get_int("count_include_pad") == 0;
+  for (std::size_t axis = 2; WindowAxis& along : std::span(*window).last(taps.size())) {
+    along.size = node.shapes[0][axis++];
+    along.slide(*node.op);
+    if ((may_overhang ? along.result : along.travel()) < 0 || along.size == 0 ||
+        along.size > longest_axis)
+      return misfit(node.shapes[0], taps);
   }
   return window;
 }
@@ -97,7 +80,7 @@ inline Parameters window_numbers(const Window& window, std::initializer_list<i64
   const auto append = [&](std::initializer_list<i64> values) {
     for (const i64 value : values) parameters.n[next++] = static_cast<std::int32_t>(value);
   };
-  for (const Slide& s : window) {
+  for (const WindowAxis& s : window) {
     append({s.size, s.result, s.taps, s.stride, s.dilation, s.before});
   }
   append(more);
@@ -116,7 +99,7 @@ inline Result<Lowered> lower_conv(const Node& node) {
     return misfit(input, weights);
   }
   Lowered lowered{shape_after(input, filters, *window)};
-  const auto even = [](const Slide& slide) { return slide.before == slide.after; };
+  const auto even = [](const WindowAxis& along) { return along.before == along.after; };
   const u64 terms = part_of(weights, 1, weights.size()).elements();
   if (node.hardware.convgemm_builds && groups == 1 && terms != 0 && terms <= deepest_convgemm &&
       std::ranges::all_of(*window, even)) {
@@ -148,7 +131,9 @@ inline Result<Lowered> lower_pool(const Node& node) {
   }
   const Result<Window> window = window_of(node, node.op->get_ints("kernel_shape"));
   if (!window) return window.error();
-  const auto padding_alone = [](const Slide& s) { return (std::max)(s.before, s.after) >= s.taps; };
+  const auto padding_alone = [](const WindowAxis& s) {
+    return (std::max)(s.before, s.after) >= s.taps;
+  };
   if (std::ranges::any_of(*window, padding_alone)) {
     return declined("takes only padding that is smaller than the window");
   }
@@ -160,7 +145,7 @@ inline Result<Lowered> lower_global_pool(const Node& node) {
   if (shape.size() < 3) return declined("needs a spatial axis");
   const auto size = static_cast<i64>(part_of(shape, 2, shape.size()).elements());
   for (std::size_t axis = 2; axis < shape.size(); ++axis) shape[axis] = 1;
-  return pool_over(node, shape, {Slide{}, Slide{.size = size, .taps = size}});
+  return pool_over(node, shape, {WindowAxis{}, WindowAxis{.size = size, .taps = size}});
 }
 
 }  // namespace stepgraph::detail::ocl

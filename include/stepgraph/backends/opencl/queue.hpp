@@ -18,10 +18,6 @@
 #include "stepgraph/host/fence.hpp"
 
 namespace stepgraph::detail::ocl {
-class Queue;
-}
-
-namespace stepgraph::detail::ocl {
 
 /// Enqueues something without blocking, and gives the event of its end.
 using Command = std::function<Status(cl_command_queue, cl_event*)>;

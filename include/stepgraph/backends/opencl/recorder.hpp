@@ -84,7 +84,7 @@ struct ConvgemmCall {
 
 /// Has CLBlast build what `op` may need, so that no run waits for a compiler. A routine builds its
 /// program and only then refuses an empty problem; a failure to build comes again in the run.
-inline void build_routines(OperationView<onnx::Op> op, const Context& context) {
+inline void build_routines(OpView op, const Context& context) {
   const std::scoped_lock lock(clblast_cache_mutex());
   cl_command_queue queue = context.queue.get();
   if (op->is_any_of({"Gemm", "MatMul"})) std::ignore = GemmCall{{0, 0, 0}}(queue, nullptr);

@@ -47,7 +47,7 @@ class Step {
     std::vector<Place> places;
   };
 
-  static Result<Step> prepare(std::shared_ptr<Context> context, StepModel<onnx::Op> model) {
+  static Result<Step> prepare(std::shared_ptr<Context> context, OpStep model) {
     Step step(std::move(context));
     STEPGRAPH_TRY(step.read(model));
     STEPGRAPH_TRY(step.lay_out());
@@ -96,7 +96,7 @@ class Step {
   };
 
   struct Instruction {
-    OperationView<onnx::Op> op;
+    OpView op;
     const Rule* rule;
     std::vector<u32> inputs{};  // Values; `none` for one that is left out.
     u32 result = 0;
@@ -105,7 +105,7 @@ class Step {
   explicit Step(std::shared_ptr<Context> context) : context_(std::move(context)) {}
 
   /// The inputs come first among the values, and the temporaries in order of first use.
-  Status read(StepModel<onnx::Op> model) {
+  Status read(OpStep model) {
     std::map<u32, u32> known;
     const auto value_of = [&](Operand operand, Home home, u64 at) {
       const auto [entry, added] = known.try_emplace(operand.id(), count(values_));
@@ -115,7 +115,7 @@ class Step {
     };
     for (u64 i = 0; i < model.inputs().size(); ++i) value_of(model.inputs()[i], Home::input, i);
     for (u64 i = 0; i < model.outputs().size(); ++i) value_of(model.outputs()[i], Home::output, i);
-    for (const OperationView<onnx::Op> op : model.operations()) {
+    for (const OpView op : model.operations()) {
       STEPGRAPH_TRY(examine(op, context_->hardware, context_->space.largest_allocation()));
       build_routines(op, *context_);
       Instruction instruction{op, rule_for(*op)};
@@ -197,7 +197,7 @@ class Step {
         lower(*instruction.rule, {instruction.op, shapes, context_->hardware});
     if (!lowered) return lowered.error();
     const Result<Place> result =
-        make_room(values_[instruction.result], lowered->shape, request, state);
+        place_result(values_[instruction.result], lowered->shape, request, state);
     if (!result) return result.error();
     state.shapes[instruction.result] = lowered->shape;
     state.places[instruction.result] = *result;
@@ -207,8 +207,8 @@ class Step {
     return {};
   }
 
-  static Result<Place> make_room(const Value& value, const Shape& shape, Request& request,
-                                 State& state) {
+  static Result<Place> place_result(const Value& value, const Shape& shape, Request& request,
+                                    State& state) {
     if (!value.operand.type().allows(shape)) {
       return shape_not_allowed(shape, value.operand.type().rule());
     }

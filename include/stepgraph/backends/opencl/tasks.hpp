@@ -5,15 +5,14 @@
 #include <array>
 #include <cstddef>
 #include <initializer_list>
-#include <optional>
 #include <span>
 #include <variant>
 #include <vector>
 
 #include "stepgraph/backends/opencl/hardware.hpp"
 #include "stepgraph/backends/opencl/kernels.hpp"
-#include "stepgraph/model/model.hpp"
-#include "stepgraph/onnx/op.hpp"
+#include "stepgraph/backends/operations.hpp"
+#include "stepgraph/onnx/window_axis.hpp"
 
 namespace stepgraph::detail::ocl {
 
@@ -54,17 +53,7 @@ struct Product {
   float beta = 0;  ///< The weight of what the result held. At 0, that is not read.
 };
 
-/// One spatial axis of a convolution or a pool.
-struct Slide {
-  i64 size = 1;
-  i64 result = 1;
-  i64 taps = 1;
-  i64 stride = 1;
-  i64 dilation = 1;
-  i64 before = 0;
-  i64 after = 0;
-};
-using Window = std::array<Slide, 2>;
+using Window = std::array<WindowAxis, 2>;
 
 /// Of the first input by the second, in one group, with equal padding on both sides.
 struct Convolution {
@@ -83,17 +72,12 @@ struct Lowered {
 
 /// An operation, with the shapes of the inputs that the device reads. One left out is a scalar.
 struct Node {
-  OperationView<onnx::Op> op;
+  OpView op;
   std::span<const Shape> shapes;
   Hardware hardware;
 };
 
-/// What no sizes would make right. A lowering looks for these before it looks at sizes.
-template <class... Parts>
-Error declined(const Parts&... parts) {
-  return Error(ErrorCode::unsupported, parts...);
-}
-
+/// A lowering looks for what it declines before it looks for this.
 inline Error misfit(const Shape& a, const Shape& b) {
   return Error(ErrorCode::invalid_argument, "the shapes ", a, " and ", b, " do not go together");
 }

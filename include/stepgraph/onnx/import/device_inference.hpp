@@ -56,7 +56,7 @@ inline std::size_t outputs_with_sure_shapes(const onnx::Op& op, const Values& in
       {"SkipLayerNormalization", 4},
       {"SkipSimplifiedLayerNormalization", 4},
   });
-  const auto* found = std::ranges::find(sure, op.type(), [](auto each) { return each.first; });
+  const auto found = std::ranges::find(sure, op.type(), [](auto each) { return each.first; });
   const bool is_runtimes = op.domain().empty() || op.domain() == "com.microsoft";
   return is_runtimes && found != sure.end() ? found->second : 0;
 }
@@ -68,13 +68,9 @@ class DeviceInference {
   /// Nothing if the device cannot say. An output that is left out, or is no tensor of numbers, has
   /// an empty type.
   std::optional<Types> infer(const NodeInputs& given, const pb::NodeProto& node) {
-    const Values& inputs = given.inputs;
-    const auto is_object = [](const Value* value) {
-      return value != nullptr && value->is_object();
-    };
-    if (!device_ || std::ranges::any_of(inputs, is_object)) return std::nullopt;
+    if (!device_ || any_is_object(given.inputs)) return std::nullopt;
     check_counts(node);
-    std::optional<Types> types = ask(given.op, node, inputs);
+    std::optional<Types> types = ask(given.op, node, given.inputs);
     if (types && !types->empty() && types->front().tensor_type().has_shape() &&
         given.input(0) != nullptr)
       SizeRules(given, *types).follow();

@@ -29,17 +29,16 @@ inline bool is_foldable(const Node& node) {
                       !op.definition().imports.empty();  // Its graphs may hold any of those.
   // A dequantised weight is four times the size, and no longer reaches the integer kernels.
   return op.domain().empty() && !random && !op.is("DequantizeLinear") &&
-         std::ranges::all_of(node.inputs,
-                             [](Value* in) { return in == nullptr || in->constant; }) &&
-         std::ranges::all_of(node.outputs,
-                             [](Value* out) { return out == nullptr || fixed_shape(*out); });
+         all_are_constant(node.inputs) && std::ranges::all_of(node.outputs, [](Value* out) {
+           return out == nullptr || fixed_shape(*out);
+         });
 }
 
-class Folder {
+class ConstantFolder {
  public:
   using Results = std::vector<onnx::TensorValue>;
 
-  explicit Folder(const onnx::LoadOptions& options)
+  explicit ConstantFolder(const onnx::LoadOptions& options)
       : device_(options.fold_on), budget_(options.fold_limit) {}
 
   /// One tensor for each output that is not left out. Nothing if they are too large, or no device

@@ -5,6 +5,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -73,6 +74,23 @@ struct Value {
 /// Null where an optional operand is left out.
 using Values = std::vector<Value*>;
 using Types = std::vector<pb::TypeProto>;
+
+// Of those that are not left out.
+inline bool any_is_object(const Values& values) {
+  return std::ranges::any_of(values,
+                             [](Value* each) { return each != nullptr && each->is_object(); });
+}
+inline bool any_lacks_rank(const Values& values) {
+  return std::ranges::any_of(values,
+                             [](Value* each) { return each != nullptr && !each->has_rank(); });
+}
+inline bool all_are_typed(const Values& values) {
+  return std::ranges::all_of(values,
+                             [](Value* each) { return each == nullptr || each->is_typed(); });
+}
+inline bool all_are_constant(const Values& values) {
+  return std::ranges::all_of(values, [](Value* each) { return each == nullptr || each->constant; });
+}
 
 struct Graph {
   Values inputs{};

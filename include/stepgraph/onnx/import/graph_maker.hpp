@@ -1,5 +1,4 @@
-// Adds nodes to the graph being imported: each is checked, given its types, and folded if it can
-// be.
+// Adds nodes to the graph being imported: each is checked, typed, and folded if it can be.
 #pragma once
 
 #include <algorithm>
@@ -134,8 +133,8 @@ class GraphMaker {
     if (schema != nullptr) schema->Verify(proto);
     OnnxDefinition definition = define(proto, schema, std::move(captures));
     Node node{.op = onnx::Op(definition), .inputs = std::move(inputs), .name = proto.name()};
-    depends_on_inference_ |= schema == nullptr || node.op->is_any_of({"Shape", "Size"}) ||
-                             std::ranges::all_of(node.inputs, is_constant);
+    depends_on_inference_ |=
+        schema == nullptr || node.op->is_any_of({"Shape", "Size"}) || all_are_constant(node.inputs);
     auto [types, defies_libonnx] = infer(node, schema, proto);
     const auto defy_inference = [&] {
       definition.defies_inference = true;
@@ -154,11 +153,7 @@ class GraphMaker {
       has_unsure_shapes_ |=
           schema == nullptr && node.outputs.back() != nullptr && !node.outputs.back()->has_rank();
     }
-    const auto is_object = [](const Value* value) {
-      return value != nullptr && value->is_object();
-    };
-    if (std::ranges::any_of(node.inputs, is_object) ||
-        std::ranges::any_of(node.outputs, is_object)) {
+    if (any_is_object(node.inputs) || any_is_object(node.outputs)) {
       definition.on_objects = true;
       node.op = onnx::Op(std::move(definition));
     } else if (schema != nullptr) {
@@ -203,12 +198,9 @@ class GraphMaker {
     return definition;
   }
 
-  static bool is_constant(const Value* value) { return value == nullptr || value->constant; }
-
   Inference infer(const Node& node, const pb::OpSchema* schema, pb::NodeProto& proto) {
-    const auto is_typed = [](const Value* value) { return value == nullptr || value->is_typed(); };
     Inference result{Types(count(proto.output()))};
-    if (!std::ranges::all_of(node.inputs, is_typed)) return result;
+    if (!all_are_typed(node.inputs)) return result;
     const bool has_graphs = !node.op->definition().imports.empty();
     if (schema == nullptr || has_graphs) {
       if (auto types = device_inference_.infer({*node.op, node.inputs, symbols_}, proto)) {
@@ -265,7 +257,7 @@ class GraphMaker {
     for (const Value* output : node.outputs) wanted.push_back(output != nullptr);
     const std::tuple key(node.inputs, node.op->encode(), wanted);
     if (const auto known = folded_.find(key); known != folded_.end()) return known->second;
-    std::optional<Folder::Results> results = folder_.fold(node);
+    std::optional<ConstantFolder::Results> results = folder_.fold(node);
     std::optional<Values>& outputs = folded_[key];
     if (results) {
       Values& values = outputs.emplace();
@@ -289,7 +281,7 @@ class GraphMaker {
   }
 
   Opsets opsets_;
-  Folder folder_;
+  ConstantFolder folder_;
   DeviceInference device_inference_;
   std::vector<Graph*> open_;
   std::deque<Value> values_;

@@ -1,5 +1,4 @@
-// A parsed ONNX model to a `Model`: its opsets, and the inputs, outputs and states of its main
-// graph.
+// A parsed ONNX model to a `Model`: the inputs, outputs and states of its main graph.
 #pragma once
 
 #include <algorithm>

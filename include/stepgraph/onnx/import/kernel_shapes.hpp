@@ -11,17 +11,12 @@
 #include <vector>
 
 #include "stepgraph/onnx/import/inference.hpp"
+#include "stepgraph/onnx/window_axis.hpp"
 
 namespace stepgraph::detail::onnx_import {
 
 inline bool is_empty(const Value& value) {
   return std::ranges::any_of(value.dims(), [](const Dim& dim) { return is_same(dim, sized(0)); });
-}
-
-/// Of those that are not left out.
-inline bool any_lacks_rank(const Values& inputs) {
-  return std::ranges::any_of(
-      inputs, [](const Value* each) { return each != nullptr && !each->has_rank(); });
 }
 
 /// Corrects the shape of a node's first output.
@@ -70,29 +65,10 @@ class KernelShape : NodeInputs {
 
   bool pads_to_same() const { return op.get_string("auto_pad").starts_with("SAME"); }
 
-  /// The division rounds towards zero, so a window that is a little too large still gives a value.
-  /// One that would start in the padding is dropped, in every opset.
   void pool() {
-    const int axes = x_.rank() - 2;
-    for (int i = 0; i < axes; ++i) {
-      const std::optional<i64> size = size_of(i + 2);
-      if (!size) continue;
-      const i64 stride = item("strides", i, 1);
-      const i64 kernel = item("kernel_shape", i, 1);
-      const bool is_explicit = op.get_string("auto_pad", "NOTSET") == "NOTSET";
-      i64 before = is_explicit ? item("pads", i, 0) : 0;
-      i64 padding = is_explicit ? before + item("pads", axes + i, 0) : 0;
-      if (pads_to_same()) {
-        padding = ((((*size + stride - 1) / stride) - 1) * stride) + kernel - *size;
-        before = (padding + (op.get_string("auto_pad") == "SAME_LOWER" ? 1 : 0)) / 2;
-      }
-      const i64 room = *size + padding - (item("dilations", i, 1) * (kernel - 1)) - 1;
-      i64 last = room / stride;
-      if (op.get_int("ceil_mode") != 0) {
-        if (room % stride > 0) ++last;
-        if (last * stride >= *size + before) --last;
-      }
-      set(i + 2, sized(last + 1));
+    for (int axis = 2; axis < x_.rank(); ++axis) {
+      if (const std::optional<i64> size = size_of(axis))
+        set(axis, sized(pooled_size(op, static_cast<std::size_t>(axis - 2), *size)));
     }
   }
 

@@ -138,7 +138,7 @@ class Reader {
     Values all = inputs;
     for (const std::string& name : captures) all.push_back(scope.find(name));
     // Graphs can be lowered only if the types that enter them are known.
-    if (std::ranges::all_of(all, [](Value* each) { return each == nullptr || each->is_typed(); })) {
+    if (all_are_typed(all)) {
       // Lowering takes the weights out of a node, and such a Scan may have to stay whole after all.
       const bool may_stay = find_attribute(node, "scan_output_axes") != nullptr;
       ControlFlow control_flow(maker_, may_stay ? functions_.keep_copy(node) : node,

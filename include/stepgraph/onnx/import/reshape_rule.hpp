@@ -67,6 +67,7 @@ class ReshapeRule : NodeInputs {
       if (needs_second_zero && product_of(others).range().least > 0) {
         symbols.require_nonzero(asked[axis]);
       } else {
+        // Planning for a tensor that is empty twice over would make a length as large as a width.
         sizes[axis] = symbols.nonzero_or(asked[axis], before[axis], !needs_second_zero);
       }
     }

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "stepgraph/backends/onednn/device.hpp"  // NOLINT(misc-header-include-cycle)
-#include "stepgraph/backends/onednn/estimate.hpp"
+#include "stepgraph/backends/onednn/estimates.hpp"
 #include "stepgraph/backends/onednn/step.hpp"
 
 namespace stepgraph::onednn {
@@ -47,17 +47,14 @@ STEPGRAPH_DECL Result<Support> Device::examine(OperationView<onnx::Op> op) const
   namespace dnn = detail::dnn;
   if (const std::optional<dnn::Pattern> pattern = dnn::match(op); pattern && pattern->claimed) {
     Support group = costs(dnn::estimate(pattern->node, pattern->members));
-    for (const dnn::OnnxOperation member : pattern->members) group.claim(member.index());
+    for (const detail::OpView member : pattern->members) group.claim(member.index());
     return group;
   }
   const Result<dnn::Node> node = dnn::read(op);
   if (!node) return node.error();
-  if (dnn::is_heavy(*node) || node->kind == dnn::Kind::pooling) {
-    const dnn::TeamLease team = context_->lease();
-    const bool is_fast = node->kind == dnn::Kind::matmul
-                             ? dnn::has_vectorised_product(context_->engine, *node)
-                             : dnn::has_vectorised_window(context_->engine, *node);
-    if (!is_fast) return unsupported("has no vectorised kernel for this ", op->type());
+  if ((dnn::has_packed_weights(*node) || node->kind == dnn::Kind::pooling) &&
+      !context_->has_vectorised_kernel(*node)) {
+    return unsupported("has no vectorised kernel for this ", op->type());
   }
   return costs(dnn::estimate(*node));
 }

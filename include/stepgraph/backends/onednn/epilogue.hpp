@@ -25,7 +25,7 @@ inline bool is_slow_when_fused(const Function& function) {
   return has_few_registers() && function.algorithm == Algorithm::eltwise_gelu_erf;
 }
 
-class Tail {
+class Epilogue {
  public:
   /// What the primitive can take on, from least to most.
   enum class Fuses : u8 { nothing, relu, activations, tensors };
@@ -38,8 +38,8 @@ class Tail {
 
   /// Absorbs the followers of `head`, whose result has these dimensions and is dense in `order`.
   /// That result is no larger than what `growth` makes of the dense `source`.
-  Tail(Builder& builder, const Node& head, Dims dims, Order order, Fuses fuses, View source,
-       std::vector<Step> growth)
+  Epilogue(Builder& builder, const Node& head, Dims dims, Order order, Fuses fuses, View source,
+           std::vector<Step> growth)
       : builder_(builder),
         dims_(std::move(dims)),
         order_(std::move(order)),
@@ -51,12 +51,18 @@ class Tail {
       builder.guard(source_, [](const float*) { return false; });
     }
     if (head.factor != 1) append({linear(head.factor)});
-    if (fuses == Fuses::nothing) return;
-    while (const Node* next = builder.recipe().sole_reader(result_)) {
-      if (steps_.size() >= most_steps || builder.is_absorbed(*next) || !take(*next, fuses)) break;
-      builder.absorb(*next);
+    if (fuses != Fuses::nothing) absorb(fuses);
+  }
+
+  /// Gives whether there was any follower to take.
+  bool absorb(Fuses fuses) {
+    const Operand before = result_;
+    while (const Node* next = builder_.graph().sole_reader(result_)) {
+      if (steps_.size() >= most_steps || builder_.is_absorbed(*next) || !take(*next, fuses)) break;
+      builder_.absorb(*next);
       result_ = next->outputs[0];
     }
+    return result_ != before;
   }
 
   /// `layout` is how the primitive describes its result.
@@ -85,8 +91,8 @@ class Tail {
     return key;
   }
 
-  /// Adds the result and the tail's tensors to `arguments`. `spare` may be overwritten. A kernel
-  /// for less than the whole result goes on from where the one before it ended.
+  /// Adds the result and the post-operations' tensors to `arguments`. `spare` may be overwritten. A
+  /// kernel for less than the whole result goes on from where the one before it ended.
   void emit(const Kernel& kernel, std::vector<Argument> arguments, const View* spare = nullptr) {
     const Descriptor layout = kernel.layout(DNNL_ARG_DST);
     for (int index = 0; const auto& [function, tensor, in_place] : steps_) {
@@ -200,7 +206,7 @@ class Tail {
 };
 
 /// How a node grows its input, if that is multiplied by weights with this norm and then scaled.
-inline std::vector<Tail::Step> growth_of(const Node& node, float norm) {
+inline std::vector<Epilogue::Step> growth_of(const Node& node, float norm) {
   return {{linear(norm * gain_of(node), bound_of(node.shift))}};
 }
 

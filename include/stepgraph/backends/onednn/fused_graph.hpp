@@ -91,9 +91,9 @@ inline bool fold(Node& node, const Node& next) {
                [&](std::size_t c) { return multiplies ? 0 : values[c]; });
 }
 
-class Recipe {
+class FusedGraph {
  public:
-  explicit Recipe(const StepModel<onnx::Op>& step)
+  explicit FusedGraph(OpStep step)
       : inputs_(step.inputs().begin(), step.inputs().end()),
         outputs_(step.outputs().begin(), step.outputs().end()) {
     read_nodes(step);
@@ -102,8 +102,8 @@ class Recipe {
   }
 
   /// With scales and shifts folded into other nodes, which is right only for bounded values.
-  Recipe folded() const {
-    Recipe result = *this;
+  FusedGraph folded() const {
+    FusedGraph result = *this;
     result.fold_followers();
     result.count_uses();
     return result;
@@ -129,21 +129,21 @@ class Recipe {
     u32 reader = none;
   };
 
-  void read_nodes(const StepModel<onnx::Op>& step) {
+  void read_nodes(OpStep step) {
     const auto ids = step.operations().ids();
     const std::unordered_set<u32> present(ids.begin(), ids.end());
     std::unordered_map<u32, Pattern> patterns;
     std::unordered_set<u32> covered;
-    const auto is_free = [&](OnnxOperation op) {
+    const auto is_free = [&](OpView op) {
       return present.contains(op.id()) && !covered.contains(op.id());
     };
-    for (const OnnxOperation op : step.operations()) {
+    for (const OpView op : step.operations()) {
       std::optional<Pattern> pattern = is_free(op) ? match(op) : std::nullopt;
       if (!pattern || !std::ranges::all_of(pattern->members, is_free)) continue;
-      for (const OnnxOperation member : pattern->members) covered.insert(member.id());
+      for (const OpView member : pattern->members) covered.insert(member.id());
       patterns.emplace(op.id(), std::move(*pattern));
     }
-    for (const OnnxOperation op : step.operations()) {
+    for (const OpView op : step.operations()) {
       if (covered.contains(op.id())) continue;
       const auto found = patterns.find(op.id());
       nodes_.push_back(found != patterns.end() ? std::move(found->second.node) : read(op).value());
@@ -153,11 +153,10 @@ class Recipe {
   /// A densely connected block joins an ever longer list. Two long parts copy faster than many
   /// short ones, so each list starts from the result of the one before.
   void extend_concatenations() {
-    std::unordered_map<u32, OnnxOperation> latest;  // By first input.
+    std::unordered_map<u32, OpView> latest;  // By first input.
     for (Node& node : nodes_) {
       if (node.kind != Kind::concat) continue;
-      OnnxOperation& earlier =
-          latest.try_emplace(node.inputs[0].id(), node.operation).first->second;
+      OpView& earlier = latest.try_emplace(node.inputs[0].id(), node.operation).first->second;
       const std::size_t shared = earlier.inputs().size();
       if (shared > 1 && shared < node.inputs.size() &&
           earlier->get_int("axis", 1) == node.op().get_int("axis", 1) &&

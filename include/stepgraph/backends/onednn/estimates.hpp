@@ -16,7 +16,7 @@
 
 namespace stepgraph::detail::dnn {
 
-inline bool follows(const Node& node) {
+inline bool is_elementwise(const Node& node) {
   return node.kind == Kind::activation || node.kind == Kind::binary ||
          node.kind == Kind::batch_norm;
 }
@@ -43,7 +43,7 @@ inline bool is_built_anew(const Node& node) {
 /// A `kernel_speed()` that keeps a node, and all that would fuse into it, on another device.
 inline constexpr double doubtful = 0.85;
 
-/// How many times as fast as the plain estimate a heavy node's kernel is.
+/// How many times as fast as the plain estimate the kernel of a node with packed weights is.
 inline double kernel_speed(const Node& node) {
   const bool wide = has_avx512();
   if (!wide && !has_few_registers()) return doubtful;
@@ -66,40 +66,39 @@ inline double kernel_speed(const Node& node) {
 }
 
 /// Whether the operation's work is likely to be done by the primitive that makes an input.
-inline bool is_fused(OnnxOperation op, int depth = 4) {
+inline bool is_fused(OpView op, int depth = 4) {
   for (std::size_t position = 0; position < op.inputs().size() && depth > 0; ++position) {
-    const std::optional<OnnxOperation> source = op.producer(position);
+    const std::optional<OpView> source = op.producer(position);
     if (!source || source->kind() != OperationKind::ordinary) continue;
     if (!sole_consumer(*source) && !match(op)) continue;
     const Result<Node> node = read(*source);
     if (!node) continue;
-    if (is_heavy(*node)) return kernel_speed(*node) > doubtful && !is_built_anew(*node);
+    if (has_packed_weights(*node)) return kernel_speed(*node) > doubtful && !is_built_anew(*node);
     if (node->kind == Kind::batch_norm) return true;
-    const bool passes = node->kind == Kind::activation || node->kind == Kind::binary;
-    if (passes && is_fused(*source, depth - 1)) return true;
+    if (is_elementwise(*node) && is_fused(*source, depth - 1)) return true;
   }
   return false;
 }
 
 /// Whether a step with this operation is likely to see new shapes in every run: a growing cache
 /// is among its nearest neighbours.
-inline bool sees_new_shapes(OnnxOperation op) {
+inline bool sees_new_shapes(OpView op) {
   constexpr std::size_t neighbourhood = 256;
   if (op.output(0).type().is_fixed()) return false;
-  std::vector<OnnxOperation> found{op};
-  const auto visit = [&](const std::optional<OnnxOperation>& next) {
+  std::vector<OpView> found{op};
+  const auto visit = [&](const std::optional<OpView>& next) {
     if (next && next->kind() == OperationKind::ordinary &&
         has_type(next->output(0), ElementType::f32) && std::ranges::count(found, *next) == 0) {
       found.push_back(*next);
     }
   };
   for (std::size_t i = 0; i < (std::min)(found.size(), neighbourhood); ++i) {
-    const OnnxOperation next = found[i];
+    const OpView next = found[i];
     if (onnx_workload::extends_a_cache(next)) return true;
     for (std::size_t position = 0; position < next.inputs().size(); ++position) {
       if (found.size() < neighbourhood) visit(next.producer(position));
     }
-    for (const OnnxOperation reader : next.consumers()) {
+    for (const OpView reader : next.consumers()) {
       if (found.size() < neighbourhood) visit(reader);
     }
   }
@@ -108,20 +107,19 @@ inline bool sees_new_shapes(OnnxOperation op) {
 
 /// The bytes of the copies that a convolution's layout causes, beyond another library's.
 inline double layout_bytes(const Node& node) {
-  const auto is_foreign = [](const std::optional<OnnxOperation>& op) {
+  const auto is_foreign = [](const std::optional<OpView>& op) {
     return !op || op->kind() != OperationKind::ordinary || (!read(*op) && !match(*op));
   };
-  OnnxOperation last = node.operation;
+  OpView last = node.operation;
   for (int depth = 0; depth < 4; ++depth) {
-    const std::optional<OnnxOperation> next = sole_consumer(last);
-    if (is_foreign(next) || !read(*next) || !follows(*read(*next))) break;
+    const std::optional<OpView> next = sole_consumer(last);
+    if (!next || next->kind() != OperationKind::ordinary) break;
+    if (const Result<Node> follower = read(*next); !follower || !is_elementwise(*follower)) break;
     last = *next;
   }
   const auto readers = last.consumers();
   // Channels are joined in short runs.
-  bool copies_output = std::ranges::any_of(readers, [](OnnxOperation op) {
-    return op.kind() == OperationKind::ordinary && op->is("Concat");
-  });
+  bool copies_output = std::ranges::any_of(readers, [](OpView op) { return is(op, {"Concat"}); });
   bool copies_input = false;
   if (!is_image_convolution(node)) {
     copies_input = is_foreign(node.operation.producer(0));
@@ -132,7 +130,7 @@ inline double layout_bytes(const Node& node) {
               (copies_output ? onnx_workload::bytes(node.outputs[0]) : 0));
 }
 
-inline Duration heavy_estimate(const Node& node) {
+inline Duration kernel_estimate(const Node& node) {
   const onnx::Throughput plain;
   const double speed = kernel_speed(node);
   const Duration kernel =
@@ -145,14 +143,14 @@ inline Duration heavy_estimate(const Node& node) {
 }
 
 /// `others` are the operations that the node stands for, after its first.
-inline Duration estimate(const Node& node, const std::vector<OnnxOperation>& others = {}) {
+inline Duration estimate(const Node& node, const std::vector<OpView>& others = {}) {
   Duration plain = onnx::workload_of(node.operation).time();
-  for (const OnnxOperation op : others) plain = plain + onnx::workload_of(op).time();
-  if (!is_heavy(node) && !(follows(node) && is_fused(node.operation)))
+  for (const OpView op : others) plain = plain + onnx::workload_of(op).time();
+  if (!has_packed_weights(node) && !(is_elementwise(node) && is_fused(node.operation)))
     return plain + Duration::from_microseconds(0.2);
   // Roughly one primitive's share of building a program.
   const Duration build = Duration::from_microseconds(sees_new_shapes(node.operation) ? 200 : 0);
-  if (is_heavy(node)) return heavy_estimate(node) + build;
+  if (has_packed_weights(node)) return kernel_estimate(node) + build;
   return build == Duration() ? onnx::Workload().time() : plain + build;
 }
 
