@@ -66,7 +66,7 @@ inline Result<std::vector<i64>> shape_of(std::string_view text) {
 /// Writes the column-major `source` over `tensor`.
 inline void from_fortran_order(std::string_view source, const onnx::TensorValue& tensor) {
   const Shape& shape = tensor.shape();
-  const u64 size = bits_of(tensor.element_type()) / 8;
+  const std::size_t size = bits_of(tensor.element_type()) / 8;
   for (u64 from = 0, elements = shape.elements(); from < elements; ++from) {
     u64 to = 0;
     u64 rest = from;
@@ -74,7 +74,7 @@ inline void from_fortran_order(std::string_view source, const onnx::TensorValue&
       to = (to * static_cast<u64>(extent)) + (rest % static_cast<u64>(extent));
       rest /= static_cast<u64>(extent);
     }
-    std::memcpy(tensor.memory().data() + (to * size), &source[from * size], size);
+    std::memcpy(tensor.memory().data() + (to * size), &source[to_size(from * size)], size);
   }
 }
 
@@ -121,7 +121,7 @@ inline Result<std::string> header_for(const onnx::TensorValue& tensor) {
   std::string text(concat("{'descr': '<", code->first, "', 'fortran_order': False, 'shape': ("));
   for (const i64 size : tensor.shape()) text += std::to_string(size) + ", ";
   text += "), }";
-  text.resize(round_up(text.size() + 11, 64) - 11, ' ');
+  text.resize(to_size(round_up(text.size() + 11, 64)) - 11, ' ');
   text += '\n';
   const std::string version_and_length{1, 0, static_cast<char>(text.size() % 256),
                                        static_cast<char>(text.size() / 256)};

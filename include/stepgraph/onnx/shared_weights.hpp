@@ -31,7 +31,7 @@ class SharedWeights {
   /// The first memory that was given with these elements.
   Memory share(ElementType element, const Memory& memory) {
     const std::scoped_lock lock(mutex_);
-    return weights_.try_emplace({element, {memory.data(), memory.size()}}, memory).first->second;
+    return weights_.try_emplace({element, detail::bytes_in(memory)}, memory).first->second;
   }
 
   /// Comparing has brought pages of mapped weights into memory.

@@ -293,7 +293,7 @@ class Builder {
 
   void lay_out_scratch() {
     std::vector<Buffer> buffers(program_.regions.size());
-    for (u64 time = 0; time < program_.calls.size(); ++time) {
+    for (std::size_t time = 0; time < program_.calls.size(); ++time) {
       for (const Argument& argument : program_.calls[time].arguments) {
         const Region& region = program_.regions[argument.region];
         if (region.place != Region::Place::scratch) continue;
@@ -306,7 +306,8 @@ class Builder {
     const Packing packing = pack(buffers, {.effort = 300'000}).value();
     for (std::size_t index = 0; index < buffers.size(); ++index) {
       Region& region = program_.regions[index];
-      if (region.place == Region::Place::scratch) region.position = packing.offsets()[index];
+      if (region.place == Region::Place::scratch)
+        region.position = to_size(packing.offsets()[index]);
     }
     program_.scratch_bytes = packing.size();
   }

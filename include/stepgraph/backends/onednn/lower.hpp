@@ -26,10 +26,10 @@ inline void write_key(Key& key, ShapeView shape, std::span<const i64> integers =
 inline void define_inputs(Builder& builder, const Key& key) {
   auto next = key.begin();
   const auto take = [&](i64 length) {
-    next += length;
-    return Dims(next - length, next);
+    const auto first = std::exchange(next, next + static_cast<std::ptrdiff_t>(length));
+    return Dims(first, next);
   };
-  for (u64 position = 0; const Operand input : builder.graph().inputs()) {
+  for (std::size_t position = 0; const Operand input : builder.graph().inputs()) {
     const Dims dims = take(*next++);
     const Region region{.place = Region::Place::input,
                         .bytes = bytes_of(dims),

@@ -167,7 +167,7 @@ inline void lower_integers(Builder& builder, const Node& node) {
     const i64 rank = std::ssize(dims);
     const i64 first = clamp_index(op.get_int("start"), rank);
     const i64 end = (std::max)(first, clamp_index(op.get_int("end", rank), rank));
-    values.assign(dims.begin() + first, dims.begin() + end);
+    values.assign(dims.begin() + static_cast<int>(first), dims.begin() + static_cast<int>(end));
     dims = {end - first};
   } else if (op.is("Concat")) {
     for (std::size_t i = 1; i < node.inputs.size(); ++i) {

@@ -49,7 +49,7 @@ struct Region {
 
   Place place = Place::scratch;
   u64 bytes = 0;
-  u64 position = 0;            // An offset in the scratch, or the number of an input or an output.
+  std::size_t position = 0;    // An offset in the scratch, or the number of an input or an output.
   const void* data = nullptr;  // Of a constant.
   float bound = 0;             // Of what the calls so far leave in it.
 };

@@ -27,8 +27,9 @@ struct BoundTensor {
     if (value != nullptr && data == place.data && same_shape(shape, tensor.shape())) return;
     // An empty tensor may have no address, and ONNX Runtime wants one.
     void* bytes = place.data != nullptr ? const_cast<void*>(place.data) : this;
-    value = Ort::Value::CreateTensor(place.memory, bytes, tensor.length(), tensor.shape().data(),
-                                     tensor.shape().size(), element_to_ort(tensor.element_type()));
+    value = Ort::Value::CreateTensor(place.memory, bytes, to_size(tensor.length()),
+                                     tensor.shape().data(), tensor.shape().size(),
+                                     element_to_ort(tensor.element_type()));
     data = place.data;
     shape = tensor.shape();
   }

@@ -8,7 +8,6 @@
 #include <charconv>
 #include <chrono>
 #include <cstddef>
-#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -19,29 +18,10 @@
 #include "stepgraph/backends/onnxruntime/kernel_origins.hpp"
 #include "stepgraph/backends/onnxruntime/session.hpp"
 #include "stepgraph/host/files.hpp"
+#include "stepgraph/host/scratch_files.hpp"
 #include "stepgraph/run/profiler.hpp"
 
 namespace stepgraph::detail::ort {
-
-/// A new folder in the temporary folder, which only its owner can enter.
-class PrivateFolder {
- public:
-  PrivateFolder() : path_(std::filesystem::temp_directory_path() / "stepgraph-XXXXXX") {
-    if (::mkdtemp(path_.data()) == nullptr)
-      throw BadResultAccess(system_error("cannot make ", path_));
-  }
-  PrivateFolder(const PrivateFolder&) = delete;
-  PrivateFolder& operator=(const PrivateFolder&) = delete;
-  ~PrivateFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  std::filesystem::path path() const { return path_; }
-
- private:
-  std::string path_;
-};
 
 /// Not thread-safe.
 class Profile {
@@ -49,7 +29,7 @@ class Profile {
   /// The profile's file loses its name before this returns, so nothing is left if a run crashes.
   Profile(const Engine& engine, OpStep model, WrittenStep written) {
     name_nodes(*written.model.mutable_graph());
-    const PrivateFolder folder;
+    const PrivateFolder folder = PrivateFolder::make().value();
     const FileSizeSignalBlock no_signal;
     const std::filesystem::path optimised = folder.path() / "optimised.onnx";
     session_ =
@@ -64,7 +44,7 @@ class Profile {
     }
     const Memory bytes = map_regular_file(optimised, max_message_bytes).value();
     pb::ModelProto saved;
-    if (!parse_message(saved, {bytes.data(), bytes.size()}))
+    if (!parse_message(saved, bytes_in(bytes)))
       throw BadResultAccess(Error(ErrorCode::io, "ONNX Runtime wrote only a part of a step"));
     origins_ = OriginFinder(written).find(*saved.mutable_graph());
     for (pb::NodeProto* node : all_nodes(*saved.mutable_graph())) {
@@ -86,7 +66,7 @@ class Profile {
   void report(Clock::time_point origin, const std::function<void(const KernelTime&)>& to) {
     stop();
     const Memory file = map(file_.get(), {}).value();
-    for (std::string_view rest(reinterpret_cast<const char*>(file.data()), file.size());
+    for (std::string_view rest(reinterpret_cast<const char*>(file.data()), to_size(file.size()));
          !rest.empty();) {
       const std::string_view line = rest.substr(0, rest.find('\n'));
       rest.remove_prefix((std::min)(line.size() + 1, rest.size()));

@@ -14,6 +14,7 @@
 
 #include "stepgraph/backends/onnxruntime/provider_options.hpp"
 #include "stepgraph/core/result.hpp"
+#include "stepgraph/host/os.hpp"
 
 namespace stepgraph::detail::ort {
 
@@ -38,12 +39,12 @@ class ProviderChoice {
   /// hardware.
   ProviderChoice(Ort::Env& env, const onnxruntime::Provider& wanted)
       : env_(env), name_(short_name(wanted.name)), options_(wanted.options) {
-    const std::string plugin = wanted.plugin.empty() ? "" : register_plugin(wanted.plugin);
+    const os::Path plugin = wanted.plugin.empty() ? os::Path() : register_plugin(wanted.plugin);
     std::vector<Ort::ConstEpDevice> offered =
         plugin.empty() ? env.GetEpDevices() : offered_by(plugin);
     if (offered.empty()) {
-      throw BadResultAccess(
-          Error(ErrorCode::device_failed, plugin, " finds no hardware, or no driver for it"));
+      throw BadResultAccess(Error(ErrorCode::device_failed, os::to_utf8(plugin),
+                                  " finds no hardware, or no driver for it"));
     }
     if (name_.empty()) name_ = short_name(offered[0].EpName());
     std::erase_if(offered, [&](auto each) { return short_name(each.EpName()) != name_; });
@@ -54,7 +55,8 @@ class ProviderChoice {
       full_name_ = device_.EpName();
       return;
     }
-    if (offered.empty() && !plugin.empty()) refuse(plugin, " has no provider named '", name_, "'");
+    if (offered.empty() && !plugin.empty())
+      refuse(os::to_utf8(plugin), " has no provider named '", name_, "'");
     if (wanted.hardware != 0)
       refuse("there is no hardware ", wanted.hardware, ": the provider lists ", offered.size());
     for (const std::string& built_in : Ort::GetAvailableProviders()) {
@@ -70,7 +72,8 @@ class ProviderChoice {
   const OrtMemoryInfo* memory_info() const {
     if (device_ == nullptr) return nullptr;
     const Ort::ConstMemoryInfo info = device_.GetMemoryInfo(OrtDeviceMemoryType_DEFAULT);
-    return info == nullptr || info.GetDeviceType() == OrtMemoryInfoDeviceType_CPU ? nullptr : info;
+    if (info == nullptr || info.GetDeviceType() == OrtMemoryInfoDeviceType_CPU) return nullptr;
+    return info;
   }
 
   /// By its own account, or else by its name.
@@ -122,27 +125,27 @@ class ProviderChoice {
   }
 
   /// The environment may have it from another device. Registering WebGPU again would unload it.
-  std::string register_plugin(const std::filesystem::path& given) const {
+  os::Path register_plugin(const os::Path& given) const {
     if (std::error_code ignored; !std::filesystem::is_regular_file(given, ignored))
-      refuse("there is no plugin ", given.string());
-    const std::filesystem::path path = std::filesystem::canonical(given);
+      refuse("there is no plugin ", os::to_utf8(given));
+    os::Path path = os::real_path(given);
     if (!offered_by(path).empty()) return path;
     try {
-      env_.RegisterExecutionProviderLibrary(path.stem().c_str(), path);
+      env_.RegisterExecutionProviderLibrary(os::to_utf8(path.stem()).c_str(), path.native());
     } catch (const Ort::Exception& failure) {
       const std::string_view cause = plain_cause(failure.what());
       if (cause.find("already registered") == std::string_view::npos)
-        refuse("ONNX Runtime cannot use the plugin ", path.string(), ": ", cause);
+        refuse("ONNX Runtime cannot use the plugin ", os::to_utf8(path), ": ", cause);
     }
     return path;
   }
 
-  std::vector<Ort::ConstEpDevice> offered_by(const std::string& plugin) const {
+  std::vector<Ort::ConstEpDevice> offered_by(const os::Path& plugin) const {
     std::vector<Ort::ConstEpDevice> offered = env_.GetEpDevices();
     std::erase_if(offered, [&](Ort::ConstEpDevice each) {
       const char* path = each.EpMetadata().GetValue("library_path");
       std::error_code ignored;
-      return path == nullptr || !std::filesystem::equivalent(path, plugin, ignored);
+      return path == nullptr || !std::filesystem::equivalent(os::from_utf8(path), plugin, ignored);
     });
     return offered;
   }

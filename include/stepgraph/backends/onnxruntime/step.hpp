@@ -113,7 +113,7 @@ class Step {
     const auto fill = [&](const Shape& shape, const void* bytes) -> Status {
       const Result<Tensor> output = request.resize_output(position, shape);
       STEPGRAPH_TRY(output);
-      if (output->length() != 0) std::memcpy(output->data(), bytes, output->length());
+      if (output->length() != 0) std::memcpy(output->data(), bytes, to_size(output->length()));
       return {};
     };
     if (request.output(position).element_type() == ElementType::object) {

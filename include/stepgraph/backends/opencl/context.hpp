@@ -25,7 +25,7 @@ struct Context {
       : device(id),
         hardware(abilities),
         queue(std::move(commands)),
-        space((std::min)({largest_allocation, most_elements * sizeof(float),
+        space((std::min)({largest_allocation, most_elements * sizeof(float), most_host_bytes,
                           u64{device_number<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)}})),
         program(queue.context(), id, abilities.exact_division) {}
 
@@ -51,7 +51,7 @@ struct Context {
                    " bytes: the device allocates at most ", space.largest_allocation());
     }
     cl_int code = CL_SUCCESS;
-    const u64 length = std::max<u64>(bytes, 1);  // OpenCL has no empty buffer.
+    const std::size_t length = to_size(std::max<u64>(bytes, 1));  // OpenCL has no empty buffer.
     const auto buffer =
         own(clCreateBuffer(queue.context(), CL_MEM_READ_WRITE, length, nullptr, &code),
             clReleaseMemObject);

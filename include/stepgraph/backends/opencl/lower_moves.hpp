@@ -111,8 +111,8 @@ inline Result<Lowered> lower_transpose(const Node& node) {
   for (std::size_t axis = from.size(); axis-- > 0;) {
     const auto source = static_cast<std::size_t>(given[axis]);
     shape[axis] = from[source];
-    add_axis(axes, {static_cast<u64>(from[source]),
-                    part_of(from, source + 1, from.size()).elements(), 0});
+    add_axis(axes, {static_cast<std::size_t>(from[source]),
+                    to_size(part_of(from, source + 1, from.size()).elements()), 0});
   }
   return Lowered{shape, {combine(Binary::first, shape.elements(), axes, 0, 0)}};
 }

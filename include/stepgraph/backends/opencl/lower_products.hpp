@@ -17,8 +17,8 @@ inline Launch zeros(const Shape& shape) {
 
 /// CLBlast adds all the terms of a sum in one float, so a deep product goes in pieces.
 inline void add_product(Lowered& lowered, Product piece) {
-  constexpr u64 deepest = 4096;
-  for (u64 done = 0; done < piece.depth; done += deepest) {
+  constexpr std::size_t deepest = 4096;
+  for (std::size_t done = 0; done < piece.depth; done += deepest) {
     piece.k = (std::min)(deepest, piece.depth - done);
     lowered.tasks.emplace_back(piece);
     piece.a_start += deepest * (piece.transpose_a ? piece.m : 1);
@@ -36,9 +36,9 @@ inline Result<Lowered> lower_gemm(const Node& node) {
   const i64 depth = a[transpose_a ? 0 : 1];
   if (depth != b[transpose_b ? 1 : 0]) return misfit(a, b);
   Lowered lowered{{a[transpose_a ? 1 : 0], b[transpose_b ? 0 : 1]}};
-  const Product product{static_cast<u64>(lowered.shape[0]),
-                        static_cast<u64>(lowered.shape[1]),
-                        static_cast<u64>(depth),
+  const Product product{static_cast<std::size_t>(lowered.shape[0]),
+                        static_cast<std::size_t>(lowered.shape[1]),
+                        static_cast<std::size_t>(depth),
                         transpose_a,
                         transpose_b,
                         node.op->get_float("alpha", 1)};
@@ -55,18 +55,18 @@ inline Result<Lowered> lower_gemm(const Node& node) {
 /// The innermost of the `batch` axes becomes a product's own batch; the others, more products.
 inline void add_products(Lowered& lowered, Product product, std::vector<Axis> batch) {
   if (batch.empty()) batch.emplace_back();
-  const u64 a_size = product.m * product.k;
-  const u64 b_size = product.k * product.n;
-  const u64 results = batch[0].size * product.m * product.n;
+  const std::size_t a_size = product.m * product.k;
+  const std::size_t b_size = product.k * product.n;
+  const std::size_t results = batch[0].size * product.m * product.n;
   if (batch[0].b_stride == 0) {
     product.m *= batch[0].size;  // Matrices that share `b` are one taller matrix.
   } else {
     product.batch = {batch[0].size, batch[0].a_stride * a_size, batch[0].b_stride * b_size};
   }
-  for (u64 index = 0; index * results < lowered.shape.elements(); ++index) {
+  for (std::size_t index = 0; index * results < lowered.shape.elements(); ++index) {
     product.result_start = index * results;
     product.a_start = product.b_start = 0;
-    u64 rest = index;
+    std::size_t rest = index;
     for (std::size_t axis = 1; axis < batch.size(); ++axis) {
       product.a_start += rest % batch[axis].size * batch[axis].a_stride * a_size;
       product.b_start += rest % batch[axis].size * batch[axis].b_stride * b_size;
@@ -93,7 +93,8 @@ inline Result<Lowered> lower_matmul(const Node& node) {
   STEPGRAPH_TRY(check_size(lowered.shape));
   if (depth == 0) return Lowered{lowered.shape, {zeros(lowered.shape)}};
   add_products(lowered,
-               {static_cast<u64>(rows), static_cast<u64>(columns), static_cast<u64>(depth)},
+               {static_cast<std::size_t>(rows), static_cast<std::size_t>(columns),
+                static_cast<std::size_t>(depth)},
                walk(*batch, a_batch, b_batch));
   return lowered;
 }

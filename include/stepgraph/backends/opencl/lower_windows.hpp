@@ -103,8 +103,9 @@ inline Result<Lowered> lower_conv(const Node& node) {
   const u64 terms = part_of(weights, 1, weights.size()).elements();
   if (node.hardware.convgemm_builds && groups == 1 && terms != 0 && terms <= deepest_convgemm &&
       std::ranges::all_of(*window, even)) {
-    lowered.tasks.emplace_back(Convolution{*window, static_cast<u64>(input[0]),
-                                           static_cast<u64>(input[1]), static_cast<u64>(filters)});
+    lowered.tasks.emplace_back(Convolution{*window, static_cast<std::size_t>(input[0]),
+                                           static_cast<std::size_t>(input[1]),
+                                           static_cast<std::size_t>(filters)});
   } else {
     lowered.tasks.emplace_back(
         Launch{KernelId::convolve, lowered.shape.elements(),

@@ -19,7 +19,7 @@ namespace stepgraph::detail::ocl {
 /// may have no buffer.
 struct Place {
   cl_mem buffer = nullptr;
-  u64 start = 0;
+  std::size_t start = 0;
 };
 
 inline clblast::Transpose transposed(bool yes) {
@@ -33,8 +33,8 @@ struct GemmCall {
   Place c{};
   Memory workspace{};
 
-  u64 a_pitch() const { return p.transpose_a ? p.m : p.depth; }
-  u64 b_pitch() const { return p.transpose_b ? p.depth : p.n; }
+  std::size_t a_pitch() const { return p.transpose_a ? p.m : p.depth; }
+  std::size_t b_pitch() const { return p.transpose_b ? p.depth : p.n; }
 
   Result<std::size_t> workspace_bytes(cl_command_queue queue) const {
     std::size_t bytes = 0;
@@ -116,7 +116,7 @@ struct LaunchCall {
     pass(&items, sizeof items);
     pass(&task.parameters, sizeof task.parameters);
     STEPGRAPH_TRY(checked(code, "clSetKernelArg"));
-    const std::size_t global = round_up(task.items, object->group_size);
+    const std::size_t global = to_size(round_up(task.items, object->group_size));
     return checked(clEnqueueNDRangeKernel(queue, object->kernel.get(), 1, nullptr, &global,
                                           &object->group_size, 0, nullptr, event),
                    "clEnqueueNDRangeKernel");
@@ -165,7 +165,7 @@ class Recorder {
       return {};
     }
     call.p.batch = {};
-    for (u64 index = 0; index < task.batch.size; ++index) {
+    for (std::size_t index = 0; index < task.batch.size; ++index) {
       STEPGRAPH_TRY(give_workspace(call));
       commands_.emplace_back(call);
       call.a.start += task.batch.a_stride;

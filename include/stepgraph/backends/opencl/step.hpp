@@ -25,7 +25,7 @@ inline Result<Place> place_of(ConstTensor tensor) {
     return Error(ErrorCode::invalid_argument,
                  "a tensor must be at a multiple of 4 bytes, in the first 8 GiB of its buffer");
   }
-  return Place{buffer_of(tensor.pool()), tensor.offset() / sizeof(float)};
+  return Place{buffer_of(tensor.pool()), to_size(tensor.offset() / sizeof(float))};
 }
 
 class Step {
@@ -113,8 +113,10 @@ class Step {
       values_[entry->second].end_of_use = instructions_.size() + 1;
       return entry->second;
     };
-    for (u64 i = 0; i < model.inputs().size(); ++i) value_of(model.inputs()[i], Home::input, i);
-    for (u64 i = 0; i < model.outputs().size(); ++i) value_of(model.outputs()[i], Home::output, i);
+    for (std::size_t i = 0; i < model.inputs().size(); ++i)
+      value_of(model.inputs()[i], Home::input, i);
+    for (std::size_t i = 0; i < model.outputs().size(); ++i)
+      value_of(model.outputs()[i], Home::output, i);
     for (const OpView op : model.operations()) {
       STEPGRAPH_TRY(examine(op, context_->hardware, context_->space.largest_allocation()));
       build_routines(op, *context_);
@@ -213,12 +215,12 @@ class Step {
       return shape_not_allowed(shape, value.operand.type().rule());
     }
     if (value.home == Home::output) {
-      const Result<Tensor> output = request.resize_output(value.at, shape);
+      const Result<Tensor> output = request.resize_output(to_size(value.at), shape);
       if (!output) return output.error();
       return place_of(*output);
     }
     const bool is_packed = value.home == Home::bank;
-    const u64 start = is_packed ? value.at / sizeof(float) : 0;
+    const std::size_t start = is_packed ? to_size(value.at / sizeof(float)) : 0;
     if (is_packed && value.bank == 0) {
       Result<Place> scratch = place_of(request.scratch());
       if (scratch) scratch->start += start;

@@ -32,24 +32,25 @@ struct Launch {
 
 /// One axis of a loop that reads two operands, with strides in elements.
 struct Axis {
-  u64 size = 1;
-  u64 a_stride = 0;
-  u64 b_stride = 0;
+  std::size_t size = 1;
+  std::size_t a_stride = 0;
+  std::size_t b_stride = 0;
 };
 
 /// `batch.size` row-major products of the first two inputs, with results side by side.
 struct Product {
-  u64 m;
-  u64 n;
-  u64 k;
+  std::size_t m;
+  std::size_t n;
+  std::size_t k;
   bool transpose_a = false;
   bool transpose_b = false;
   float alpha = 1;
   Axis batch{};
-  u64 a_start = 0;
-  u64 b_start = 0;
-  u64 result_start = 0;
-  u64 depth = k;  ///< Of the whole matrices, if this is a product of `k` of their columns and rows.
+  std::size_t a_start = 0;
+  std::size_t b_start = 0;
+  std::size_t result_start = 0;
+  std::size_t depth =
+      k;  ///< Of the whole matrices, if this is a product of `k` of their columns and rows.
   float beta = 0;  ///< The weight of what the result held. At 0, that is not read.
 };
 
@@ -58,9 +59,9 @@ using Window = std::array<WindowAxis, 2>;
 /// Of the first input by the second, in one group, with equal padding on both sides.
 struct Convolution {
   Window window;
-  u64 batch;
-  u64 channels;
-  u64 filters;
+  std::size_t batch;
+  std::size_t channels;
+  std::size_t filters;
 };
 
 using Task = std::variant<Launch, Product, Convolution>;
@@ -136,12 +137,12 @@ inline void add_axis(std::vector<Axis>& axes, Axis axis) {
 /// The fewest axes, innermost first, that walk `a` and `b` as they broadcast to `whole`.
 inline std::vector<Axis> walk(const Shape& whole, const Shape& a, const Shape& b) {
   std::vector<Axis> axes;
-  u64 a_stride = 1;
-  u64 b_stride = 1;
+  std::size_t a_stride = 1;
+  std::size_t b_stride = 1;
   for (std::size_t back = 0; back < whole.size(); ++back) {
-    const auto x = static_cast<u64>(from_end(a, back));
-    const auto y = static_cast<u64>(from_end(b, back));
-    add_axis(axes, {static_cast<u64>(from_end(whole, back)), x == 1 ? 0 : a_stride,
+    const auto x = static_cast<std::size_t>(from_end(a, back));
+    const auto y = static_cast<std::size_t>(from_end(b, back));
+    add_axis(axes, {static_cast<std::size_t>(from_end(whole, back)), x == 1 ? 0 : a_stride,
                     y == 1 ? 0 : b_stride});
     a_stride *= x;
     b_stride *= y;
@@ -154,7 +155,7 @@ inline Launch combine(Binary function, u64 items, std::span<const Axis> axes, u3
                 a, b};
   std::size_t next = 2;
   for (const Axis& axis : axes) {
-    for (const u64 value : {axis.size, axis.a_stride, axis.b_stride}) {
+    for (const std::size_t value : {axis.size, axis.a_stride, axis.b_stride}) {
       launch.parameters.n[next++] = static_cast<std::int32_t>(value);
     }
   }

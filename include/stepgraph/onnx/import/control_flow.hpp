@@ -36,7 +36,8 @@ class ControlFlow {
 
  private:
   static Values required(const Values& inputs, std::size_t first) {
-    Values rest(inputs.begin() + static_cast<i64>((std::min)(first, inputs.size())), inputs.end());
+    Values rest(inputs.begin() + static_cast<std::ptrdiff_t>((std::min)(first, inputs.size())),
+                inputs.end());
     if (std::ranges::count(rest, nullptr) != 0) reject("an input that it needs is left out");
     return rest;
   }
@@ -99,9 +100,9 @@ class ControlFlow {
     if (scanned < 1 || std::cmp_greater(scanned, inputs.size())) {
       reject("num_scan_inputs is ", scanned, ", but it has ", inputs.size(), " inputs");
     }
-    const Values sequences(inputs.end() - scanned, inputs.end());
-    LoopParts parts{.condition = maker_.scalar(true),
-                    .initial = {inputs.begin(), inputs.end() - scanned}};
+    const auto first_sequence = inputs.end() - static_cast<std::ptrdiff_t>(scanned);
+    const Values sequences(first_sequence, inputs.end());
+    LoopParts parts{.condition = maker_.scalar(true), .initial = {inputs.begin(), first_sequence}};
     const std::size_t states = parts.initial.size();
     for (std::size_t i = 0; i < sequences.size(); ++i) {
       parts.trip_counts.push_back(extent(sequences[i], item("scan_input_axes", i)));

@@ -130,7 +130,8 @@ class ElementRules : NodeInputs {
     if (op.is("Size")) return Sizes{product_of(all)};
     const i64 rank = std::ssize(all);
     const auto at = [&](i64 axis) {
-      return all.begin() + std::clamp<i64>(axis < 0 ? axis + rank : axis, 0, rank);
+      return all.begin() +
+             static_cast<int>(std::clamp<i64>(axis < 0 ? axis + rank : axis, 0, rank));
     };
     const auto first = at(op.get_int("start"));
     return Sizes(first, (std::max)(first, at(op.get_int("end", rank))));
@@ -141,7 +142,7 @@ class ElementRules : NodeInputs {
     pb::AttributeProto value = attribute_to_proto(op.attributes()[0]);
     const Result<onnx::TensorValue> tensor = take_tensor(*value.mutable_t());
     if (!tensor || tensor->shape().elements() != 1) return std::nullopt;
-    return Sizes(element_count(shape_), element_at(*tensor, 0));
+    return Sizes(to_size(element_count(shape_)), element_at(*tensor, 0));
   }
 
   std::size_t axis_of_input(i64 otherwise) const {
@@ -164,8 +165,8 @@ class ElementRules : NodeInputs {
 
   std::optional<Sizes> gather() const {
     if (!are_short(2)) return std::nullopt;
-    const auto axis = static_cast<i64>(axis_of_input(0));
-    const i64 length = inputs[0]->dims()[static_cast<int>(axis)].dim_value();
+    const auto axis = static_cast<int>(axis_of_input(0));
+    const i64 length = inputs[0]->dims()[axis].dim_value();
     return each([&](Index index) {
       const auto first = index.begin() + axis;
       const auto last = first + inputs[1]->rank();

@@ -41,9 +41,9 @@ auto within(const Place& place, const Function& function) {
   }
 }
 
-inline i64 from_the_front(i64 axis, i64 rank) {
+inline int from_the_front(i64 axis, i64 rank) {
   if (axis < -rank || axis >= rank) reject("axis ", axis, " is outside a rank of ", rank);
-  return axis < 0 ? axis + rank : axis;
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
 struct Graph;

@@ -199,7 +199,7 @@ class KernelShape : NodeInputs {
       return each->has_rank() && each->rank() == x_.rank();
     };
     if (!std::ranges::all_of(inputs, has_rank)) return output_.clear_shape();
-    const auto joined = static_cast<int>(from_the_front(op.get_int("axis", 1), x_.rank()));
+    const int joined = from_the_front(op.get_int("axis", 1), x_.rank());
     const auto full =
         std::ranges::find_if(inputs, [&](Value* each) { return !may_be_empty(*each); });
     Sizes sizes = shape(full != inputs.end() ? static_cast<std::size_t>(full - inputs.begin()) : 0);

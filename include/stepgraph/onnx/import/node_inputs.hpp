@@ -28,7 +28,7 @@ inline std::optional<std::size_t> short_length(const Value& value) {
     if (!dim.has_dim_value()) return std::nullopt;
     length = multiply(length, static_cast<u64>(dim.dim_value()));
   }
-  return length <= 4 * limits::rank ? std::optional<std::size_t>(length) : std::nullopt;
+  return length <= 4 * limits::rank ? std::optional(to_size(length)) : std::nullopt;
 }
 
 /// A real number is followed only while it is an integer.
@@ -122,7 +122,7 @@ class NodeInputs {
   /// in order.
   int axis_at(const Numbers& axes, std::size_t position) const {
     const i64 axis = position < axes.size() ? axes[position] : static_cast<i64>(position);
-    return static_cast<int>(from_the_front(axis, inputs[0]->rank()));
+    return from_the_front(axis, inputs[0]->rank());
   }
 
   struct Cut {

@@ -33,7 +33,7 @@ inline onnx::TensorValue dense(ShapeView shape, const onnx::TensorValue& values,
       indexes.shape().elements() != values.shape().elements() * extents.size()) {
     reject("a sparse tensor must hold numbers of a byte or more, with an index for each");
   }
-  std::string bytes(length, '\0');
+  std::string bytes(to_size(length), '\0');
   const i64* index = indexes.values<i64>().data();
   for (std::size_t i = 0; i < values.shape().elements(); ++i) {
     i64 at = 0;

@@ -50,8 +50,7 @@ class SizeRules : NodeInputs {
     if (op.is("Pad")) return pad();
     if (op.is("Resize")) return resize();
     if (op.is("TopK")) return top_k();
-    if (op.is("OneHot"))
-      fill(static_cast<int>(from_the_front(op.get_int("axis", -1), rank())), scalar(1));
+    if (op.is("OneHot")) fill(from_the_front(op.get_int("axis", -1), rank()), scalar(1));
   }
 
  private:
@@ -174,7 +173,7 @@ class SizeRules : NodeInputs {
       const std::string_view term = terms.substr(0, terms.find(','));
       terms.remove_prefix((std::min)(term.size() + 1, terms.size()));
       const Sizes sizes = shape(position);
-      const i64 spare = std::ssize(sizes) - std::ssize(term) + std::ranges::count(term, '.');
+      const auto spare = std::ssize(sizes) - std::ssize(term) + std::ranges::count(term, '.');
       is_whole =
           is_whole && input(position) != nullptr && inputs[position]->has_rank() && spare >= 0;
       auto at = sizes.begin();
@@ -235,7 +234,8 @@ class SizeRules : NodeInputs {
   void flatten() {
     const Sizes all = shape(0);
     const i64 axis = op.get_int("axis", 1);
-    const auto middle = all.begin() + (axis == std::ssize(all) ? axis : axis_at({axis}, 0));
+    const auto middle =
+        all.begin() + (axis == std::ssize(all) ? std::ssize(all) : axis_at({axis}, 0));
     fill_all(Sizes{product_of({all.begin(), middle}), product_of({middle, all.end()})});
   }
 

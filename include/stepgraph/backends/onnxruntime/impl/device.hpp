@@ -46,7 +46,7 @@ STEPGRAPH_DECL Device::Device(Options options)
   const Provider& wanted = options.provider;
   const std::string given = detail::ort::short_name(wanted.name);
   if (wanted.plugin.empty() && (given.empty() || given == "cpu")) return;
-  const std::string file = wanted.plugin.stem();
+  const std::string file = detail::os::to_utf8(wanted.plugin.stem());
   name_ = "ort:" + (given.empty() ? file.substr(file.rfind('_') + 1) : given);
   status_ = detail::guarded(ErrorCode::device_failed, [&] {
     engine->start(wanted);

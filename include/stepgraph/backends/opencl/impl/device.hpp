@@ -54,12 +54,13 @@ template <class Enqueue, class Pointer>
 Result<Fence> submit_copy(Queue& queue, Request& request, Enqueue enqueue, ConstTensor on_device,
                           Pointer other) {
   std::vector<Command> commands;
-  if (const u64 length = request.input(0).length(); length != 0) {
-    commands.emplace_back([=, buffer = buffer_of(on_device.pool()), offset = on_device.offset()](
-                              cl_command_queue to, cl_event* event) {
-      return checked(enqueue(to, buffer, CL_FALSE, offset, length, other, 0U, nullptr, event),
-                     "a copy");
-    });
+  if (const std::size_t length = to_size(request.input(0).length()); length != 0) {
+    commands.emplace_back(
+        [=, buffer = buffer_of(on_device.pool()), offset = to_size(on_device.offset())](
+            cl_command_queue to, cl_event* event) {
+          return checked(enqueue(to, buffer, CL_FALSE, offset, length, other, 0U, nullptr, event),
+                         "a copy");
+        });
   }
   return queue.submit(request, std::move(commands));
 }
@@ -137,7 +138,7 @@ STEPGRAPH_DECL Result<Fence> Device::download(Request& request) const {
 }
 
 STEPGRAPH_DECL Result<Fence> Device::copy_within(Request& request) const {
-  const auto enqueue = [offset = request.output(0).offset()](
+  const auto enqueue = [offset = detail::to_size(request.output(0).offset())](
                            cl_command_queue queue, cl_mem from, cl_bool /*blocks*/, std::size_t at,
                            std::size_t length, cl_mem to, auto... events) {
     return clEnqueueCopyBuffer(queue, from, to, at, offset, length, events...);
