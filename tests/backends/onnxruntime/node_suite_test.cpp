@@ -21,15 +21,6 @@ namespace node_suite_test {
 namespace sg = stepgraph;
 using Devices = sg::Devices<sg::onnx::Op>;
 
-/// Cases that may fail, by cause.
-const std::map<std::string, std::set<std::string>> known_failures{
-    {"oneDNN's logarithm is accurate near 1 in absolute terms only", {"test_mish_expanded"}}};
-
-bool is_known(const std::string& name) {
-  return std::ranges::any_of(known_failures,
-                             [&](const auto& cause) { return cause.second.contains(name); });
-}
-
 /// Unless the model has objects, no device may have taken a whole If or While.
 void check_interpreted(const sg::ExecutionPlan& plan) {
   std::size_t operations = 0;
@@ -62,7 +53,6 @@ TEST_CASE("ONNX's node tests pass when split at random") {
       std::filesystem::directory_iterator(std::filesystem::path(data) / "node"), {});
   std::uint64_t counted = 0;
   std::uint64_t numeric = 0;
-  std::map<std::string, std::uint64_t> failed;
   for (const auto& folder : folders) {
     const case_folder::Case test(folder);
     if (!test.run_plain(env)) continue;
@@ -72,17 +62,12 @@ TEST_CASE("ONNX's node tests pass when split at random") {
       INFO(folder.filename() << " on " << name);
       const sg::Status status = test.run_split(devices, counted, check_interpreted);
       INFO((status ? "" : status.error().message()));
-      CHECK((status || is_known(folder.filename())));
-      failed[name] += status ? 0U : 1U;
+      CHECK(status.has_value());
     }
   }
   CHECK(numeric > 1000);
   std::cout << "Plain ONNX Runtime passes " << counted << " of " << folders.size()
             << " node tests, " << numeric << " over numeric tensors.\n";
-  for (const auto& [name, failures] : failed) {
-    std::cout << "Of those, " << failures << " fail on " << name << ".\n";
-    CHECK(failures * 200 <= numeric);
-  }
 }
 
 }  // namespace node_suite_test
