@@ -9,6 +9,7 @@
 
 #include "stepgraph/core/index.hpp"
 #include "stepgraph/schedule/records.hpp"
+#include "stepgraph/solve/rounded_product.hpp"
 
 namespace stepgraph {
 namespace detail {
