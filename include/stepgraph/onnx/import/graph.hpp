@@ -5,6 +5,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -40,9 +41,9 @@ auto within(const Place& place, const Function& function) {
   }
 }
 
-inline i64 from_the_front(i64 axis, i64 rank) {
+inline int from_the_front(i64 axis, i64 rank) {
   if (axis < -rank || axis >= rank) reject("axis ", axis, " is outside a rank of ", rank);
-  return axis < 0 ? axis + rank : axis;
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
 struct Graph;
@@ -73,6 +74,23 @@ struct Value {
 /// Null where an optional operand is left out.
 using Values = std::vector<Value*>;
 using Types = std::vector<pb::TypeProto>;
+
+// Of those that are not left out.
+inline bool any_is_object(const Values& values) {
+  return std::ranges::any_of(values,
+                             [](Value* each) { return each != nullptr && each->is_object(); });
+}
+inline bool any_lacks_rank(const Values& values) {
+  return std::ranges::any_of(values,
+                             [](Value* each) { return each != nullptr && !each->has_rank(); });
+}
+inline bool all_are_typed(const Values& values) {
+  return std::ranges::all_of(values,
+                             [](Value* each) { return each == nullptr || each->is_typed(); });
+}
+inline bool all_are_constant(const Values& values) {
+  return std::ranges::all_of(values, [](Value* each) { return each == nullptr || each->constant; });
+}
 
 struct Graph {
   Values inputs{};
