@@ -1,7 +1,7 @@
 project(
   'stepgraph',
   'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0',
   default_options: ['cpp_std=c++20', 'warning_level=3', 'buildtype=release', 'b_ndebug=if-release'],
@@ -49,6 +49,9 @@ foreach part : ['core', 'json', 'cache', 'onnx', 'onnxruntime', 'onednn', 'openc
   implementations += {part: source}
 endforeach
 
+# The static libraries that hold them, by name.
+compiled_parts = {}
+
 stepgraph_dep = stepgraph_header_only_dep
 if separate
   declared = declare_dependency(
@@ -61,6 +64,7 @@ if separate
     dependencies: declared,
     build_by_default: false,
   )
+  compiled_parts += {'core': compiled}
   stepgraph_dep = declare_dependency(link_with: compiled, dependencies: declared)
 endif
 meson.override_dependency('stepgraph', stepgraph_dep)
@@ -82,7 +86,8 @@ recipes = {
   },
   'onnx': {
     'packages': [
-      cpp.find_library('onnx', has_headers: 'onnx/onnx_pb.h', required: get_option('onnx')),
+      # Debian 12's libonnx is too old for the importer, and lacks this header.
+      cpp.find_library('onnx', has_headers: 'onnx/inliner/inliner.h', required: get_option('onnx')),
       dependency('protobuf', include_type: 'system', required: get_option('onnx')),
     ],
     'flags': ['-DONNX_ML=1', '-DONNX_NAMESPACE=onnx'],
@@ -143,6 +148,7 @@ foreach name, recipe : recipes
         dependencies: part,
         build_by_default: false,
       )
+      compiled_parts += {name: compiled}
       part = declare_dependency(link_with: compiled, dependencies: part)
     endif
     available += {name: part}

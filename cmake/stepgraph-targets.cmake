@@ -19,7 +19,7 @@ macro(stepgraph_recipe part)
     set(bases json)
     set(modules libxxhash)
   elseif(part STREQUAL "onnx")
-    set(headers onnx/onnx_pb.h)
+    set(headers onnx/inliner/inliner.h) # Debian 12's libonnx is too old, and lacks it.
     set(libraries onnx)
     set(modules protobuf)
     list(APPEND definitions ONNX_ML=1 ONNX_NAMESPACE=onnx)

@@ -1,4 +1,4 @@
-// The backends. Each is in a translation unit of its own, and gives an error if it was not built.
+// The backends. Each is in a file of its own, and gives an error if it was not built.
 #pragma once
 
 #include <string>

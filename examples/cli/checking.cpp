@@ -15,6 +15,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+struct DataSet {
+  fs::path folder;
+  NamedFiles inputs;
+  NumberedFiles outputs;
+};
+
 std::vector<Tensor> all_inputs(sg::Graph graph, const NamedValues& given,
                                const std::string& data_set) {
   std::vector<Tensor> values;
@@ -27,15 +33,16 @@ std::vector<Tensor> all_inputs(sg::Graph graph, const NamedValues& given,
 }
 
 /// An output that feeds a state is compared if the data set has it.
-void compare_outputs(Runner& runner, const Signature& signature, const fs::path& data_set,
+void compare_outputs(Runner& runner, const Signature& signature, const DataSet& data_set,
                      Tolerance tolerance) {
-  const NumberedFiles files = output_files(data_set, signature);
-  if (files.empty()) bad_input(data_set.string(), " has no output_K.pb, so nothing was checked");
+  const fs::path& folder = data_set.folder;
+  const NumberedFiles& files = data_set.outputs;
+  if (files.empty()) bad_input(folder.string(), " has no output_K.pb, so nothing was checked");
   for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
     const std::string& name = signature.outputs[i];
     if (!files.contains(i) && runner.feeds_state(i)) continue;
     if (!files.contains(i))
-      bad_input(data_set.string(), " has no output_", i, ".pb for '", name, "'");
+      bad_input(folder.string(), " has no output_", i, ".pb for '", name, "'");
     const Tensor actual = runner.output(i);
     const Tensor expected = read_value(files.at(i), actual.element_type());
     const std::string found =
@@ -43,13 +50,12 @@ void compare_outputs(Runner& runner, const Signature& signature, const fs::path&
             ? object_difference(signature.files.back(), name, actual, expected, tolerance)
             : difference(actual, expected, tolerance);
     if (found.empty()) continue;
-    throw Failure(exit_failed,
-                  text(data_set.filename().string(), ", output '", name, "': ", found));
+    throw Failure(exit_failed, text(folder.filename().string(), ", output '", name, "': ", found));
   }
 }
 
-bool has_state_output(const Runner& runner, const Signature& signature, const fs::path& data_set) {
-  return std::ranges::any_of(output_files(data_set, signature),
+bool has_state_output(const Runner& runner, const DataSet& data_set) {
+  return std::ranges::any_of(data_set.outputs,
                              [&](const auto& file) { return runner.feeds_state(file.first); });
 }
 
@@ -70,11 +76,11 @@ void note_idle_devices(const sg::ExecutionPlan& plan, const DeviceList& devices,
 void check_case(const DeviceList& devices, const Settings& settings, CaseResult& result) {
   Loaded loaded = load_model(fs::path(result.path) / "model.onnx", settings, devices);
   const Signature& signature = loaded.signature;
-  std::vector<std::pair<std::string, NamedFiles>> data_sets;
+  std::vector<DataSet> data_sets;
   NamedFiles given_by_any;
   for (const auto& [number, folder] : numbered(result.path, "test_data_set_", "")) {
-    const NamedFiles& files = data_sets.emplace_back(folder, input_files(folder, signature)).second;
-    given_by_any.insert(files.begin(), files.end());
+    data_sets.push_back({folder, input_files(folder, signature), output_files(folder, signature)});
+    given_by_any.insert(data_sets.back().inputs.begin(), data_sets.back().inputs.end());
   }
   if (data_sets.empty()) {
     result.status = "skipped";
@@ -84,7 +90,7 @@ void check_case(const DeviceList& devices, const Settings& settings, CaseResult&
   open_inputs(loaded, given_by_any, settings, devices);
   const Planned planned =
       make_plan(std::move(loaded.model), devices, settings, [&](sg::Graph graph) {
-        return all_inputs(graph, read_inputs(graph, data_sets[0].second), data_sets[0].first);
+        return all_inputs(graph, read_inputs(graph, data_sets[0].inputs), data_sets[0].folder);
       });
   const sg::Graph graph = planned.plan.graph();
   result.steps = planned.plan.schedule().step_count();
@@ -94,22 +100,22 @@ void check_case(const DeviceList& devices, const Settings& settings, CaseResult&
   const auto check_next = [&] {
     if (settings.stream) runner.pop();
     result.fallbacks = runner.fallbacks();
-    compare_outputs(runner, signature, data_sets[checked++].first, settings.tolerance);
+    compare_outputs(runner, signature, data_sets[checked++], settings.tolerance);
     for (const std::uint32_t device : runner.failed_devices()) ++failed_runs[device];
   };
   const std::size_t in_flight = settings.stream ? runner.open_stream().capacity() : 1;
-  for (std::size_t begun = 0; const auto& [folder, files] : data_sets) {
-    const NamedValues given = read_inputs(graph, files);
+  for (std::size_t begun = 0; const DataSet& data_set : data_sets) {
+    const NamedValues given = read_inputs(graph, data_set.inputs);
     // States are given, and read, only with nothing in flight.
     while (checked < begun && given.size() > graph.inputs().size()) check_next();
     runner.set_states(given);
     if (settings.stream) {
-      runner.push(all_inputs(graph, given, folder));
+      runner.push(all_inputs(graph, given, data_set.folder));
     } else {
-      runner.bind(all_inputs(graph, given, folder));
+      runner.bind(all_inputs(graph, given, data_set.folder));
       runner.compute();
     }
-    const bool is_last = ++begun == data_sets.size() || has_state_output(runner, signature, folder);
+    const bool is_last = ++begun == data_sets.size() || has_state_output(runner, data_set);
     while (begun - checked >= (is_last ? 1 : in_flight)) check_next();
   }
   if (!runner.causes().empty()) result.message = runner.causes().front();

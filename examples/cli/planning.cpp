@@ -1,4 +1,4 @@
-// The translation unit that holds the planner.
+// Making plans, and the command `plan`.
 #include "planning.hpp"
 
 #include <algorithm>

@@ -82,22 +82,14 @@ class Runner {
     pushed_.pop_front();
   }
 
-  /// Returns the milliseconds that it took.
-  double compute(const sg::RunOptions& options = {}) {
+  /// Returns the milliseconds that it took. The timeout is longer by `setup_ms`.
+  double compute(const sg::RunOptions& options = {}, double setup_ms = 0) {
     const Stopwatch watch;
-    const sg::Status status = execution_.compute(limited(options));
+    const sg::Status status = execution_.compute(limited(options, setup_ms));
     const double milliseconds = watch.milliseconds();
     tell(execution_.fallbacks());
-    judge(status, milliseconds);
+    judge(status, milliseconds, setup_ms);
     return milliseconds;
-  }
-
-  /// Setting a profile up can take longer than any run, so the timeout does not hold.
-  std::span<const sg::Timing> profile() {
-    const sg::Status status = execution_.compute({.profile = true});
-    tell(execution_.fallbacks());
-    judge(status, 0);
-    return execution_.timings();
   }
 
   bool feeds_state(std::size_t i) const { return !outputs_[i].state.empty(); }
@@ -142,14 +134,15 @@ class Runner {
     std::string state{};       // ...the next value of this.
   };
 
-  sg::RunOptions limited(sg::RunOptions options) const {
-    if (timeout_seconds_) options.timeout = std::chrono::duration<double>(*timeout_seconds_);
+  sg::RunOptions limited(sg::RunOptions options, double setup_ms = 0) const {
+    if (timeout_seconds_)
+      options.timeout = std::chrono::duration<double>(*timeout_seconds_ + (setup_ms / 1000));
     return options;
   }
 
-  void judge(const sg::Status& status, double milliseconds) const {
+  void judge(const sg::Status& status, double milliseconds, double setup_ms = 0) const {
     // Nothing looks at the clock after the last operation.
-    if (timeout_seconds_ && milliseconds > 1000 * *timeout_seconds_) {
+    if (timeout_seconds_ && milliseconds - setup_ms > 1000 * *timeout_seconds_) {
       throw Failure(exit_failed,
                     text("the run missed its deadline of --timeout ", *timeout_seconds_,
                          ", and ended after ", milliseconds / 1000, " s"));

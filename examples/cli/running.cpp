@@ -155,9 +155,9 @@ int run_command(const Settings& settings) {
     runner.execution().reset_states().value();
     runner.set_states(given);
   };
-  const auto run = [&](const sg::RunOptions& options = {}) {
+  const auto run = [&](const sg::RunOptions& options = {}, double setup_ms = 0) {
     restart();
-    return runner.compute(options);
+    return runner.compute(options, setup_ms);
   };
   const std::vector<sg::Operand> empty = empty_states(planned.plan.graph(), given);
   if (!empty.empty())
@@ -174,10 +174,11 @@ int run_command(const Settings& settings) {
     run({.timing = true});
     const std::span<const sg::Timing> steps = runner.execution().timings();
     result.timings.assign(steps.begin(), steps.end());
-    restart();
-    runner.profile();  // The first has the setting up in its times.
-    restart();
-    const std::span<const sg::Timing> profile = runner.profile();
+    // A profile prepares the steps again, with no cache, which can take longer than any run.
+    const double setup_ms = 1000 + (10 * (result.load_ms + result.compile_ms));
+    run({.profile = true}, setup_ms);  // The first has the setting up in its times.
+    run({.profile = true}, setup_ms);
+    const std::span<const sg::Timing> profile = runner.execution().timings();
     std::ranges::copy_if(profile, std::back_inserter(result.timings), &sg::Timing::is_kernel);
     write_timings(planned, devices, result.timings, profile, settings);
   }

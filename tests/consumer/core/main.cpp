@@ -5,11 +5,21 @@
 #include <span>
 #include <stepgraph/stepgraph.hpp>
 #include <string_view>
-
-#include "model.hpp"
+#include <utility>
 
 namespace sg = stepgraph;
 using namespace std::chrono_literals;
+
+enum class Arithmetic { square, negate };
+
+/// y = -(x * x), over four floats.
+sg::Model<Arithmetic> negated_squares() {
+  sg::ModelBuilder<Arithmetic> builder;
+  const auto x = builder.input("x", sg::f32({4}));
+  const auto squares = builder.add(Arithmetic::square, {x}, sg::f32({4}));
+  builder.output("y", builder.add(Arithmetic::negate, {squares}, sg::f32({4})));
+  return std::move(builder).finish().value();
+}
 
 struct Cpu {
   std::string_view name() const { return "cpu"; }
