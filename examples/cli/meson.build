@@ -76,14 +76,8 @@ cli_common = cli_parts + [cli_plans, cli_runs, cli_reports, cli_base]
 # The installed programs look for their libraries where they were found: in a `-L` of LDFLAGS, a
 # package's `libdir` or the compiler's own folders. Meson keeps none of these when it installs.
 cli_folders = []
-previous = ''
 foreach flag : get_option('cpp_link_args')
-  if previous == '-L'
-    cli_folders += flag
-  elif flag.startswith('-L')
-    cli_folders += flag.substring(2)
-  endif
-  previous = flag
+  cli_folders += flag.startswith('-L') ? flag.substring(2) : []
 endforeach
 foreach part : available.keys()
   foreach package : recipes[part]['packages']
