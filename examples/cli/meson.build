@@ -25,7 +25,8 @@ foreach part : ['onnx', 'onnxruntime', 'onednn', 'opencl', 'json', 'cache', 'tfl
 endforeach
 
 # The headers cost seconds in each translation unit, so each group is compiled as one. Arguments and
-# reports take longer to optimise than they ever take to run.
+# reports take longer to optimise than they ever take to run. None is at -O0: its copies of the
+# standard library's functions would replace those of the shared libraries, and slow them down.
 cli_groups = {
   'plans': {'sources': ['planning.cpp', 'packing.cpp', 'tuning.cpp', 'isolated_device.cpp']},
   'runs': {
@@ -52,7 +53,7 @@ cli_groups = {
     'optimization': '1',
     'dependencies': [cli_deps, stepgraph_mpi_dep],
   },
-  'main': {'sources': ['main.cpp'], 'optimization': '0'},
+  'main': {'sources': ['main.cpp'], 'optimization': '1'},
 }
 foreach name, group : cli_groups
   level = get_option('optimization')
