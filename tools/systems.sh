@@ -30,7 +30,10 @@ choose() {
       link+=" -L$(echo /usr/lib/gcc/x86_64-w64-mingw32/*-posix)"
       ;;
     # At -O2, GCC fuses multiplications and additions here.
-    aarch64) compiler="aarch64-linux-gnu-g++ $gcc" runner=(qemu-aarch64) optimised='-O2 -Wno-maybe-uninitialized' ;;
+    aarch64)
+      compiler="aarch64-linux-gnu-g++ $gcc -Wno-psabi"
+      runner=(qemu-aarch64) optimised='-O2 -Wno-maybe-uninitialized'
+      ;;
     arm)
       compiler="arm-linux-gnueabihf-g++ $gcc -D_FILE_OFFSET_BITS=64 -Wno-psabi"
       runner=(qemu-arm) optimised=-O1
@@ -181,7 +184,9 @@ whole() {
   build "probe$suffix" "core_tests$suffix" "allocation_tests$suffix" || return 1
   build headers.checked || status=1
   [[ $1 != windows ]] || build quick.o || status=1
-  if has_environment; then
+  if [[ $1 == libc++ ]]; then
+    echo "The importers are skipped: Clang 16 crashes on protobuf's headers." >&2
+  elif has_environment; then
     build importers.checked || status=1
   else
     echo "The importers are skipped: their packages' headers come with .env/." >&2
