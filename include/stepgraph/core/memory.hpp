@@ -73,9 +73,8 @@ class Memory {
   /// Uninitialised bytes from the heap. `alignment` is a power of two.
   static Result<Memory> allocate(std::uint64_t bytes, std::uint64_t alignment = 64) {
     const auto aligned = static_cast<std::align_val_t>(alignment);
-    constexpr std::uint64_t absurd = std::uint64_t{1} << 62U;
-    const std::uint64_t room = detail::add(bytes, alignment);
-    void* data = room < absurd && room <= detail::most_host_bytes
+    constexpr std::uint64_t most = sizeof(void*) < 8 ? detail::most_host_bytes : unlimited / 4;
+    void* data = detail::add(bytes, alignment) <= most
                      ? ::operator new(static_cast<std::size_t>(bytes), aligned, std::nothrow)
                      : nullptr;
     if (data == nullptr)

@@ -1,6 +1,7 @@
 // Memory that a file descriptor backs.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -73,7 +74,7 @@ inline Result<Memory> map_and_keep(FileDescriptor file, MapOptions options) {
 
 /// Makes a nameless file of shared memory, or lengthens it. On Linux, no process can shorten it.
 inline Status grow_shared_file(FileDescriptor& file, u64 bytes) {
-  if (bytes > limits::tensor_bytes || bytes > most_host_bytes) {
+  if (bytes > (std::min)(limits::tensor_bytes, most_host_bytes)) {
     return Error(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes");
   }
   if (!file) file = FileDescriptor(os::open_in_memory());
