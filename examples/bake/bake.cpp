@@ -21,8 +21,8 @@ int main() try {
   const auto spell = [](const Shift& op) { return "Shift{" + std::to_string(op.bits) + "}"; };
   const sg::OperationSyntax<Shift> syntax{
       .type = "Shift", .includes = {"shift.hpp"}, .initializer = spell};
-  sg::BakeOptions options{.name = "Filter"};
-  options.schedule.arena_limit = 64;
+  const sg::BakeOptions options{
+      .name = "Filter", .schedule = {.arena_limit = 64, .arguments = sg::ArgumentMemory::arena}};
   std::cout << sg::bake(model, sg::DeviceSet{Shifter{}}, syntax, options).value().text;
 } catch (const std::exception& failure) {
   std::cerr << failure.what() << '\n';

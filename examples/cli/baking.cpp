@@ -20,8 +20,9 @@ sg::BakeOptions bake_options(const Settings& settings) {
   options.schedule.banks = settings.baked_banks;
   if (settings.external_arena || !settings.baked_banks.empty())
     options.schedule.banks.push_back(sg::unlimited);
-  if (settings.overwrite_input)
-    options.schedule.arguments = sg::ArgumentMemory::arena_overwriting_inputs;
+  options.schedule.arguments = settings.overwrite_input
+                                   ? sg::ArgumentMemory::arena_overwriting_inputs
+                                   : sg::ArgumentMemory::arena;
   return options;
 }
 

@@ -125,7 +125,7 @@ TEST_CASE("a constant is copied or referenced, and an excerpt shares it") {
   const auto operation = model.operation(0);
   CHECK(operation.input(0).values<counting::Int>()[0] == 1);
   CHECK(operation.input(1).values<counting::Int>().data() == weights.data());
-  CHECK(sg::extract(model.source_model()).operation(0).input(0).values().data() ==
+  CHECK(sg::detail::extract(model.source_model()).operation(0).input(0).values().data() ==
         operation.input(0).values().data());
 }
 

@@ -118,7 +118,7 @@ TEST_CASE("an inlined model's inputs must be sure to fit") {
   CHECK_ERROR(given(ints(sg::dynamic)), invalid_model,
               "operand 'x', is i32[?<=4], but is given i32[?]");
   CHECK_ERROR(given(sg::f32({3})), invalid_model, "but is given f32[3]");
-  CHECK_ERROR(given(ints(3), 2), invalid_model, "takes 1 inputs, but is given 2");
+  CHECK_ERROR(given(ints(3), 2), invalid_model, "takes 1 input, but is given 2");
 }
 
 }  // namespace compose_test

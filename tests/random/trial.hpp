@@ -19,6 +19,7 @@
 #include "stepgraph/schedule/validate.hpp"
 #include "stepgraph/testing/random_model.hpp"
 #include "stepgraph/testing/test_device.hpp"
+#include "support/fuzzing.hpp"
 
 namespace random_test {
 
@@ -32,15 +33,7 @@ inline void expect(bool holds, const std::string& otherwise) {
   if (!holds) throw std::runtime_error(otherwise);
 }
 
-/// The first and the end, from STEPGRAPH_SEEDS.
-inline std::pair<std::uint64_t, std::uint64_t> chosen_seeds() {
-  const char* const chosen = std::getenv("STEPGRAPH_SEEDS");
-  std::istringstream text(chosen != nullptr ? chosen : "0:3000");
-  std::pair<std::uint64_t, std::uint64_t> seeds;
-  char colon = 0;
-  expect(!(text >> seeds.first >> colon >> seeds.second).fail(), "the seeds must be FIRST:END");
-  return seeds;
-}
+using support::chosen_seeds;
 
 class Trial {
  public:

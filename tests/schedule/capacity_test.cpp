@@ -128,6 +128,11 @@ TEST_CASE("capacity: an operand with no bound stays out, and a pin that cannot f
   CHECK(devices_of(compile(model, {npu(440), cpu}, pinned)) == Route{1, 0, 1});
 }
 
+TEST_CASE("capacity: an operand that no one bank holds is named") {
+  CHECK_ERROR(compile(chain(10, {100, 10}), {cpu}, {.banks = {300, 200}}), limit_exceeded,
+              "No bank holds the 400 bytes of operand 1: the largest has 300");
+}
+
 TEST_CASE("capacity: for throughput, one queue alone may have all of it") {
   TestDeviceOptions helper = cpu;
   helper.cost = sg::Duration::from_microseconds(3000);

@@ -137,7 +137,8 @@ TEST_CASE("an excerpt's operands are found by the names that they had in the who
   const std::vector<std::uint32_t> operations{0};
   const std::vector<std::uint32_t> inputs{b.value(), a.value()};
   const std::vector<std::uint32_t> outputs{sum.value()};
-  const Planned plan(sg::extract(sg::StepModel<counting::Op>(model, operations, inputs, outputs)));
+  const Planned plan(
+      sg::detail::extract(sg::StepModel<counting::Op>(model, operations, inputs, outputs)));
   CHECK(plan.locations({.operand = b}).contains(0));
   CHECK(plan.locations({.operand = a}).contains(1));
   CHECK(plan.locations({.operand = left_out}).empty());

@@ -42,7 +42,7 @@ void print(const Model& model, const sg::BakeOptions& options) {
 }  // namespace
 
 int main() {
-  print(branching(), {.name = "BakedBranch"});
+  print(branching(), {"BakedBranch", {.arguments = arena}});
   print(count_up(10), {"BakedLoop", {.arguments = arena_overwriting_inputs}});
   print(accumulate(), {"BakedState", {.arguments = caller}});
   print(chain(16), {"BakedKeeping", {.banks = {64, sg::unlimited}, .arguments = arena}});

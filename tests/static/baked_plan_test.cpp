@@ -148,8 +148,10 @@ TEST_CASE("baking refuses what it cannot do") {
   const auto bake = [&](sg::Dimension length, const sg::BakeOptions& options) {
     return sg::bake(counting::chain(length), sg::DeviceSet{Cpu{}}, syntax, options);
   };
+  CHECK_ERROR(bake(2, {.name = "default"}), invalid_argument, "no C++ identifier");
   CHECK_ERROR(bake(2, {.name = "a b"}), invalid_argument, "no C++ identifier");
-  CHECK_ERROR(bake(sg::dynamic.up_to(2), {}), unsupported, "an input needs a fixed size");
+  CHECK_ERROR(bake(sg::dynamic.up_to(2), {.schedule = overwriting()}), unsupported,
+              "an input needs a fixed size");
   CHECK_ERROR(sg::compile(counting::chain(2), sg::DeviceSet{Cpu{}}, {.schedule = overwriting()}),
               unsupported, "only a static plan");
 }

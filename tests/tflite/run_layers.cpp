@@ -50,7 +50,9 @@ std::string run(const Model& model, const std::string& name) {
         sg::compile(model, sg::DeviceSet{device}, {.schedule = options, .fallback = false}));
   };
   const sg::ExecutionPlan plan = plan_for({});
-  sg::bake(model, sg::DeviceSet{device}, sg::tflite::syntax()).value();
+  sg::bake(model, sg::DeviceSet{device}, sg::tflite::syntax(),
+           {.schedule = {.arguments = sg::ArgumentMemory::arena}})
+      .value();
   std::uint64_t bytes = plan.schedule().arena_bytes();
   for (const auto ends : {plan.graph().inputs(), plan.graph().outputs()}) {
     for (const sg::Operand operand : ends) bytes += operand.type().nominal_bytes();

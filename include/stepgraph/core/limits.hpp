@@ -14,5 +14,8 @@ inline constexpr std::size_t operands = 1U << 24U;
 inline constexpr std::size_t nesting = 32;
 inline constexpr std::uint64_t tensor_bytes = std::uint64_t{1} << 48U;
 inline constexpr std::size_t devices = 63;
+/// Of a model that `bake()` writes as a header.
+inline constexpr std::size_t baked_operations = 10'000;
+inline constexpr std::uint64_t baked_constant_bytes = std::uint64_t{1} << 28U;
 
 }  // namespace stepgraph::limits

@@ -175,7 +175,8 @@ constexpr Status check_call(const GraphData& outer, std::span<const u32> argumen
                  " deep");
   }
   if (inputs.size() != arguments.size()) {
-    return malformed(what, " takes ", inputs.size(), " inputs, but is given ", arguments.size());
+    return malformed(what, " takes ", inputs.size(), inputs.size() == 1 ? " input" : " inputs",
+                     ", but is given ", arguments.size());
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const TensorType& given = outer.operands[arguments[i]].type;

@@ -158,7 +158,8 @@ constexpr Status check_inlining(const GraphData& outer, std::span<const u32> arg
                                 const GraphData& model) {
   const Vector<u32>& inputs = model.graphs[0].inputs;
   if (inputs.size() != arguments.size()) {
-    return malformed("an inlined model takes ", inputs.size(), " inputs, but is given ",
+    return malformed("an inlined model takes ", inputs.size(),
+                     inputs.size() == 1 ? " input" : " inputs", ", but is given ",
                      arguments.size());
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {

@@ -8,8 +8,7 @@
 #include "stepgraph/core/vector.hpp"
 #include "stepgraph/model/model.hpp"
 
-namespace stepgraph {
-namespace detail {
+namespace stepgraph::detail {
 
 /// An excerpt's structure, and for each of its `Op`s, where the source model has it.
 struct Excerpt {
@@ -104,19 +103,16 @@ class ExcerptMaker {
   Excerpt result_;
 };
 
-}  // namespace detail
-
 /// A step as a model with the same inputs and outputs, by position. It shares the constants, and
 /// its operands keep their `SourceOperandIndex`.
 template <class Op>
 Model<Op> extract(const StepModel<Op>& step) {
-  detail::Excerpt excerpt =
-      detail::ExcerptMaker(step.model().data())
-          .make(step.operations().ids(), step.inputs().ids(), step.outputs().ids());
+  Excerpt excerpt = ExcerptMaker(step.model().data())
+                        .make(step.operations().ids(), step.inputs().ids(), step.outputs().ids());
   std::vector<Op> ops;
   ops.reserve(excerpt.ops.size());
-  for (const detail::u32 op : excerpt.ops) ops.push_back(step.model().ops()[op]);
+  for (const u32 op : excerpt.ops) ops.push_back(step.model().ops()[op]);
   return {std::move(excerpt.data), std::move(ops)};
 }
 
-}  // namespace stepgraph
+}  // namespace stepgraph::detail

@@ -124,8 +124,12 @@ inline Result<Memory> allocate_on(const ErasedDevice& device, u64 bytes, u32 ban
   Result<Memory> memory =
       guarded(ErrorCode::device_failed, [&] { return device.allocate(bytes, bank); });
   if (!memory || (device.space()->contains(*memory) && memory->size() >= bytes)) return memory;
-  return Error(ErrorCode::device_failed,
-               "allocate() must give enough bytes, made by the device's MemorySpace::adopt()");
+  if (!device.space()->contains(*memory)) {
+    return Error(ErrorCode::device_failed,
+                 "allocate() must give a memory that its device's MemorySpace::adopt() made");
+  }
+  return Error(ErrorCode::device_failed, "allocate() gave ", memory->size(),
+               " bytes, but was asked for ", bytes);
 }
 
 inline void point(Slot& slot, const Memory& memory, u64 offset, u64 capacity) {

@@ -50,6 +50,21 @@ struct Peak {
   }
 };
 
+/// A sentence on the first operand that no one of several banks can hold, if there is one.
+constexpr Text over_every_bank(const GraphData& data, const ScheduleSpans& schedule, SpaceId id) {
+  const Range banks = schedule.spaces[id.value()].banks;
+  if (banks.size() < 2) return {};
+  u64 largest = 0;
+  for (u32 bank = banks.begin; bank < banks.end; ++bank)
+    largest = (std::max)(largest, schedule.banks[bank].capacity);
+  for (const SlotRecord& slot : schedule.slots) {
+    if (!is_packed(slot, id) || slot.operand == none || slot.bytes <= largest) continue;
+    return concat("No bank holds the ", slot.bytes, " bytes of ",
+                  data.describe_operand(slot.operand), ": the largest has ", largest, ". ");
+  }
+  return {};
+}
+
 /// For a space that does not fit, and would with a capacity of `needed`.
 STEPGRAPH_COLD constexpr Error over_capacity(const GraphData& data, const CostTable& costs,
                                              const ScheduleSpans& schedule, SpaceId id,
@@ -69,7 +84,9 @@ STEPGRAPH_COLD constexpr Error over_capacity(const GraphData& data, const CostTa
   Text text = concat("the arena", where, " needs ", needed, " bytes");
   if (needed / 2 >= add(space.bytes, space.reserved))
     text.append(" for the inputs that a stream has in flight");
-  text.append(concat(", over the limit of ", space.capacity, ". At the peak, "));
+  text.append(concat(", over the limit of ", space.capacity, ". "));
+  text.append(over_every_bank(data, schedule, id));
+  text.append("At the peak, ");
   if (!schedule.calls.empty())
     text.append(concat("in step ", schedule.calls[peak.tick].step, ", "));
   text.append(concat(add(peak.bytes, space.reserved), " bytes are alive:"));

@@ -12,13 +12,10 @@
 
 namespace stepgraph {
 
-inline constexpr std::uint64_t max_baked_operations = 10'000;
-inline constexpr std::uint64_t max_baked_constant_bytes = std::uint64_t{1} << 28U;
-
 struct BakeOptions {
   /// Of the type that holds the tables: a C++ identifier.
   std::string name = "BakedModel";
-  ScheduleOptions schedule{.arguments = ArgumentMemory::arena};
+  ScheduleOptions schedule{};
 };
 
 /// How a generated header spells the operations.

@@ -9,10 +9,6 @@
 
 namespace stepgraph::tflite {
 
-/// For the library: the limit of a file, of a tensor, and of a window's reach. So the kernels can
-/// count in 32 bits.
-inline constexpr std::int32_t max_bytes = 1 << 30;
-
 /// Each has one int8 output, and these inputs. Images are [batch, rows, columns, channels].
 enum class Code : std::uint8_t {
   add,                ///< x, y; multipliers and shifts, for x, y and the sum.

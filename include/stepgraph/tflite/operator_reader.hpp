@@ -176,8 +176,7 @@ class OperatorReader {
       window.stride = option_for(axis, schema::strides, 0);
       if (dilations != nullptr) window.dilation = option_for(axis, *dilations, 1);
       const i64 reach = ((i64{window.size} - 1) * window.dilation) + 1;
-      if ((std::min)({window.size, window.stride, window.dilation}) < 1 ||
-          reach > tflite::max_bytes) {
+      if ((std::min)({window.size, window.stride, window.dilation}) < 1 || reach > most_bytes) {
         return malformed("its window has the size ", window.size, ", the stride ", window.stride,
                          " and the dilation ", window.dilation);
       }
@@ -248,7 +247,7 @@ class OperatorReader {
   }
 
   Status read_channels(u32 axis) {
-    const auto channels = static_cast<u32>(shape(inputs_[1])[axis]);  // At most `max_bytes`.
+    const auto channels = static_cast<u32>(shape(inputs_[1])[axis]);  // At most `most_bytes`.
     if (inputs_[2] != omitted && element_count(shape(inputs_[2])) != channels)
       return malformed("its bias is ", type(inputs_[2]), ", for ", channels, " channels");
     const Quantization filter = type(inputs_[1]).quantization();

@@ -15,6 +15,9 @@
 
 namespace stepgraph::detail::tflite_import {
 
+/// The limit of a file, of a tensor, and of a window's reach. So the kernels can count in 32 bits.
+inline constexpr std::int32_t most_bytes = 1 << 30;
+
 using Builder = ModelBuilder<tflite::Op>;
 
 class TensorReader {
@@ -109,9 +112,9 @@ class TensorReader {
     const Shape shape(sizes);
     if (std::ranges::any_of(sizes, [](std::int32_t size) { return size < 1; }))
       return lacking("of shape ", shape, "; every dimension must be at least 1");
-    if (byte_count(element, shape.elements()) > tflite::max_bytes) {
+    if (byte_count(element, shape.elements()) > most_bytes) {
       return Error(ErrorCode::limit_exceeded, describe(index), " is of shape ", shape,
-                   ", over the limit of ", tflite::max_bytes, " bytes");
+                   ", over the limit of ", most_bytes, " bytes");
     }
     return quantized(index, TensorType::of(element, shape));
   }

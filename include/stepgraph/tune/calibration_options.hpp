@@ -38,7 +38,7 @@ struct CalibrationProgress {
 struct CalibrationOptions {
   /// An input that has none gets seeded values, if each of its dimensions has a size or a maximum.
   std::vector<Sample> samples{};
-  /// A call to a device is never interrupted, so a slow one can overrun this.
+  /// A slow call overruns this, unless its device uses `Request::on_stop()`.
   Duration budget = std::chrono::seconds(20);
   /// Called on the calling thread, before each plan is prepared.
   std::function<void(const CalibrationProgress&)> progress{};

@@ -14,6 +14,19 @@
 
 namespace stepgraph::detail {
 
+inline bool is_keyword(std::string_view name) {
+  constexpr std::string_view keywords =
+      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t "
+      "char16_t char32_t class co_await co_return co_yield compl concept const const_cast "
+      "consteval constexpr constinit continue decltype default delete do double dynamic_cast else "
+      "enum explicit export extern false float for friend goto if inline int long mutable "
+      "namespace new noexcept not not_eq nullptr operator or or_eq private protected public "
+      "register reinterpret_cast requires return short signed sizeof static static_assert "
+      "static_cast struct switch template this thread_local throw true try typedef typeid typename "
+      "union unsigned using virtual void volatile wchar_t while xor xor_eq ";
+  return keywords.find(concat(" ", name, " ").view()) != std::string_view::npos;
+}
+
 inline bool is_identifier(std::string_view name) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
   return !name.empty() && !is_digit(name[0]) && std::ranges::all_of(name, [&](char c) {
@@ -22,15 +35,15 @@ inline bool is_identifier(std::string_view name) {
 }
 
 inline Status check_bakeable(const GraphData& data, const BakeOptions& options) {
-  if (!is_identifier(options.name))
+  if (!is_identifier(options.name) || is_keyword(options.name))
     return Error(ErrorCode::invalid_argument, "the name '", options.name, "' is no C++ identifier");
   u64 bytes = 0;
   for (const ConstantRecord& constant : data.constants) bytes = add(bytes, constant.length);
-  if (data.operations.size() <= max_baked_operations && bytes <= max_baked_constant_bytes)
+  if (data.operations.size() <= limits::baked_operations && bytes <= limits::baked_constant_bytes)
     return {};
   return Error(ErrorCode::limit_exceeded, "the model has ", data.operations.size(),
                " operations and ", bytes, " bytes of constants; a baked one has at most ",
-               max_baked_operations, " and ", max_baked_constant_bytes);
+               limits::baked_operations, " and ", limits::baked_constant_bytes);
 }
 
 inline void write_pools(SourceWriter& out, const Pools& pools) {

@@ -11,8 +11,9 @@
 namespace stepgraph::tflite {
 
 STEPGRAPH_DECL Result<Model<Op>> load(std::span<const std::byte> bytes) {
-  if (bytes.size() > max_bytes)
-    return Error(ErrorCode::limit_exceeded, "a model has at most ", max_bytes, " bytes");
+  using detail::tflite_import::most_bytes;
+  if (bytes.size() > most_bytes)
+    return Error(ErrorCode::limit_exceeded, "a model has at most ", most_bytes, " bytes");
   return detail::guarded(ErrorCode::invalid_model, [&]() -> Result<Model<Op>> {
     const Result<Memory> copy = Memory::allocate(bytes.size());
     STEPGRAPH_TRY(copy);
@@ -22,7 +23,8 @@ STEPGRAPH_DECL Result<Model<Op>> load(std::span<const std::byte> bytes) {
 }
 
 STEPGRAPH_DECL Result<Model<Op>> load(const std::filesystem::path& path) {
-  const Result<std::vector<std::byte>> bytes = detail::read_whole(path, max_bytes);
+  const Result<std::vector<std::byte>> bytes =
+      detail::read_whole(path, detail::tflite_import::most_bytes);
   STEPGRAPH_TRY(bytes);
   return load(std::span(*bytes));
 }

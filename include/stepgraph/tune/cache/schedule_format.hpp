@@ -265,8 +265,7 @@ inline Result<std::vector<u32>> fit_to_model(const Compiler& compiler, const Cos
   const auto found =
       positions.size() - static_cast<std::size_t>(std::ranges::count(positions, none));
   if (2 * found < (std::min)(positions.size(), saved.operations.size())) return fits.error();
-  Result<Partition> parts =
-      partition_as_saved(saved.operations, positions, graph, answers, compiler.options().schedule);
+  Result<Partition> parts = partition_as_saved(saved.operations, positions, compiler, answers);
   if (!parts) return parts.error();
   saved.parts = std::move(*parts);
   saved.offsets.clear();

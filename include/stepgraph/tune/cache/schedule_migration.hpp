@@ -16,7 +16,8 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/schedule/fit.hpp"
+#include "stepgraph/compile/compile.hpp"
+#include "stepgraph/schedule/nodes.hpp"
 
 namespace stepgraph::detail::tune {
 
@@ -136,8 +137,9 @@ class Aligner {
 
 /// `positions` come from `Aligner`. An operation leaves its saved device only if it must.
 inline Result<Partition> partition_as_saved(const std::vector<SavedOperation>& saved,
-                                            std::span<const u32> positions, Graph graph,
-                                            CostTable costs, const ScheduleOptions& options) {
+                                            std::span<const u32> positions,
+                                            const Compiler& compiler, CostTable costs) {
+  const Graph graph = compiler.graph();
   const Cost dear = Duration::from_microseconds(1e6);
   for (u32 device = 0; device < costs.device_count(); ++device) {
     DeviceProfile& profile = costs.device(device);
@@ -154,10 +156,10 @@ inline Result<Partition> partition_as_saved(const std::vector<SavedOperation>& s
       }
     }
   }
-  ScheduleOptions by_cost = options;
-  by_cost.placement = Placement::cost;
-  by_cost.objective = Objective::latency;
-  return partition(graph, costs, by_cost);
+  CompileInput by_cost = compiler.input();
+  by_cost.options.schedule.placement = Placement::cost;
+  by_cost.options.schedule.objective = Objective::latency;
+  return Compiler(std::move(by_cost)).partition(costs);
 }
 
 }  // namespace stepgraph::detail::tune
