@@ -10,6 +10,7 @@
 
 #include "stepgraph/compile/compile.hpp"
 #include "stepgraph/device/slot_calls.hpp"
+#include "stepgraph/host/mapped_memory.hpp"
 #include "stepgraph/remote/read_model.hpp"
 #include "stepgraph/schedule/fit.hpp"
 
