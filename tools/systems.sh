@@ -68,7 +68,8 @@ headers() {
 # removes `min` and `max`, which Microsoft's does not, so it and the other packages come first.
 after_windows_h() {
   echo '#ifdef _WIN32'
-  grep -hE '^#include <([a-z_]+|.*/.*)>' "${@/#/include/}" | grep -Ev '<(sys|linux)/' | sort -u
+  grep -rhE '^#include <[a-z_]+>' include | sort -u
+  grep -hE '^#include <.*/.*>' "${@/#/include/}" | grep -Ev '<(sys|linux)/' | sort -u
   printf '%s\n' '#include <windows.h>' '#undef min' '#undef max' '#define small char' \
     '#define min(a, b) (((a) < (b)) ? (a) : (b))' '#define max(a, b) (((a) > (b)) ? (a) : (b))'
   includes "$@"
