@@ -3,7 +3,7 @@
 import re
 import shutil
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from conan import ConanFile
 from conan.tools.build import check_min_cppstd
@@ -29,7 +29,7 @@ class Stepgraph(ConanFile):  # type: ignore[misc]  # Conan has no types.
     description = "Splits a graph of operations across devices, plans its memory and runs it"
     license = "Apache-2.0"
     package_type = "header-library"
-    settings = ("os", "compiler")
+    settings: Any = ("os", "compiler")  # Conan replaces the names with their values.
     no_copy_source = True
     options: ClassVar = {part: [True, False] for part in PARTS}
     default_options: ClassVar = dict.fromkeys(PARTS, False)
