@@ -18,7 +18,7 @@ def check_format(_build: Path) -> list[str]:
 
 def check_python(_build: Path) -> list[str]:
     # A folder of scripts is a module path of its own.
-    scripts = [*ROOT.glob("tools/*.py"), *project_files("*.py")]
+    scripts = [*ROOT.glob("tools/*.py"), *ROOT.glob("packaging/*/*.py"), *project_files("*.py")]
     folders = sorted({script.parent for script in scripts})
     mypy = [["mypy", *(str(s) for s in scripts if s.parent == folder)] for folder in folders]
     errors = failures_of([["ruff", "check"], ["ruff", "format", "--check"]])

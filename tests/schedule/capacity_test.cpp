@@ -128,6 +128,14 @@ TEST_CASE("capacity: an operand with no bound stays out, and a pin that cannot f
   CHECK(devices_of(compile(model, {npu(440), cpu}, pinned)) == Route{1, 0, 1});
 }
 
+TEST_CASE("capacity: a state with no bound stays on the host, wherever its next value is made") {
+  Builder builder;
+  const auto state = builder.state("s", i32({sg::dynamic}));
+  builder.update(state, builder.add({fill, 10}, {builder.input("x", i32({1}))}, i32({10})));
+  const Model model = finish(builder, {builder.add({fill, 1}, {state}, i32({1}))});
+  CHECK(devices_of(compile(model, {npu(1000), cpu})) == Route{0, 1});
+}
+
 TEST_CASE("capacity: an operand that no one bank holds is named") {
   CHECK_ERROR(compile(chain(10, {100, 10}), {cpu}, {.banks = {300, 200}}), limit_exceeded,
               "No bank holds the 400 bytes of operand 1: the largest has 300");

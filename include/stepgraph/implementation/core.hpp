@@ -3,6 +3,7 @@
 
 #include "stepgraph/compile/impl/compile.hpp"
 #include "stepgraph/compile/impl/phases.hpp"
+#include "stepgraph/compile/impl/planner.hpp"
 #include "stepgraph/host/impl/os.hpp"
 #include "stepgraph/report/impl/explain.hpp"
 #include "stepgraph/run/impl/execution.hpp"

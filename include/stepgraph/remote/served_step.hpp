@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "stepgraph/compile/compile.hpp"
+#include "stepgraph/compile/planner.hpp"
 #include "stepgraph/device/slot_calls.hpp"
 #include "stepgraph/host/mapped_memory.hpp"
 #include "stepgraph/remote/read_model.hpp"
-#include "stepgraph/schedule/fit.hpp"
 
 namespace stepgraph::detail::rpc {
 
@@ -86,7 +86,7 @@ inline Result<std::shared_ptr<const PlanData>> prepare_step(const CompileInput& 
                                                             StepStore* store) {
   Result<CostTable> costs = Compiler(job).ask();
   if (!costs) return std::move(costs).error();
-  Result<Partition> parts = partition(Graph(job.data()), *costs, job.options.schedule);
+  Result<Partition> parts = planner::partition(job.data(), *costs, job.options.schedule);
   if (!parts) return std::move(parts).error();
   const PrepareOptions options{.store = parts->size() == 1 ? store : nullptr};
   return prepare_plan(job, std::move(*costs), &*parts, options, {});

@@ -30,7 +30,7 @@ class Flattener {
         arguments_(arguments),
         memory_(memory),
         writer_(data, costs, out),
-        spaces_(data, parts, boundaries, writer_, arguments) {
+        spaces_(data, costs, parts, boundaries, writer_, arguments) {
     JaggedArray graph_of;
     for (u32 part = 0; part < parts.size(); ++part) {
       graph_of.push(data.operations[parts.operations(part)[0]].graph);
@@ -101,13 +101,15 @@ class Flattener {
     if (is_input) slot.life = {0, 1};
   }
 
-  constexpr SpaceId carried_in(u32 next) {
-    return table().can_prefer_slot(next, spaces_.source(next)) ? spaces_.source(next) : host_space;
+  constexpr SpaceId carried_in(u32 current, u32 next) {
+    const SpaceId space = spaces_.source(next);
+    return table().can_prefer_slot(next, space) && spaces_.may_hold(space, current) ? space
+                                                                                    : host_space;
   }
 
   /// Twin slots, in the space where the next value is made. Returns the first, which is read.
   constexpr u32 carry(u32 current, u32 next) {
-    const SpaceId space = carried_in(next);
+    const SpaceId space = carried_in(current, next);
     const u32 first = table().make(current, space);
     const u32 second = table().make(current, space);
     out_.slots[first].twin = second;
@@ -142,7 +144,7 @@ class Flattener {
     const GraphRecord& body = data_.graphs[data_.operations[id].second];
     for (u32 i = 0; i < data_.operations[id].carried; ++i) {
       const u32 first = data_.reads[id][i];
-      const SpaceId space = carried_in(body.outputs[i]);
+      const SpaceId space = carried_in(body.inputs[i], body.outputs[i]);
       if (space == host_space || !table().can_prefer_slot(first, space)) continue;
       u32 late_reads = data_.operands[first].is_output ? 1 : 0;
       for (const u32 reader : data_.readers[first])

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "stepgraph/core/vector.hpp"
+#include "stepgraph/schedule/spaces.hpp"
 #include "stepgraph/schedule/step_writer.hpp"
 
 namespace stepgraph::detail {
@@ -12,9 +13,11 @@ namespace stepgraph::detail {
 class ValueSpaces {
  public:
   /// `arguments` has a space for each of the main graph's inputs and outputs.
-  constexpr ValueSpaces(const GraphData& data, const Partition& parts, const Boundaries& boundaries,
-                        const StepWriter& writer, std::span<const SpaceId> arguments)
+  constexpr ValueSpaces(const GraphData& data, const CostTable& costs, const Partition& parts,
+                        const Boundaries& boundaries, const StepWriter& writer,
+                        std::span<const SpaceId> arguments)
       : data_(data),
+        costs_(costs),
         parts_(parts),
         boundaries_(boundaries),
         writer_(writer),
@@ -34,6 +37,13 @@ class ValueSpaces {
     const bool is_written = producer != none && (device_of(producer) != interpreted ||
                                                  !is_loop(data_.operations[producer]));
     return is_written || writer_.copies_within(home_[operand]) ? home_[operand] : host_space;
+  }
+
+  /// A device's memory with a capacity has no room for what has no bound, even if the values that
+  /// it is given there have one.
+  constexpr bool may_hold(SpaceId space, u32 operand) const {
+    return space == host_space || data_.operands[operand].type.max_bytes() ||
+           arena_capacity(costs_, {}, space) == unlimited;
   }
 
   /// Whether anything reads `operand` in `space`, in its own graph or in one that it is passed to.
@@ -88,12 +98,16 @@ class ValueSpaces {
     for (u32 i = 0; i < (is_loop(operation) ? operation.carried : count(outputs)); ++i) {
       const u32 second = data_.graphs[operation.second].outputs[i];
       if (is_loop(operation)) {
-        if (data_.operands[second].producer != none) home_[outputs[i]] = source(second);
+        if (data_.operands[second].producer == none) continue;
+        if (may_hold(source(second), data_.graphs[operation.second].inputs[i]))
+          home_[outputs[i]] = source(second);
         continue;
       }
       for (const SpaceId space :
            {source(second), source(data_.graphs[operation.first].outputs[i])}) {
-        if (space != host_space && is_read_in(outputs[i], space, true)) home_[outputs[i]] = space;
+        if (space != host_space && may_hold(space, outputs[i]) &&
+            is_read_in(outputs[i], space, true))
+          home_[outputs[i]] = space;
       }
     }
   }
@@ -132,6 +146,7 @@ class ValueSpaces {
   }
 
   const GraphData& data_;
+  const CostTable& costs_;
   const Partition& parts_;
   const Boundaries& boundaries_;
   const StepWriter& writer_;

@@ -55,8 +55,20 @@ TEST_CASE("hazards: an empty input that would crash a kernel is an error") {
   CHECK(is_refused({0, 2, 1}, "y = RNN<hidden_size = 1>(x, w1, w1)"));
   CHECK(is_refused({2, 0, 1}, "y = GRU<hidden_size = 1>(x, w3, w3)"));
   CHECK(is_refused({2, 0, 1}, "y = LSTM<hidden_size = 1>(x, w4, w4)"));
+  CHECK(is_refused({0, 2, 1}, R"(y = Einsum<equation = "abc,dbc->ad">(x, x))"));
+  CHECK(shape_or_error("a,b,1", {3, 2, 1}, R"(y = Einsum<equation = "abc,dbc->ad">(x, x))") ==
+        "[3, 3]");
   CHECK(shape_or_error("a,b,1", {0, 2, 1}, "y, i = TopK(x, none)") == "[0, 2, 0]");
   CHECK(shape_or_error("a,b,1", {2, 0, 1}, "y, i = TopK<axis = 0>(x, one)") == "[1, 0, 1]");
+}
+
+TEST_CASE("hazards: a Split into a negative size is an error") {
+  // The sizes are the length less 5, and 5.
+  const std::string nodes =
+      "five = Constant<value_ints = [5]>()  n = Shape(x)  rest = Sub(n, five)  "
+      "sizes = Concat<axis = 0>(rest, five)  u, y = Split(x, sizes)";
+  CHECK(shape_or_error("a", {7}, nodes) == "[5]");
+  CHECK(shape_or_error("a", {4}, nodes).find("a negative size") != std::string::npos);
 }
 
 TEST_CASE("hazards: the lowest integer divided by -1 is an error, where the two meet") {

@@ -13,7 +13,7 @@
 #include "stepgraph/backends/onednn/fused_graph.hpp"
 #include "stepgraph/backends/onednn/program.hpp"
 #include "stepgraph/backends/onednn/weights.hpp"
-#include "stepgraph/solve/pack.hpp"
+#include "stepgraph/compile/planner.hpp"
 
 namespace stepgraph::detail::dnn {
 
@@ -303,7 +303,7 @@ class Builder {
       }
     }
     // A new shape waits for this, so the search is kept to about a millisecond.
-    const Packing packing = pack(buffers, {.effort = 300'000}).value();
+    const Packing packing = planner::pack(buffers, {.effort = 300'000}).value();
     for (std::size_t index = 0; index < buffers.size(); ++index) {
       Region& region = program_.regions[index];
       if (region.place == Region::Place::scratch)

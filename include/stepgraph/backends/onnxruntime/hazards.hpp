@@ -22,6 +22,7 @@ enum class Hazard : u8 {
   long_wrap,        // The same.
   empty_product,    // The first factor's shape, and perhaps the second's. It gives zeros if empty.
   empty_axis,       // The result of `axes_needing_elements()`, and perhaps TopK's k.
+  negative_size,    // It passes on a Split's sizes.
 };
 
 /// Whether the kernel would read out of bounds, here or in a graph within.
@@ -192,20 +193,29 @@ inline ShapeView axes_in(ShapeView shape, std::span<const i64> range) {
       .subspan(static_cast<std::size_t>((std::min)(range[0], end)));
 }
 
-/// The range of the first input's axes of which the kernel crashes if one is 0. Empty if none can
-/// be.
-inline std::vector<i64> axes_needing_elements(OpView op) {
+/// Whether `Split` may be given a negative size, which its kernel does not always notice.
+inline bool may_split_negatively(OpView op) {
+  if (!op->is("Split") || !op.input(1) || !has_type(op.input(1), ElementType::i64)) return false;
+  return !op.input(1).is_constant() ||
+         std::ranges::any_of(op.input(1).values<i64>(), [](i64 size) { return size < 0; });
+}
+
+/// The range of an input's axes of which the kernel crashes if one is 0. Empty if none can be.
+inline std::vector<i64> axes_needing_elements(OpView op, std::size_t input) {
+  const bool is_left_factor = op->is("Einsum") && input + 1 < op.inputs().size();
+  if (input != 0 && !is_left_factor) return {};
   const i64 axis = op->get_int("axis", -1);
   std::vector<i64> range;
+  if (is_left_factor) range = {0, i64{limits::rank}};
   if (op->is("TopK")) range = {0, axis};
   if (op->is("OneHot")) range = {0, axis >= 0 ? axis : axis == -1 ? i64{limits::rank} : axis + 1};
   if (op->is("RNN")) range = {0, 1};
   if (op->is("LSTM")) range = {1, 2};
   if (op->is("GRU")) range = {0, 3};
-  if (range.empty() || !op.input(0)) return {};
-  const bool may_be_empty =
-      !op.input(0).type().has_rank() ||
-      std::ranges::any_of(axes_in(op.input(0).shape(), range), [](i64 size) { return size <= 0; });
+  if (range.empty() || !op.input(input)) return {};
+  const bool may_be_empty = !op.input(input).type().has_rank() ||
+                            std::ranges::any_of(axes_in(op.input(input).shape(), range),
+                                                [](i64 size) { return size <= 0; });
   return may_be_empty ? range : std::vector<i64>();
 }
 

@@ -50,6 +50,10 @@ class InputGuardKernel {
       if (takes_none || element_count(axes_in(shape, integers(context, 1))) != 0) return {};
       return concat("its kernel cannot take the empty input ", Shape(shape));
     }
+    if (hazard_ == Hazard::negative_size &&
+        std::ranges::any_of(integers(context, 0), [](i64 size) { return size < 0; })) {
+      return concat("Split is given a negative size");
+    }
     if (hazard_ != Hazard::division || bytes.empty()) return {};
     const auto size = static_cast<std::size_t>(bytes.size() / element_count(shape));
     if (has_integer_of(std::byte{0}, bytes, size)) return concat("an integer is divided by zero");

@@ -251,11 +251,15 @@ class NodeWriter {
     }
     if (const Hazard hazard = pad_hazard(op); hazard != Hazard::none)
       guard_pad(scope, op, hazard, inputs);
-    if (const std::vector<i64> axes = axes_needing_elements(op); for_cpu_ && !axes.empty()) {
-      Names facts{inputs[0], add_list(scope, axes)};
+    if (for_cpu_ && may_split_negatively(op))
+      inputs[1] = add_guard(scope, Hazard::negative_size, {inputs[1]}, op);
+    for (std::size_t i = 0; i < inputs.size() && for_cpu_; ++i) {
+      const std::vector<i64> axes = axes_needing_elements(op, i);
+      if (axes.empty()) continue;
+      Names facts{inputs[i], add_list(scope, axes)};
       if (op->is("TopK") && op.input(1)) facts.push_back(inputs[1]);
-      inputs[0] = add_guard(scope, Hazard::empty_axis, facts, op);
-      describe(*scope.graph.add_value_info(), inputs[0], op.input(0).type());
+      inputs[i] = add_guard(scope, Hazard::empty_axis, facts, op);
+      describe(*scope.graph.add_value_info(), inputs[i], op.input(i).type());
     }
     for (std::size_t i = 0; i < inputs.size() && hides_inputs(op); ++i) {
       if (!op.input(i) || is_object(op.input(i).type())) continue;

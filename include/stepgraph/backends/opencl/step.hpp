@@ -11,8 +11,8 @@
 
 #include "stepgraph/backends/opencl/lower.hpp"
 #include "stepgraph/backends/opencl/recorder.hpp"
+#include "stepgraph/compile/planner.hpp"
 #include "stepgraph/run/dynamic_temporaries.hpp"
-#include "stepgraph/solve/pack.hpp"
 
 namespace stepgraph::detail::ocl {
 
@@ -146,11 +146,11 @@ class Step {
                          value.home == Home::own_buffer ? bytes : 0, alignment});
     }
     const u64 limit = context_->space.largest_allocation();
-    Result<Packing> packing = pack(buffers, {.effort = 1'000'000});
+    Result<Packing> packing = planner::pack(buffers, {.effort = 1'000'000});
     if (packing && packing->size() > limit) {
       for (Buffer& buffer : buffers) buffer.uses = buffer.upper - buffer.lower;
       const std::vector<u64> banks(max_banks - 1, limit);
-      packing = pack(buffers, {.capacity = limit, .effort = 1'000'000, .banks = banks});
+      packing = planner::pack(buffers, {.capacity = limit, .effort = 1'000'000, .banks = banks});
     }
     if (!packing) return packing.error();
     bank_bytes_.assign(packing->bank_sizes().begin(), packing->bank_sizes().end());

@@ -8,7 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "stepgraph/schedule/fit.hpp"
+#include "stepgraph/compile/planner.hpp"
+#include "stepgraph/schedule/nodes.hpp"
 #include "stepgraph/tune/calibration/corrections.hpp"
 #include "stepgraph/tune/calibration/segments.hpp"
 
@@ -99,8 +100,7 @@ class Candidates {
 
   /// In microseconds, with launches and copies.
   Result<double> predict(const CostTable& costs, const Partition& parts) const {
-    const Result<Schedule> schedule =
-        make_schedule({graph_.data(), costs, parts, {}, options_}, RunsInFlight::enough_or_one);
+    const Result<Schedule> schedule = planner::lay_out(graph_.data(), costs, parts, options_);
     STEPGRAPH_TRY(schedule);
     const ScheduleView view = schedule->view();
     if (!view.overlaps()) return time_of(view.estimate());
@@ -110,7 +110,7 @@ class Candidates {
  private:
   Result<Partition> fitted(const CostTable& costs, ScheduleOptions options) const {
     options.packing_effort = packing_effort_;
-    return Fitter(graph_.data(), costs, options, needs_).place();
+    return planner::partition(graph_.data(), costs, options, needs_);
   }
 
   Result<Partition> least_sum(const CostTable& costs) const {
