@@ -1,6 +1,9 @@
 """That the stepgraph program reads the right files, loses none, and checks what it says it does."""
 
 import json
+import os
+import signal
+import subprocess
 import unittest
 from typing import Any
 
@@ -120,10 +123,14 @@ class Surroundings(Program):
             self.assertEqual(json.loads(done.stdout)["fallbacks"], 0)
 
     def test_a_crash_in_a_kernel_becomes_a_message(self) -> None:
-        graph = """g (int64[1] x) => (int64[] y) <int64[1] least = {-9223372036854775808}>
-            { n = Neg(x) y = Div(least, n) }"""
-        done = self.call("run", self.case("c", parse(graph)), status=1)
-        self.assertIn("an arithmetic fault stopped the work", done.stderr)
+        model = self.case("c", parse(GATE))
+        command = [os.environ["STEPGRAPH"], "run", model, "--repeat", "1000000"]
+        with subprocess.Popen(command, cwd=self.folder, stderr=subprocess.PIPE, text=True) as child:
+            assert child.stderr is not None
+            self.assertIn("seeded values", child.stderr.readline())  # It is at work.
+            child.send_signal(signal.SIGFPE)
+            self.assertIn("an arithmetic fault stopped the work", child.stderr.read())
+        self.assertEqual(child.returncode, 1)
 
     def test_wide_models_need_few_open_files(self) -> None:
         outputs = ", ".join(f"float[] t{k + 1}" for k in range(300))
