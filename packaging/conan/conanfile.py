@@ -24,7 +24,7 @@ CONSTEXPR_LIMITS = {
 }
 
 
-class Stepgraph(ConanFile):  # type: ignore[misc]  # Conan has no types.
+class Stepgraph(ConanFile):
     name = "stepgraph"
     description = "Splits a graph of operations across devices, plans its memory and runs it"
     license = "Apache-2.0"
