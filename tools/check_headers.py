@@ -30,6 +30,12 @@ CORE_PACKAGES = re.compile(r"stepgraph/.*|boost/container/.*|range/v3/.*|\w+")
 OPERATING_SYSTEM = re.compile(
     r"(sys|linux)/.*|(cpuid|dlfcn|fcntl|io|poll|pthread|sched|signal|spawn|unistd|windows)\.h"
 )
+# Isolated devices are for Linux alone, so their transport makes its own calls.
+CALLS_THE_SYSTEM = re.compile(r"stepgraph/(host/os/.*|remote/(\w+_channel|mailbox|serve)\.hpp)")
+EXTENSIONS = "stepgraph/core/compiler.hpp"
+EXTENSION = re.compile(
+    r"__builtin_|__attribute__|__asm|\basm[ (]+volatile|gnu::|__int128|__PRETTY_"
+)
 HOSTED = re.compile(
     r"thread|future|stop_token|mutex|shared_mutex|condition_variable|semaphore|latch|barrier"
     r"|ctime|csignal|cstdio|filesystem|fstream|iostream|print"
@@ -78,10 +84,14 @@ def layer_errors(header: str) -> Iterator[str]:
             HOSTED.fullmatch(name) or not CORE_PACKAGES.fullmatch(name)
         ):
             yield f"includes {name}, but must build without an operating system"
+        elif OPERATING_SYSTEM.fullmatch(name) and not CALLS_THE_SYSTEM.fullmatch(header):
+            yield f"includes {name}, but must call the system through host/os.hpp"
     # <chrono> is allowed, for its durations.
     code = re.sub("//.*", "", (INCLUDE / header).read_text())
     if layer in PORTABLE_LAYERS and re.search(r"\b(steady|system|high_resolution)_clock\b", code):
         yield "uses a clock, but must build without an operating system"
+    if header != EXTENSIONS and (extension := EXTENSION.search(code)):
+        yield f"uses {extension[0]}, which needs a guard in {EXTENSIONS}"
 
 
 def check_layers(_build: Path) -> list[str]:
