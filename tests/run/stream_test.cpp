@@ -96,7 +96,7 @@ TEST_CASE("a full stream says so, or makes its producer wait") {
   for (const Int x : {0, 1}) stream.try_push({{"x", Ints{x}}}).value();
   CHECK_ERROR(stream.try_push({{"x", Ints{2}}}), busy, "full");
   CHECK_ERROR(stream.reset_states(), busy, "in flight");
-  const auto producer = std::async(std::launch::async, [&] {
+  auto producer = std::async(std::launch::async, [&] {
     for (Int x = 2; x < 50; ++x) stream.push({{"x", Ints(x % 5 == 0 ? 9 : 1, x)}}).value();
     stream.close();
   });
@@ -105,6 +105,7 @@ TEST_CASE("a full stream says so, or makes its producer wait") {
     CHECK(stream.size() <= 2);
     CHECK(values(stream.output<Int>("y")) == Ints(x != 0 && x % 5 == 0 ? 9 : 1, (2 * x) + 12));
   }
+  producer.get();
   CHECK(x == 50);
   CHECK_ERROR(stream.push({{"x", Ints{1}}}), invalid_argument, "closed");
 }

@@ -166,10 +166,11 @@ TEST_CASE("oneDNN convolves an image that is one element wide") {
   compare(graph("float[1,8,9,1] x, float[8,4,3,1] W", "y = ConvTranspose<strides=[2,1]>(x, W)"));
 }
 
-TEST_CASE("oneDNN's estimates win a large product, unless a cache grows beside it") {
+TEST_CASE("oneDNN's estimates win a product, unless a cache grows beside it") {
+  // With AVX2 and with AVX-512, the gain on this one is less than the time of a build.
   const auto is_chosen = [](const std::string& last) {
     const Model model = model_of(
-        "g (float[n,256,256] x, float[n,past,256] cache, float[256,256] W)"
+        "g (float[n,32,256] x, float[n,past,256] cache, float[256,256] W)"
         " => (float[] y) { a = MatMul(x, W)  y = " +
         last + " }");
     const auto plan = plan_on(model, sg::onednn::Device(), sg::onnxruntime::Device({.threads = 1}));
