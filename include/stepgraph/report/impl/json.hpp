@@ -172,14 +172,15 @@ STEPGRAPH_COLD STEPGRAPH_DECL std::string chrome_trace(const PlanView& plan,
   using report::Json;
   const auto row_of = [](std::optional<std::uint32_t> device) { return device ? *device + 1 : 0; };
   Json events = Json::array();
-  for (std::uint32_t row = 0; row <= plan.costs().device_count(); ++row) {
-    const auto device = row == 0 ? std::nullopt : std::optional(row - 1);
+  const auto add_row = [&](std::optional<std::uint32_t> device) {
     events.push_back({{"ph", "M"},
                       {"name", "thread_name"},
                       {"pid", 0},
-                      {"tid", row},
+                      {"tid", row_of(device)},
                       {"args", {{"name", plan.device_name(device)}}}});
-  }
+  };
+  add_row(std::nullopt);
+  for (std::uint32_t device = 0; device < plan.costs().device_count(); ++device) add_row(device);
   for (const Timing& timing : timings) {
     const Step step = plan.schedule().step(timing.step);
     const std::vector<std::uint32_t> ids = report::operations_of(plan, timing);
