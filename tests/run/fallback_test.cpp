@@ -68,6 +68,12 @@ TEST_CASE("a step that throws is redone, counted, and keeps its cause") {
   CHECK_ERROR(execution_with({throwing, Cpu{}}, false).compute(), device_failed, "smoke");
 }
 
+TEST_CASE("an error about an output names it, after the plan has gone") {
+  const Scripted silent{[](sg::Request&) { return sg::Status(); }};
+  const sg::Status status = execution_with({silent, Cpu{}}, false).compute();
+  CHECK_ERROR(status, device_failed, "step 1, operation 1 (Sum) on scripted, operand 2: ");
+}
+
 /// Fails its first sum.
 struct Flaky : Cpu {
   bool* failed;

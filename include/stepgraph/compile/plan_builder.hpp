@@ -14,13 +14,6 @@
 
 namespace stepgraph::detail {
 
-/// Placement needs this of a table that was just asked for, and laying out of one from anywhere.
-inline void mark_redone_devices(const CompileInput& input, CostTable& costs) {
-  for (u32 device = 0; device < costs.device_count(); ++device)
-    costs.device(device).may_be_redone =
-        input.options.fallback && device != input.fallback_device();
-}
-
 /// What the devices can tell before they prepare. It refers to `input`.
 inline Needs declared_needs(const CompileInput& input) {
   const auto stored_size = [](const void* context, u32 device, ElementType element,
@@ -32,15 +25,12 @@ inline Needs declared_needs(const CompileInput& input) {
 
 class PlanBuilder {
  public:
-  STEPGRAPH_COLD PlanBuilder(const CompileInput& input, const CostTable& costs,
+  STEPGRAPH_COLD PlanBuilder(const CompileInput& input, CostTable costs,
                              const PrepareOptions& options)
       : options_(options) {
     plan_->input = input;
     plan_->text = Shared(new PlanText);
-    plan_->text->graph = input.data();
-    plan_->text->graph.constants.clear();
-    plan_->text->costs = costs;
-    mark_redone_devices(input, plan_->text->costs);
+    plan_->text->costs = std::move(costs);
   }
 
   STEPGRAPH_COLD Result<std::shared_ptr<PlanData>> build(const Partition& parts) {
@@ -62,6 +52,7 @@ class PlanBuilder {
     STEPGRAPH_TRY(lay_out_within_capacities(
         {plan.data(), costs(), parts, needs, plan.input.options.schedule, &plan.boundaries},
         plan.text->schedule));
+    plan.text->take_names(plan.data());
     describe_operands();
     find_routes();
     STEPGRAPH_TRY(check_arenas());
@@ -69,6 +60,8 @@ class PlanBuilder {
     return plan_;
   }
 
+  /// After a failure: gives back the table, for the next try.
+  CostTable take_costs() { return std::move(plan_->text->costs); }
   /// After a failure: the device whose fault it was, or `none`.
   u32 failed_device() const { return failed_device_; }
   /// After a failure: the schedule, if that is over a capacity.

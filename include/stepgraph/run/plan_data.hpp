@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <string_view>
 #include <utility>
 
 #include "stepgraph/core/vector.hpp"
@@ -37,9 +38,19 @@ struct CompileInput {
 /// The part of a plan that an error keeps alive, for its message. It holds no device or weight.
 class PlanText final : public SiteNames {
  public:
-  GraphData graph;  // Without its constants.
   CostTable costs;
   Schedule schedule;
+
+  /// Keeps how messages name each operation and operand, which is far smaller than the graph.
+  void take_names(const GraphData& graph) {
+    operation_count_ = count(graph.operations);
+    const auto add = [&](const Text& name) {
+      names_.append(name);
+      starts_.push_back(names_.view().size());
+    };
+    for (u32 id = 0; id < operation_count_; ++id) add(graph.describe_operation(id));
+    for (u32 id = 0; id < count(graph.operands); ++id) add(graph.describe_operand(id));
+  }
 
   Text describe(u32 tick, u32 operand) const override {
     const ScheduleData& records = schedule.records();
@@ -50,14 +61,23 @@ class PlanText final : public SiteNames {
       text.append("a copy");
       operand = records.uses[call.writes.begin].operand;
     } else {
-      text.append(graph.describe_operation(call.operation));
+      text.append(name(call.operation));
     }
     if (call.kind == CallKind::step && others != 0) text.append(concat(" and ", others, " more"));
     if (call.device != none) text.append(concat(" on ", costs.device(call.device).name));
-    if (operand != none) text.append(concat(", ", graph.describe_operand(operand)));
+    if (operand != none) text.append(concat(", ", name(operation_count_ + operand)));
     text.append(": ");
     return text;
   }
+
+ private:
+  std::string_view name(u32 index) const {
+    return names_.view().substr(starts_[index], starts_[index + 1] - starts_[index]);
+  }
+
+  Text names_;  // Of the operations, then of the operands.
+  Vector<std::size_t> starts_{0};
+  u32 operation_count_ = 0;
 };
 
 /// A copy between a model's input or output and a device's own memory, which the user can spare

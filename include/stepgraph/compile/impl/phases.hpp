@@ -21,6 +21,13 @@ STEPGRAPH_DECL void refuse_all(CostTable& costs, u32 device, std::string_view re
   costs.device(device).is_left_out = true;
 }
 
+/// Placement needs this of a table that was just asked for, and preparing of one from anywhere.
+inline void mark_redone_devices(const CompileInput& input, CostTable& costs) {
+  for (u32 device = 0; device < costs.device_count(); ++device)
+    costs.device(device).may_be_redone =
+        input.options.fallback && device != input.fallback_device();
+}
+
 STEPGRAPH_COLD STEPGRAPH_DECL Result<CostTable> ask_all(const CompileInput& input,
                                                         Vector<Fallback>& fallbacks,
                                                         StepStore* store) {
@@ -77,6 +84,7 @@ STEPGRAPH_COLD STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_pl
     const PrepareOptions& options, Vector<Fallback> fallbacks, bool keeps_given) {
   if (input.options.schedule.arguments != ArgumentMemory::caller)
     return Error(ErrorCode::unsupported, "only a static plan has its arguments in its arena");
+  mark_redone_devices(input, costs);
   std::optional<Fitter> fitter;
   const auto place = [&] {
     return fitter.emplace(input.data(), costs, input.options.schedule, declared_needs(input))
@@ -85,13 +93,14 @@ STEPGRAPH_COLD STEPGRAPH_DECL Result<std::shared_ptr<const PlanData>> prepare_pl
   Result<Partition> parts = given != nullptr ? *given : place();
   if (!parts) return std::move(parts).error();
   for (;;) {
-    PlanBuilder builder(input, costs, options);
+    PlanBuilder builder(input, std::move(costs), options);
     Result<std::shared_ptr<PlanData>> plan = builder.build(*parts);
     if (plan) {
       (*plan)->compile_fallback = &compile_fallback;
       (*plan)->fallbacks = std::move(fallbacks);
       return std::move(*plan);
     }
+    costs = builder.take_costs();
     Result<Partition> next = plan.error();
     if (const ScheduleData* over = builder.over_capacity()) {
       note_scratch(*over, costs);
